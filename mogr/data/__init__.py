@@ -1,0 +1,1 @@
+"""Items and where they come from. Nothing here knows a model."""
