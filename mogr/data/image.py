@@ -43,6 +43,12 @@ class Image:
         """Identifies the content, whatever its name."""
         return hashlib.sha256(self.read()).hexdigest()
 
+    @property
+    def suffix(self) -> str:
+        """The file name ending that suits the content."""
+        with self._opened() as picture:
+            return ".jpg" if picture.format in ("JPEG", "MPO") else f".{picture.format}".lower()
+
     def check(self) -> None:
         """Raise unless the whole image decodes."""
         with self._opened() as picture:

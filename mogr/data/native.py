@@ -1,0 +1,69 @@
+"""Write items in the native format: JSON Lines, with media beside it."""
+
+import json
+import os
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from mogr.data.image import Image
+from mogr.data.item import Item, Media
+from mogr.data.media import map_media
+from mogr.errors import MogrError
+from mogr.paths import written_whole
+
+ITEMS_FILE = "items.jsonl"
+OPTIONAL_TEXT = ("caption", "adv_caption", "hint", "domain", "split")
+
+
+def native_fields(item: Item) -> dict[str, Any]:
+    """The item's own fields, but for its media."""
+    fields = ("uid", "question", "options", "correct_index", "label", *OPTIONAL_TEXT)
+    return {name: value for name in fields if (value := getattr(item, name)) is not None}
+
+
+def write_items(items: Sequence[Item], folder: Path, *, copy_media: bool) -> Path:
+    """Write `folder/items.jsonl`. Media goes into `folder/media`, unless it is a file and `copy_media` is off."""
+    target = folder / ITEMS_FILE
+    _refuse_source(target, items)
+    home = folder.resolve()
+
+    def place(media: Media) -> str:
+        path = media.path if media.path and not copy_media else _store(media, home / "media")
+        return Path(os.path.relpath(path, home)).as_posix()
+
+    paths = map_media(place, items)
+    with written_whole(target) as scratch, scratch.open("w", encoding="utf-8", newline="\n") as file:
+        for item in items:
+            row = native_fields(item)
+            if item.image:
+                row["image"] = paths[item.image]
+            if item.video:
+                clip = {"video": paths[item.video], "start": item.video.start, "end": item.video.end}
+                row |= {name: value for name, value in clip.items() if value is not None}
+            row |= {name: value for name, value in item.extra.items() if name not in row}
+            file.write(json.dumps(row, ensure_ascii=False, default=str) + "\n")
+    return target
+
+
+def _refuse_source(target: Path, items: Sequence[Item]) -> None:
+    sources = {item.origin.rpartition(", ")[0] for item in items} - {""}
+    if target.exists() and any(Path(source).exists() and target.samefile(source) for source in sources):
+        raise MogrError(f"{target} is where these items were read from; write to another folder")
+
+
+def _store(media: Media, folder: Path) -> Path:
+    """Name each copy by its content, so that equal media are stored once and nothing is overwritten."""
+    if isinstance(media, Image):
+        digest, suffix = media.digest, media.suffix
+    else:
+        digest, suffix = media.file_digest, media.path.suffix
+    path = folder / f"{digest[:24]}{suffix}"
+    if not path.exists():
+        with written_whole(path) as scratch:
+            if isinstance(media, Image):
+                scratch.write_bytes(media.read())
+            else:
+                shutil.copyfile(media.path, scratch)
+    return path

@@ -1,0 +1,58 @@
+"""A loaded set of items, with an account of the rows left out."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from mogr.data.item import LETTERS, Item
+from mogr.data.media import map_media
+from mogr.data.native import native_fields
+
+
+class Skipped(NamedTuple):
+    origin: str
+    reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pool:
+    name: str
+    format: str
+    """The reader that recognised the data."""
+    items: list[Item]
+    skipped: list[Skipped] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """Lines to show the user. They include the counts of skipped rows."""
+
+
+def digest_items(items: Sequence[Item]) -> str:
+    """A hash of the items' fields and media, in order. It does not depend on where the files are."""
+    digests = map_media(lambda media: media.digest, items)
+    whole = hashlib.sha256()
+    for item in items:
+        content = [native_fields(item), dict(item.extra), item.media and digests[item.media]]
+        whole.update(json.dumps(content, sort_keys=True, default=str).encode())
+    return whole.hexdigest()
+
+
+def summarise(pool: Pool) -> dict[str, dict[str, int]]:
+    """Count the items along each of several facets, leaving out the facets that no item has."""
+    facets: dict[str, Callable[[Item], str | int | None]] = {
+        "label": lambda item: item.label,
+        "media": lambda item: "image" if item.image else "video" if item.video else "none",
+        "split": lambda item: item.split,
+        "domain": lambda item: item.domain,
+        "options": lambda item: len(item.options),
+        "answer": lambda item: LETTERS[item.correct_index],
+    }
+    summary = {}
+    for name, facet in facets.items():
+        counts = Counter(map(facet, pool.items))
+        if known := sorted(value for value in counts if value is not None):
+            summary[name] = {str(value): counts[value] for value in known}
+            if None in counts:
+                summary[name]["none"] = counts[None]
+    return summary

@@ -1,0 +1,63 @@
+"""Splits that share no image, video or passage."""
+
+import math
+import random
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from mogr.data.item import Item
+from mogr.data.media import map_media
+from mogr.data.video import Video
+from mogr.errors import MogrError
+
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing", "heldout"), "test"),
+}
+
+
+def split_name(name: str) -> str:
+    """`train`, `val` or `test` for any usual spelling of them; other names stay as they are."""
+    return SPLIT_NAMES.get(name.strip().lower(), name.strip())
+
+
+def make_splits(items: Sequence[Item], shares: Mapping[str, float], seed: int) -> list[Item]:
+    """The items in order, each with its `split` set. Stratified by label, domain and category."""
+    if min(shares.values(), default=0) < 0 or not math.isclose(sum(shares.values()), 1):
+        raise MogrError(f"the shares of the splits must be at least 0 and add up to 1, not {dict(shares)}")
+    names = [name for name, share in shares.items() if share]
+    keys = [content or f"question {item.uid}" for item, content in zip(items, _contents(items), strict=True)]
+    groups: dict[str, Counter[object]] = defaultdict(Counter)
+    for key, item in zip(keys, items, strict=True):
+        groups[key].update([(item.label, item.domain, str(item.extra.get("category"))), item.label, "all"])
+    order = sorted(groups)
+    random.Random(seed).shuffle(order)
+
+    # Each group goes to the split that is furthest behind its share of the group's strata.
+    seen: Counter[object] = Counter()
+    given: dict[str, Counter[object]] = {name: Counter() for name in names}
+    split_of = {}
+    for position, key in enumerate(order):
+        strata = groups[key]
+        seen.update(strata)
+        empty = [name for name in names if not given[name]]
+        owed = {
+            name: sum(size * (shares[name] * seen[stratum] - given[name][stratum]) for stratum, size in strata.items())
+            for name in (empty if len(empty) >= len(order) - position else names)
+        }
+        split_of[key] = max(owed, key=owed.__getitem__)
+        given[split_of[key]].update(strata)
+    return [replace(item, split=split_of[key]) for key, item in zip(keys, items, strict=True)]
+
+
+def shared_media(first: Sequence[Item], second: Sequence[Item]) -> int:
+    """How many distinct images, videos or passages occur in both, by content."""
+    return len(set(_contents(first)) & set(_contents(second)) - {None})
+
+
+def _contents(items: Sequence[Item]) -> list[str | None]:
+    """What each item asks about: its image, its whole video or, failing those, its passage."""
+    digests = map_media(lambda media: media.file_digest if isinstance(media, Video) else media.digest, items)
+    return [digests[item.media] if item.media else item.caption or None for item in items]
