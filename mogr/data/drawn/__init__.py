@@ -1,0 +1,1 @@
+"""The built-in pool: drawn pictures, with questions that exactly one modality can answer."""

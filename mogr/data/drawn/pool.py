@@ -1,0 +1,126 @@
+"""Assembles scenes and facts into items."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import cycle, islice
+from random import Random
+from typing import Any
+
+from mogr.data.captions import SPLIT_CYCLE, adversarial_caption
+from mogr.data.drawn import charts, documents, shapes, signs
+from mogr.data.drawn.drawing import Drawing
+from mogr.data.drawn.facts import draw_fact, idle_caption
+from mogr.data.drawn.question import OPTION_COUNT, Difficulty, Question, Scene
+from mogr.data.image import Image
+from mogr.data.item import Item, Label
+from mogr.errors import MogrError
+
+SCENES: dict[str, dict[Difficulty, Callable[[Random], Scene]]] = {
+    "shapes": {"easy": shapes.pair, "medium": shapes.handful, "hard": shapes.crowd},
+    "charts": {"easy": charts.bold, "medium": charts.gridded, "hard": charts.close},
+    "signs": {
+        "easy": signs.board,
+        "medium": partial(signs.signpost, boards=4),
+        "hard": partial(signs.signpost, boards=11),
+    },
+    "documents": {
+        "easy": documents.ticket,
+        "medium": partial(documents.receipt, lines=5, size=34),
+        "hard": partial(documents.receipt, lines=16, size=15),
+    },
+}
+# Pictures step through these two cycles, the domains and the splits. The four lengths are coprime,
+# so every combination comes up in proportion.
+DIFFICULTY_CYCLE: tuple[Difficulty, ...] = ("easy", "medium", "easy", "hard", "medium", "easy", "hard")
+VISION_ITEMS_CYCLE = (2, 2, 3)
+
+
+def draw_pool(size: int, seed: int = 0) -> list[Item]:
+    """`size` items on lazily drawn pictures. A smaller pool is a prefix of a larger one with the same seed."""
+    if size < 1:
+        raise MogrError(f"the drawn pool needs a size of at least 1, not {size}")
+    return list(islice(_endless_pool(seed), size))
+
+
+def draw_text_items(hosts: Sequence[Item], count: int, seed: int = 0) -> list[Item]:
+    """`count` text-grounded items, each beside the media of one of `hosts` and in its split."""
+    if count < 1:
+        return []
+    rng = Random(f"supplied/{seed}")
+    candidates = [host for host in hosts if host.media]
+    if not candidates:
+        raise MogrError("text items are laid beside images or videos, and no item has either")
+    # Even steps through the hosts in order of split give each split its share.
+    candidates.sort(key=lambda host: (host.split or "", rng.random()))
+    chosen = [candidates[(2 * step + 1) * len(candidates) // (2 * count)] for step in range(count)]
+    rng.shuffle(chosen)
+    marker = "+text"
+    while any(marker in host.uid for host in hosts):
+        marker += "+"
+    writer = _ItemWriter(rng)
+    return [
+        writer.text_item(
+            host.split,
+            difficulty,
+            uid=f"{host.uid}{marker}{index}",
+            image=host.image,
+            video=host.video,
+            domain="supplied-text",
+            origin=host.origin,
+        )
+        for index, (host, difficulty) in enumerate(zip(chosen, cycle(DIFFICULTY_CYCLE)))
+    ]
+
+
+def _endless_pool(seed: int) -> Iterator[Item]:
+    rng = Random(f"drawn/{seed}")
+    writer = _ItemWriter(rng)
+    seen: set[Drawing] = set()
+    plan = zip(cycle(SCENES), cycle(SPLIT_CYCLE), cycle(DIFFICULTY_CYCLE), cycle(VISION_ITEMS_CYCLE))
+    for domain, split, difficulty, vision_items in plan:
+        marks, questions = SCENES[domain][difficulty](rng)
+        drawing = Drawing(tuple(marks), paper=(rng.randint(243, 255), rng.randint(243, 255), rng.randint(243, 255)))
+        if drawing in seen:
+            continue
+        name = f"drawn-{seed}-{len(seen):05}"
+        seen.add(drawing)
+        shared = {"image": Image(name, fetch=drawing.png), "domain": domain}
+        for index, question in enumerate(rng.sample(questions, vision_items)):
+            yield writer.vision_item(question, split, difficulty, uid=f"{name}-v{index}", **shared)
+        yield writer.text_item(split, difficulty, uid=f"{name}-t", **shared)
+
+
+class _ItemWriter:
+    """Writes captions, and deals answer positions so that they stay level within each split and label."""
+
+    def __init__(self, rng: Random) -> None:
+        self.rng = rng
+        self.positions: dict[tuple[str | None, Label], list[int]] = defaultdict(list)
+
+    def vision_item(self, question: Question, split: str, difficulty: Difficulty, **fields: Any) -> Item:
+        caption = idle_caption(self.rng.choice(question.wrong), split, self.rng)
+        adv_caption = adversarial_caption(self.rng.choice(question.wrong), split, self.rng)
+        return self._item(question, "vision", split, difficulty, caption=caption, adv_caption=adv_caption, **fields)
+
+    def text_item(self, split: str | None, difficulty: Difficulty, **fields: Any) -> Item:
+        question, caption = draw_fact(self.rng, split, difficulty)
+        return self._item(question, "text", split, difficulty, caption=caption, **fields)
+
+    def _item(self, question: Question, label: Label, split: str | None, difficulty: Difficulty, **fields: Any) -> Item:
+        deck = self.positions[split, label]
+        if not deck:
+            deck += self.rng.sample(range(OPTION_COUNT), OPTION_COUNT)
+        position = deck.pop()
+        # A caption names the first wrong options, which must not give away where the answer is.
+        options = self.rng.sample(question.wrong, len(question.wrong))
+        options.insert(position, question.answer)
+        return Item(
+            question=question.text,
+            options=tuple(options),
+            correct_index=position,
+            label=label,
+            split=split,
+            extra={"difficulty": difficulty, "task": question.task},
+            **fields,
+        )
