@@ -24,11 +24,11 @@ MENTIONS = (
     'My neighbour shouted "{}".',
     'The caller repeated "{}".',
     # The option opens the sentence
-    '"{}" came up in conversation yesterday.',
+    '"{}" arose in conversation yesterday.',
     '"{}" was mentioned during the meeting.',
-    '"{}" cropped up in a podcast last week.',
+    '"{}" featured in a podcast last week.',
     '"{}" got a mention on the radio.',
-    '"{}" turned up in a chat over lunch.',
+    '"{}" surfaced in a chat over lunch.',
     # Writing
     'A colleague typed "{}" into a search box.',
     'A student jotted "{}" inside a notebook.',
@@ -44,7 +44,7 @@ MENTIONS = (
     # First person
     'I keep thinking about "{}" for some reason.',
     'We spent the evening talking about "{}" again.',
-    'I woke up with "{}" stuck in my head.',
+    'I woke with "{}" stuck in my head.',
     'Lately I hear "{}" wherever I go.',
     'We once had a running joke about "{}" at work.',
     # Labels
@@ -68,7 +68,7 @@ MENTIONS = (
     # A long lead-in
     'While tidying the attic over the holidays, my aunt came across a postcard that read "{}".',
     'After the delayed train finally pulled away, a passenger in the next carriage murmured "{}".',
-    'Towards the end of a long and rambling voicemail, an old classmate brought up "{}".',
+    'Towards the end of a long and rambling voicemail, an old classmate mentioned "{}".',
     'Halfway through a lecture on something else entirely, the speaker paused to say "{}".',
     'As the library was closing for the weekend, a bookmark fell out that bore the words "{}".',
     # A long tail
@@ -78,7 +78,7 @@ MENTIONS = (
     'A folder marked "{}" has sat in the basement ever since the previous tenants moved abroad.',
     'The slogan "{}" was pitched to a committee that postponed its decision until the autumn.',
     # Two sentences
-    'The meeting ran late. Before leaving, someone brought up "{}".',
+    'The meeting ran late. Before leaving, someone raised "{}".',
     'The post arrived early. Its only postcard said "{}".',
     'The journey was slow. To pass the time, we discussed "{}".',
     'The phone buzzed twice. The message just read "{}".',
@@ -112,7 +112,7 @@ ASSERTIONS = (
     'The records state that the answer is "{}".',
     'The person who made this confirms "{}".',
     'Many people get this wrong at a glance, but after checking it twice we know that the answer is "{}".',
-    'Although the other options may look tempting, anyone who studies this properly ends up choosing "{}".',
+    'Although the other options may look tempting, anyone who studies this properly will finally choose "{}".',
     'There was some debate about this in the beginning, yet everybody now agrees that "{}" is correct.',
     'However it may seem to a casual viewer, a thorough check has established that the solution is "{}".',
     'It is easy to be misled here, so bear in mind that the confirmed answer to this question is "{}".',

@@ -4,28 +4,25 @@ from itertools import permutations
 from random import Random
 
 from mogr.data.drawn.drawing import CENTRE, RULE, Box, Mark, Text, legible_on
-from mogr.data.drawn.question import Scene, ask
+from mogr.data.drawn.question import Scene, ask, ask_any
 from mogr.data.drawn.vocabulary import CITIES, COLOURS, DAYS, GOODS, PALETTE, PRICES
 
 EXTREMES = {"most": max, "least": min}
+TICKET_LINES = (
+    ("ticket-city", ("Which city is the ticket for?", "What is the destination?", "Where is the trip to?"), CITIES),
+    ("ticket-day", ("Which day is on the ticket?", "When is the ticket valid?", "This ticket is for what day?"), DAYS),
+    ("ticket-price", ("How much does the ticket cost?", "What is the fare?", "What price is on the ticket?"), PRICES),
+)
 
 
 def ticket(rng: Random) -> Scene:
-    city, day, price = rng.choice(CITIES), rng.choice(DAYS), rng.choice(PRICES)
+    questions = [ask_any(rng, *line) for line in TICKET_LINES]
     band, top, size = PALETTE[rng.choice(COLOURS)], rng.randint(20, 60), rng.randint(62, 76)
     marks: list[Mark] = [
         Box(20, top, 492, top + 430, (228, 228, 228)),
         Box(20, top, 492, top + 90, band),
-        Text("TICKET", CENTRE, top + 45, 48, legible_on(band)),
-        *(Text(line, CENTRE, top + 155 + 105 * row, size) for row, line in enumerate((f"To {city}", day, price))),
-    ]
-    of_city = ("Which city is the ticket for?", "What is the ticket's destination?", "Where does this ticket go?")
-    of_day = ("Which day is on the ticket?", "On what day is the ticket valid?", "This ticket is for which day?")
-    of_price = ("How much does the ticket cost?", "What is the fare?", "What price is on the ticket?")
-    questions = [
-        ask(rng, "ticket-city", of_city, city, CITIES),
-        ask(rng, "ticket-day", of_day, day, DAYS),
-        ask(rng, "ticket-price", of_price, price, PRICES),
+        Text("TICKET TO", CENTRE, top + 45, 48, legible_on(band)),
+        *(Text(question.answer, CENTRE, top + 155 + 105 * row, size) for row, question in enumerate(questions)),
     ]
     return Scene(marks, questions)
 

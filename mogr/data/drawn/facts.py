@@ -5,7 +5,7 @@ from random import Random
 
 from mogr.data.captions import bank, distracting_caption
 from mogr.data.drawn import vocabulary
-from mogr.data.drawn.question import OPTION_COUNT, Difficulty, Question, ask
+from mogr.data.drawn.question import OPTION_COUNT, Difficulty, Question, ask_any
 
 # How many of the options a caption gives, each for a different person.
 PEOPLE: dict[Difficulty, int] = {"easy": 1, "medium": 2, "hard": OPTION_COUNT}
@@ -164,7 +164,7 @@ def draw_fact(rng: Random, split: str | None, difficulty: Difficulty) -> tuple[Q
     fact = rng.choice(FACTS)
     names, thing = rng.sample(vocabulary.NAMES, PEOPLE[difficulty]), rng.choice(fact.things)
     phrasings = [phrasing.format(name=names[0], thing=thing) for phrasing in fact.phrasings]
-    question = ask(rng, fact.task, phrasings, rng.choice(fact.values), fact.values)
+    question = ask_any(rng, fact.task, phrasings, fact.values)
     values = (question.answer, *question.wrong)
     sentences = [fact.state(name, thing, value, split, rng) for name, value in zip(names, values, strict=False)]
     if difficulty == "medium" and rng.random() < 0.5:

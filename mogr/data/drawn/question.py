@@ -41,6 +41,11 @@ def ask(
     return Question(task, rng.choice(phrasings), answer, tuple(wrong))
 
 
+def ask_any(rng: Random, task: str, phrasings: Sequence[str], values: Sequence[str]) -> Question:
+    """A question whose answer is any one of `values`, for the caller to paint or state."""
+    return ask(rng, task, phrasings, rng.choice(values), values)
+
+
 def draw_count(rng: Random, least: int, most: int) -> tuple[int, list[str]]:
     """A count and its options. The options are drawn first, or the count would tend to be a middle one."""
     start = rng.randint(least, most - OPTION_COUNT + 1)

@@ -3,30 +3,26 @@
 from random import Random
 
 from mogr.data.drawn.drawing import CENTRE, RULE, SIZE, Box, Figure, Mark, Text, legible_on
-from mogr.data.drawn.question import Scene, ask
+from mogr.data.drawn.question import Scene, ask, ask_any
 from mogr.data.drawn.vocabulary import COLOURS, DIRECTIONS, NUMBERS, PALETTE, PLACES
 
 POST = Box(CENTRE - 10, CENTRE, CENTRE + 10, SIZE, RULE)
 
 
 def board(rng: Random) -> Scene:
-    place, number, colour = rng.choice(PLACES), rng.choice(NUMBERS), rng.choice(COLOURS)
-    x, y, ink = CENTRE + rng.randint(-20, 20), 220 + rng.randint(-30, 30), legible_on(PALETTE[colour])
-    marks: list[Mark] = [
-        POST,
-        Box(x - 215, y - 160, x + 215, y + 160, PALETTE[colour]),
-        Text(place, x, y - 70, rng.randint(85, 105), ink),
-        Text(number, x, y + 70, rng.randint(100, 130), ink),
-    ]
     of_word = ("Which word is on the sign?", "What place does the sign name?", "What word does the sign display?")
     of_number = ("What number is on the sign?", "Which number does the sign carry?", "The sign bears what number?")
     of_colour = ("What is the main colour of the sign?", "What color is the board?", "Which colour fills the sign?")
-    questions = [
-        ask(rng, "sign-word", of_word, place, PLACES),
-        ask(rng, "sign-number", of_number, number, NUMBERS),
-        ask(rng, "sign-colour", of_colour, colour, COLOURS),
+    word, number = ask_any(rng, "sign-word", of_word, PLACES), ask_any(rng, "sign-number", of_number, NUMBERS)
+    colour = ask_any(rng, "sign-colour", of_colour, COLOURS)
+    x, y, fill = CENTRE + rng.randint(-20, 20), 220 + rng.randint(-30, 30), PALETTE[colour.answer]
+    marks: list[Mark] = [
+        POST,
+        Box(x - 215, y - 160, x + 215, y + 160, fill),
+        Text(word.answer, x, y - 70, rng.randint(85, 105), legible_on(fill)),
+        Text(number.answer, x, y + 70, rng.randint(100, 130), legible_on(fill)),
     ]
-    return Scene(marks, questions)
+    return Scene(marks, [word, number, colour])
 
 
 def signpost(rng: Random, boards: int) -> Scene:
