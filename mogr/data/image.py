@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -25,6 +26,10 @@ class Image:
     name: str
     """The file's path or, with `fetch`, a label for messages."""
     fetch: Callable[[], bytes] | None = field(default=None, compare=False, repr=False)
+    published_digest: str | None = field(default=None, compare=False, repr=False)
+    """The SHA-256 that its data set's manifest lists."""
+    remedy: str | None = field(default=None, compare=False, repr=False)
+    """How to get the file, should it be missing."""
 
     @property
     def path(self) -> Path | None:
@@ -33,9 +38,14 @@ class Image:
     def read(self) -> bytes:
         if self.fetch:
             return self.fetch()
+        if self.name.startswith(("http://", "https://")):
+            raise MogrError(f"image {self.name} is a web address; download it and give the file's path")
         with self._explained():
-            if Path(self.name).stat().st_size > MAX_BYTES:
-                raise MogrError(f"the file is larger than the limit of {MAX_BYTES // 2**20} MB")
+            status = Path(self.name).stat()
+            if not stat.S_ISREG(status.st_mode):
+                raise MogrError("it is not a file")
+            if status.st_size > MAX_BYTES:
+                raise MogrError(f"it is past the limit of {MAX_BYTES // 2**20} MB")
             return Path(self.name).read_bytes()
 
     @cached_property
@@ -50,7 +60,9 @@ class Image:
             return ".jpg" if picture.format in ("JPEG", "MPO") else f".{picture.format}".lower()
 
     def check(self) -> None:
-        """Raise unless the whole image decodes."""
+        """Raise unless the whole image decodes and is the one that was published."""
+        if self.published_digest and self.digest != self.published_digest.lower():
+            raise MogrError(self._with_remedy(f"image {self.name} differs from the one in its manifest"))
         with self._opened() as picture:
             picture.draft(None, (1, 1))  # A JPEG is then read to its end at an eighth of its size.
             picture.load()
@@ -63,6 +75,9 @@ class Image:
                 white = PIL.Image.new("RGBA", upright.size, "white")
                 upright = PIL.Image.alpha_composite(white, upright.convert("RGBA"))
             return upright.convert("RGB")
+
+    def _with_remedy(self, fault: str) -> str:
+        return f"{fault}; {self.remedy}" if self.remedy else fault
 
     @contextmanager
     def _opened(self) -> Iterator[PIL.Image.Image]:
@@ -77,7 +92,7 @@ class Image:
         try:
             yield
         except FileNotFoundError:
-            raise MogrError(f"image {self.name} is missing") from None
+            raise MogrError(self._with_remedy(f"image {self.name} is missing")) from None
         except PIL.UnidentifiedImageError:
             raise MogrError(f"image {self.name} is corrupt or not an image") from None
         except (OSError, SyntaxError, ValueError, PIL.Image.DecompressionBombError) as error:

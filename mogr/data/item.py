@@ -54,6 +54,10 @@ class Item:
         return self.image or self.video
 
     @property
+    def media_kind(self) -> Literal["image", "video", "none"]:
+        return "image" if self.image else "video" if self.video else "none"
+
+    @property
     def answer(self) -> str:
         return self.options[self.correct_index]
 

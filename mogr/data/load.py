@@ -1,31 +1,109 @@
 """From settings to a pool of items."""
 
-import json
-import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from mogr.data.image import Image
 from mogr.data.item import Item
-from mogr.data.native import OPTIONAL_TEXT
-from mogr.data.pool import Pool
+from mogr.data.pool import Pool, Skipped
+from mogr.data.readers.reader import Reader
+from mogr.data.readers.recognise import NoQuestions, recognise
 from mogr.data.settings import DataSettings
+from mogr.data.sources import find_sources
 from mogr.data.splits import split_name
+from mogr.data.tables.table import Table
+from mogr.errors import MogrError
+
+MAX_ITEMS = 5_000_000
+FILES_NAMED = 5
 
 
 def load_pool(settings: DataSettings, drawn_size: int = 400) -> Pool:
+    """Read the data and apply the filters, without decoding an image. Reading stops at the limit."""
+    if settings.media_root and not Path(settings.media_root).expanduser().is_dir():
+        raise MogrError(f"media_root {settings.media_root} is not a folder")
     if settings.data == "drawn":
         from mogr.data.drawn.pool import draw_pool
 
-        items, format = draw_pool(drawn_size, seed=0), "drawn"
+        if settings.subset:
+            raise MogrError(f"the drawn pool has no subset {settings.subset!r}; --domains narrows it")
+        items, _, notes = _select(draw_pool(drawn_size, seed=0), settings)
+        return Pool(name="drawn", format="drawn", items=items, notes=notes)
+
+    readers: dict[str, Reader] = {}
+    file_notes: list[str] = []
+    items, skipped, notes = _select(_read(settings, readers, file_notes), settings)
+    remarks = [line for reader in readers.values() for line in reader.remarks(items)]
+    if bare := sum(not item.media and not item.caption for item in items):
+        remarks.append(f"{bare:,} of {len(items):,} items have no image, video or caption.")
+    notes = [*file_notes, *_skip_counts(skipped), *notes, *remarks]
+    return Pool(name=settings.data, format="+".join(readers), items=items, skipped=skipped, notes=notes)
+
+
+def _read(settings: DataSettings, readers: dict[str, Reader], notes: list[str]) -> Iterator[Item | Skipped]:
+    """Stream every file's rows, adding the first reader of each format to `readers`."""
+    tables = [(Table(source.path, settings.columns or {}, notes), source) for source in find_sources(settings)]
+    others = []
+    for table, source in tables:
+        try:
+            reader = recognise(table)(table, source, settings)
+        except MogrError as error:
+            if not isinstance(error, NoQuestions) and source.path.suffix != ".txt":  # It may be a licence.
+                raise
+            others.append(error)
+            if len(others) <= FILES_NAMED:
+                table.note(f"Passed over: {error}.")
+            continue
+        readers.setdefault(reader.format, reader)
+        yield from reader.read()
+    if not readers:
+        raise MogrError("\n".join(map(str, others[:FILES_NAMED])))
+    if len(others) > FILES_NAMED:
+        notes.append(f"Passed over {len(others) - FILES_NAMED:,} more files that hold no questions.")
+
+
+def _select(rows: Iterable[Item | Skipped], settings: DataSettings) -> tuple[list[Item], list[Skipped], list[str]]:
+    wanted = {
+        "split": settings.split and [split_name(settings.split)],
+        "domain": settings.domains,
+        "media_kind": settings.media_kind and [settings.media_kind],
+    }
+    filters = {field: values for field, values in wanted.items() if values}
+    seen: dict[str, set[str | None]] = {field: set() for field in filters}
+    kept: dict[str, Item] = {}
+    skipped, notes = [], []
+    for row in rows:
+        if isinstance(row, Skipped):
+            skipped.append(row)
+            continue
+        for field in filters:
+            seen[field].add(getattr(row, field))
+        if any(getattr(row, field) not in values for field, values in filters.items()):
+            continue
+        if row.uid in kept:
+            raise row.error(f"this uid is repeated: it is also at {kept[row.uid].origin}")
+        kept[row.uid] = row
+        if len(kept) == settings.limit:
+            notes.append(f"Stopped at the limit of {len(kept):,} items.")
+            break
+        if len(kept) > MAX_ITEMS:
+            raise MogrError(f"{settings.data} is past the limit of {MAX_ITEMS:,} items; use --limit or --split")
     else:
-        path = Path(settings.data)
-        items, format = [], "native"
-        for number, line in enumerate(path.read_bytes().splitlines(), 1):
-            row = json.loads(line)
-            image = Image(os.path.normpath(path.parent.resolve() / row.pop("image"))) if "image" in row else None
-            fields = {name: row.pop(name, None) for name in ("uid", "question", "correct_index", *OPTIONAL_TEXT)}
-            fields |= {"options": tuple(row.pop("options")), "label": row.pop("label", "vision" if image else "text")}
-            items.append(Item(**fields, image=image, extra=row, origin=f"{path}, line {number}"))
-    items = [item for item in items if not settings.split or item.split == split_name(settings.split)]
-    items = [item for item in items if not settings.domains or item.domain in settings.domains]
-    return Pool(name=settings.data, format=format, items=items[: settings.limit])
+        for field, values in filters.items():
+            if seen[field] and (absent := [value for value in values if value not in seen[field]]):
+                present = ", ".join(sorted(filter(None, seen[field]))) or "none"
+                raise MogrError(f"{settings.data} has no item whose {field} is {absent[0]!r}; it has: {present}")
+    if not kept:
+        passing = " that passes all the filters" if filters else ""
+        raise MogrError(" ".join([f"{settings.data} has no usable question{passing}.", *_skip_counts(skipped)]))
+    return list(kept.values()), skipped, notes
+
+
+def _skip_counts(skipped: list[Skipped]) -> list[str]:
+    origins = defaultdict(list)
+    for origin, reason in skipped:
+        origins[reason].append(origin)
+    return [
+        f"Skipped {len(places):,} row{'s' * (len(places) > 1)}: {reason} (first at {places[0]})."
+        for reason, places in origins.items()
+    ]

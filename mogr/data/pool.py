@@ -42,7 +42,7 @@ def summarise(pool: Pool) -> dict[str, dict[str, int]]:
     """Count the items along each of several facets, leaving out the facets that no item has."""
     facets: dict[str, Callable[[Item], str | int | None]] = {
         "label": lambda item: item.label,
-        "media": lambda item: "image" if item.image else "video" if item.video else "none",
+        "media": lambda item: item.media_kind,
         "split": lambda item: item.split,
         "domain": lambda item: item.domain,
         "options": lambda item: len(item.options),

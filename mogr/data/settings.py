@@ -18,6 +18,8 @@ class DataSettings:
     """Keep one split: train, val or test."""
     domains: list[str] | None = None
     """Keep these domains, as in [photos,charts]."""
+    media_kind: Literal["image", "video", "none"] | None = None
+    """Keep only the questions with an image, with a video or with neither."""
     limit: int | None = None
     """Keep the first N usable rows that pass the other filters."""
     columns: dict[str, str] | None = None

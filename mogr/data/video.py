@@ -1,10 +1,28 @@
 """Videos, held by reference; only the sampled frames are decoded."""
 
+import hashlib
+import math
+import os
+import stat
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import PIL.Image
+
+from mogr.errors import MogrError
+from mogr.paths import cache_folder, written_whole
+
+MAX_BYTES = 64 * 2**30
+MAX_FRAMES = 1024
+_CLOCK_TICK = 0.05
+_HASHING: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
 
 class Frames(NamedTuple):
@@ -23,6 +41,10 @@ class Video:
     start: float | None = None
     end: float | None = None
 
+    def __post_init__(self) -> None:
+        if not 0 <= (self.start or 0) < (math.inf if self.end is None else self.end):
+            raise MogrError(f"a clip needs 0 <= start < end, and this has start {self.start} and end {self.end}")
+
     @property
     def path(self) -> Path:
         return Path(self.name)
@@ -30,15 +52,59 @@ class Video:
     @property
     def file_digest(self) -> str:
         """Identifies the file's content, so that clips of one video stay in one split."""
-        raise NotImplementedError
+        with self._explained() as status:
+            version = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+            if 0 <= time.time() - status.st_ctime < _CLOCK_TICK:  # A second write now could leave no trace.
+                return _hash_file(self.path)
+            with _HASHING[self.name]:
+                return _remembered_hash(self.path.absolute(), version)
 
     @property
     def digest(self) -> str:
         """Identifies the clip."""
-        raise NotImplementedError
+        bounds = float(self.start or 0), float(self.end or math.inf)
+        return hashlib.sha256(f"{self.file_digest} {bounds}".encode()).hexdigest()
 
     def check(self) -> None:
-        raise NotImplementedError
+        """Raise unless the clip lies in the video and its middle frame decodes."""
+        self.load(1)
 
     def load(self, frames: int) -> Frames:
-        raise NotImplementedError
+        """Evenly spaced, upright frames. A clip with fewer repeats some, and an `end` past the video's is its end."""
+        from mogr.data.decoding import sample_frames  # PyAV is slow to import.
+
+        if not 1 <= frames <= MAX_FRAMES:
+            raise MogrError(f"frames must be from 1 to {MAX_FRAMES}, not {frames}")
+        with self._explained():
+            return Frames(*sample_frames(self.name, self.start, self.end, frames))
+
+    @contextmanager
+    def _explained(self) -> Iterator[os.stat_result]:
+        try:
+            status = self.path.stat()
+            if not stat.S_ISREG(status.st_mode):
+                raise MogrError("it is not a file")
+            if status.st_size > MAX_BYTES:
+                raise MogrError(f"it is past the limit of {MAX_BYTES // 2**30} GB")
+            yield status
+        except FileNotFoundError:
+            raise MogrError(f"video {self.name} is missing") from None
+        except (OSError, MogrError) as error:
+            raise MogrError(f"video {self.name} cannot be read: {error}") from None
+
+
+def _hash_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@cache
+def _remembered_hash(path: Path, version: tuple[int, ...]) -> str:
+    """Kept between runs too, since a video benchmark can hold 100 GB."""
+    note = cache_folder() / "video-digests" / hashlib.sha256(repr((str(path), version)).encode()).hexdigest()
+    with suppress(OSError):
+        return note.read_text()
+    digest = _hash_file(path)
+    with suppress(OSError), written_whole(note) as scratch:
+        scratch.write_text(digest)
+    return digest

@@ -1,0 +1,1 @@
+"""Items from rows: one reader for each published format, and one for your own tables."""

@@ -1,0 +1,16 @@
+"""A-OKVQA, beside COCO's folders or as the hub's copy with images."""
+
+from mogr.data.image import Image
+from mogr.data.readers.reader import Reader
+from mogr.data.tables.row import Row
+
+
+class AOKVQA(Reader):
+    format = "aokvqa"
+    columns = ("question_id", "choices", "difficult_direct_answer")
+
+    def image(self, row: Row) -> Image | None:
+        if "image_id" not in row.columns or row.peek("image"):
+            return super().image(row)
+        name = f"{str(row.peek('image_id')).strip():0>12}.jpg"
+        return self.image_file(f"{row.peek('split')}2017/{name}", name)

@@ -1,0 +1,25 @@
+"""MMStar, whose options are written into the question."""
+
+import re
+
+from mogr.data.readers.answers import read_answer
+from mogr.data.readers.options import split_question, without_padding
+from mogr.data.readers.reader import Reader
+from mogr.data.tables.row import Row
+
+# This "hint" only says how to reply, and one row misspells it.
+_INSTRUCTION = re.compile(r"\A(?:H\S*int: Please answer the question[^\n]*\n)?(?:Question: )?")
+
+
+class MMStar(Reader):
+    format = "mmstar"
+    columns = ("index", "question", "answer", "category", "l2_category")
+
+    @classmethod
+    def recognises(cls, first: Row) -> bool:
+        return super().recognises(first) and not first.columns.options and "options" not in first.columns
+
+    def question(self, row: Row) -> tuple[str, list[str]]:
+        stem, options = split_question(row.text("question") or "")
+        answer = read_answer(str(row.peek("answer")), options, "letter")
+        return _INSTRUCTION.sub("", stem), without_padding(options, answer)

@@ -1,0 +1,81 @@
+"""The MoGround release. It ships a manifest in place of its images."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from mogr.data.image import Image
+from mogr.data.item import Item
+from mogr.data.readers.reader import Reader
+from mogr.data.settings import DataSettings
+from mogr.data.sources import Source
+from mogr.data.splits import split_name
+from mogr.data.tables.row import Row
+from mogr.data.tables.table import Table
+
+MANIFEST = "images/MANIFEST.jsonl"
+SELF_DOWNLOADING = ("aokvqa", "cc3m")
+
+
+class MoGround(Reader):
+    format = "moground"
+    columns = ("uid", "candidate_id", "seed_id", "rationale", "correct_index")
+
+    def __init__(self, table: Table, source: Source, settings: DataSettings) -> None:
+        super().__init__(table, source, settings)
+        folders = table.path.absolute().parents
+        self.release = next((folder.parent for folder in folders[:2] if folder.name.startswith("moground_")), None)
+        self.release = self.release or next((up for up in folders[:3] if (up / MANIFEST).is_file()), folders[0])
+        if not settings.media_root:
+            self.root = self.release.resolve()
+        manifests = [path for path in (self.release / MANIFEST, self.root / MANIFEST) if path.is_file()]
+        entries = Table(manifests[0]).rows() if manifests else ()
+        self._digests = {_key(str(entry.peek("file")), entry.name("source")): entry.name("sha256") for entry in entries}
+        if not manifests:
+            table.note(f"There is no {MANIFEST} in {self.root}, so the images are not verified.")
+
+    @classmethod
+    def recognises(cls, first: Row) -> bool:
+        return super().recognises(first) and "pool" not in first.columns  # With `pool`, mogr wrote it.
+
+    def split(self, row: Row) -> str | None:
+        """The paper selects on Base's val and Retrieved's dev, and reports on all else but Base's train."""
+        given = row.text("split")
+        if half := row.peek("half"):
+            row.cells["pool"] = "retrieved"
+            return split_name(str(half))
+        if "moground_human" not in self.table.path.parts and (given or "pass_v" in row.columns):
+            row.cells["pool"] = "base"
+            return split_name(given) if given else self.source.split
+        row.cells["pool"] = "human"
+        return "test"
+
+    def image_file(self, *names: str) -> Image:
+        remedy = self._remedy(_source(names[0]))
+        return replace(super().image_file(*names), published_digest=self._digests.get(_key(names[0])), remedy=remedy)
+
+    def remarks(self, items: Sequence[Item]) -> list[str]:
+        paths = {item.image.name for item in items if item.image}
+        missing = {path for path in paths if not Path(path).is_file()}
+        totals = Counter(map(_source, paths))
+        lines = [
+            f"{source}: {count:,} of {totals[source]:,} images are missing; {self._remedy(source)}."
+            for source, count in sorted(Counter(map(_source, missing)).items())
+        ]
+        lacking = {item.domain for item in items if item.image and item.image.name in missing}
+        if missing and (whole := sorted({item.domain for item in items if item.domain} - lacking)):
+            lines.append(f"To run on the domains that have all their images, add --domains '[{','.join(whole)}]'.")
+        return lines
+
+    def _remedy(self, source: str) -> str:
+        local_copy = "" if source in SELF_DOWNLOADING else f" --from YOUR_COPY_OF_{source.upper()}"
+        return f"in {self.root}, run: python prepare_images.py --sources {source}{local_copy}"
+
+
+def _source(path: str) -> str:
+    return Path(path).parent.name
+
+
+def _key(path: str, source: str | None = None) -> tuple[str, str]:
+    return _source(path) or source or "", Path(path).name

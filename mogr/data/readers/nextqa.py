@@ -1,0 +1,52 @@
+"""NExT-QA, and NExT-GQA, which gives the answer as text."""
+
+from functools import cached_property
+from typing import Any, ClassVar
+
+from mogr.data.readers.reader import Reader
+from mogr.data.settings import AnswerFormat
+from mogr.data.tables.row import Row
+from mogr.data.tables.table import Table
+from mogr.data.video import Video
+
+MAP_FILE = "map_vid_vidorID.json"
+
+
+class NextQA(Reader):
+    format = "nextqa"
+    columns = ("question", "qid", "type", "a0", "a4", "frame_count")
+    answers: ClassVar[AnswerFormat] = "zero-based"
+
+    def uid(self, row: Row) -> str:
+        return f"{_video_id(row)}-{row.name('qid')}"
+
+    def video(self, row: Row) -> Video:
+        name = _video_id(row)
+        nested = self._folders.get(name, name)
+        return self.clip(row, f"NExTVideo/{nested}.mp4", f"{nested}.mp4", f"NExTVideo/{name}.mp4", f"{name}.mp4")
+
+    def category(self, row: Row) -> str | None:
+        return row.name("type")
+
+    @cached_property
+    def _folders(self) -> dict[str, Any]:
+        for path in (self.table.path.with_name(MAP_FILE), self.root / MAP_FILE):
+            if path.is_file() and (ids := Table(path).first):
+                return ids.cells
+        return {}
+
+
+class NextGQA(NextQA):
+    format = "nextgqa"
+    answers = "text"
+
+    @classmethod
+    def recognises(cls, first: Row) -> bool:
+        return super().recognises(first) and "video_id" in first.columns and not str(first.peek("answer")).isdigit()
+
+
+def _video_id(row: Row) -> str:
+    """Moved to `video_id`, since in the native format `video` is a path."""
+    if name := row.name("video"):
+        row.cells["video_id"] = name
+    return str(row.cells.get("video_id"))

@@ -1,0 +1,95 @@
+"""Options from a cell that lists them, or from the question that they are written into."""
+
+import ast
+import json
+import re
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from mogr.data.item import LETTERS
+from mogr.errors import MogrError
+
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_ELEMENT = re.compile(rf"""\s*(?:({_QUOTED})\s*,?|([^'",\s\[\]{{}}][^,\[\]]*)(?:,|\Z))""", re.DOTALL)
+
+# How the first label looks, and each later one. Only the next letter is looked for, so options may hold commas.
+_STYLES = (
+    (r"(?:^|\s)(?:Options|Choices): ?A: ", r", {}:(?: |\Z)"),
+    (r"(?:^|\n)(?:(?:Options|Choices): ?\n)?\(A\) ", r"\n\({}\) "),
+    (r"(?:^|\n)(?:(?:Options|Choices): ?\n)?A[.:)] ?", r"\n *{}[.:)] ?"),
+    (r"\nA ", r"\n{} "),
+)
+
+
+def parse_list(text: str) -> list[Any]:
+    """A list as JSON, Python or NumPy prints it. Numbers keep their spelling."""
+    with suppress(ValueError, RecursionError):
+        return list(json.loads(text, parse_int=str, parse_float=str, parse_constant=str))
+    # Read element by element: as a Python literal, NumPy's ['a' 'b'] would be the one string 'ab'.
+    inside, position, elements = text.strip()[1:-1].rstrip(), 0, []
+    with suppress(ValueError, SyntaxError), warnings.catch_warnings(action="ignore"):
+        while match := _ELEMENT.match(inside, position):
+            elements.append(ast.literal_eval(match[1].replace("\n", r"\n")) if match[1] else match[2].strip())
+            position = match.end()
+    if position < len(inside):
+        raise MogrError(f'{text!r:.80} is not a list such as ["cat", "dog"]')
+    return elements
+
+
+def is_list(text: str) -> bool:
+    return text.lstrip().startswith("[") and text.rstrip().endswith("]")
+
+
+def listed_options(cell: Any) -> list[Any]:
+    if isinstance(cell, list):
+        return cell
+    if isinstance(cell, dict):
+        if isinstance(cell.get("text"), list):  # As in ARC and CommonsenseQA.
+            return cell["text"]
+        by_letter = {key.strip().upper(): option for key, option in cell.items()}
+        if sorted(by_letter) == list(LETTERS[: len(cell)]):
+            return [by_letter[letter] for letter in sorted(by_letter)]
+    if isinstance(cell, str):
+        if is_list(cell):
+            return parse_list(cell)
+        stem, options = split_question(cell)
+        if options and not stem:
+            return options
+        for separator in "\n|":
+            if separator in cell.strip():
+                return [option.strip() for option in cell.split(separator)]
+    raise MogrError(f'options must be a list such as ["cat", "dog"] or cat|dog, or a column each, not {cell!r:.80}')
+
+
+def split_question(text: str) -> tuple[str, list[str]]:
+    """The stem and the labelled options after it; no options if there are none."""
+    text = text.replace("\r\n", "\n")
+    for first, later in _STYLES:
+        # A stem may hold a labelled list of its own, so the options are the last such list.
+        for opening in reversed(list(re.finditer(first, text))[-len(LETTERS) :]):
+            options, rest = [], text[opening.end() :]
+            for letter in LETTERS[1:]:
+                if not (label := re.search(later.format(letter), rest)):
+                    break
+                options.append(rest[: label.start()].strip())
+                rest = rest[label.end() :]
+            if options:
+                return text[: opening.start()].strip(), [*options, rest.strip()]
+    return text, []
+
+
+def without_labels(options: Sequence[str]) -> list[str]:
+    """Strip `A. `, `B. ` and so on if every option has its own, since they would be wrong once options move."""
+    labels = [re.match(rf"\(?{letter}[.:)]\s+(?=\S)", option) for letter, option in zip(LETTERS, options, strict=False)]
+    bare = [label.string[label.end() :] for label in labels if label]
+    return bare if len(bare) == len(options) else list(options)
+
+
+def without_padding(options: Sequence[str], answer: int | None = None) -> list[str]:
+    """Drop trailing `nan`s, which pandas wrote for unused options. Elsewhere, or as the answer, it is a real one."""
+    kept = list(options)
+    while kept and kept[-1] == "nan" and len(kept) - 1 != answer:
+        kept.pop()
+    return kept

@@ -1,0 +1,48 @@
+"""The native format, and any table with a question, options and an answer."""
+
+from collections.abc import Sequence
+
+from mogr.data.item import Item
+from mogr.data.readers.options import split_question, without_labels
+from mogr.data.readers.reader import Reader
+from mogr.data.splits import split_name
+from mogr.data.tables.columns import SYNONYMS, plain
+from mogr.data.tables.row import Row
+from mogr.errors import MogrError
+
+
+class Native(Reader):
+    format = "native"
+    answers = None
+    flaw = MogrError
+
+    @classmethod
+    def recognises(cls, first: Row) -> bool:
+        return {"question", "options", "correct_index"}.issubset(first.columns.headings)
+
+    def split(self, row: Row) -> str | None:
+        # The name of a lone file, such as my_test.csv, is no claim about its split.
+        if name := row.text("split"):
+            return split_name(name)
+        return self.source.split if self.source.prefix else None
+
+    def remarks(self, items: Sequence[Item]) -> list[str]:
+        named = self.table.first.columns.named if self.table.first else {}
+        read = [f"{named[field]!r} as {field}" for field in SYNONYMS if plain(named.get(field, field)) != field]
+        return [f"Read the column {', '.join(read)}."] if read else []
+
+
+class OwnTable(Native):
+    format = "table"
+
+    @classmethod
+    def recognises(cls, first: Row) -> bool:
+        return "question" in first.columns and ("answer" in first.columns or "correct_index" in first.columns)
+
+    def question(self, row: Row) -> tuple[str, list[str]]:
+        stem, options = super().question(row)
+        if not options:
+            return split_question(stem)
+        if (bare := without_labels(options)) != options:
+            self.table.note(f"{self.table.path}: labels such as 'A.' were taken off the options.")
+        return stem, bare

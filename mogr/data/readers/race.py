@@ -1,0 +1,41 @@
+"""RACE, with a file for each passage or a row for each question. The passage becomes the caption."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from mogr.data.readers.reader import Reader
+from mogr.data.tables.columns import Columns
+from mogr.data.tables.row import Row
+from mogr.errors import MogrError
+
+FLAT = Columns(("example_id", "article", "question", "options", "answer"), {})
+
+
+class Race(Reader):
+    format = "race"
+
+    @classmethod
+    def recognises(cls, first: Row) -> bool:
+        forms = (FLAT.headings, ("id", "article", "questions", "options", "answers"))
+        return any(all(name in first.columns for name in form) for form in forms)
+
+    def rows(self) -> Iterator[Row]:
+        asked: Counter[str] = Counter()
+        for whole in super().rows():
+            for row in _questions_of(whole) if "questions" in whole.columns else [whole]:
+                passage = str(row.peek("example_id"))
+                asked[passage] += 1
+                row.ordinal = asked[passage]
+                yield row
+
+    def uid(self, row: Row) -> str:
+        return f"{row.peek('example_id')}-{row.ordinal}"
+
+
+def _questions_of(passage: Row) -> Iterator[Row]:
+    lists = [passage.take(name) for name in ("questions", "options", "answers")]
+    if not all(isinstance(each, list) and len(each) == len(lists[0]) for each in lists):
+        raise MogrError(f"{passage.origin}: questions, options and answers must be lists of one length")
+    for number, question in enumerate(zip(*lists, strict=True), 1):
+        cells = dict(zip(FLAT.headings, (passage.peek("id"), passage.peek("article"), *question), strict=True))
+        yield Row(cells, FLAT, f"{passage.origin} question {number}", number)

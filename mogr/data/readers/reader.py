@@ -1,0 +1,194 @@
+"""What all readers share: the fields that every format spells alike, and finding media."""
+
+import base64
+import binascii
+import hashlib
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, cast
+
+from mogr.data.image import Image
+from mogr.data.item import Item, Label
+from mogr.data.pool import Skipped
+from mogr.data.readers.answers import Answered, answer_index, settle_format
+from mogr.data.readers.options import is_list, listed_options, parse_list
+from mogr.data.settings import AnswerFormat, DataSettings
+from mogr.data.sources import Source
+from mogr.data.splits import split_name
+from mogr.data.tables.record import Embedded
+from mogr.data.tables.row import Row, as_text, is_blank
+from mogr.data.tables.spool import Spool
+from mogr.data.tables.table import Table
+from mogr.data.video import Video
+from mogr.errors import MogrError
+
+# How JPEG, PNG, GIF, WebP, BMP and TIFF begin in base64.
+_BASE64 = re.compile(r"data:[\w/+.-]*;base64,|(?=(?:/9j/|iVBORw0K|R0lGOD|UklGR|Qk|SUkq|TU0A)[\w+/=\s]{57})")
+_ELSEWHERE = re.compile(r"[A-Za-z]:/|https?://")
+MAX_PATH_CHARACTERS = 4096
+
+
+class Skip(Exception):
+    """The row is no multiple-choice question that can be scored. The message says why, without naming the row."""
+
+
+class Reader:
+    """Turns one table's rows into items. A format overrides the parts that it spells in its own way."""
+
+    format: ClassVar[str]
+    columns: ClassVar[tuple[str, ...]]
+    """The columns that the format is recognised by."""
+    answers: ClassVar[AnswerFormat | None] = "letter"
+    """How the answer column names an option. Where the format leaves that open, the rows settle it."""
+    flaw: ClassVar[type[Exception]] = Skip
+    """What an empty question or option raises. Users cannot mend a published file, so its row is left out."""
+
+    def __init__(self, table: Table, source: Source, settings: DataSettings) -> None:
+        self.table, self.source, self.settings = table, source, settings
+        self.root = Path(settings.media_root or table.path.parent).expanduser().resolve()
+        self._images: dict[str, Image] = {}
+
+    @classmethod
+    def recognises(cls, first: Row) -> bool:
+        return all(name in first.columns for name in cls.columns)
+
+    def read(self) -> Iterator[Item | Skipped]:
+        for row in self.rows():
+            try:
+                fields = self._fields(row)
+            except Skip as skip:
+                yield Skipped(row.origin, str(skip))
+            except MogrError as error:
+                located = str(error).startswith(str(self.table.path))
+                raise MogrError(str(error) if located else f"{row.origin}: {error}") from None
+            else:
+                yield Item(**fields)
+
+    def remarks(self, items: Sequence[Item]) -> list[str]:
+        """Lines for the user about the items that were kept."""
+        return []
+
+    def rows(self) -> Iterator[Row]:
+        return self.table.rows()
+
+    def uid(self, row: Row) -> str:
+        return row.name("uid") or f"{self.source.prefix}{row.ordinal}"
+
+    def question(self, row: Row) -> tuple[str, list[str]]:
+        """The stem and the options."""
+        if row.columns.options:
+            cells = [row.cells.pop(heading, None) for heading in row.columns.options]
+        else:
+            cells = [] if (cell := row.take("options")) is None else listed_options(cell)
+        options = ["" if is_blank(cell) else as_text(cell, "an option") for cell in cells]
+        while options and not options[-1]:
+            options.pop()
+        return row.text("question") or "", options
+
+    def answer(self, row: Row, options: Sequence[str]) -> int:
+        numbered = "correct_index" in row.columns
+        if (answer := row.text("correct_index" if numbered else "answer")) is None:
+            raise Skip("no answer")
+        form = self.settings.answer_format or ("zero-based" if numbered else self.answers or self._settled)
+        return answer_index(answer, options, form)
+
+    def image(self, row: Row) -> Image | None:
+        cell = self.single(row.take("image"))
+        if cell is None or isinstance(cell, Image):
+            return cell
+        text = as_text(cell.get("path") or cell if isinstance(cell, dict) else cell, "image").strip()
+        if start := _BASE64.match(text):
+            return self._decoded(text[start.end() :])
+        return self.image_file(text)
+
+    def video(self, row: Row) -> Video | None:
+        name = row.name("video")
+        return self.clip(row, name) if name else None
+
+    def hint(self, row: Row) -> str | None:
+        return row.text("hint")
+
+    def split(self, row: Row) -> str | None:
+        return split_name(name) if (name := row.text("split")) else self.source.split
+
+    def category(self, row: Row) -> Any:
+        return row.take("category")
+
+    def single(self, cell: Any) -> Any:
+        """The one image of a cell that may list them."""
+        if isinstance(cell, str) and is_list(cell):
+            cell = parse_list(cell)
+        if not isinstance(cell, list | Embedded):
+            return cell
+        if len(cell) > 1:
+            raise Skip("several images")
+        return cell[0] if cell else None
+
+    def locate(self, *names: str) -> str:
+        """The first of these paths that exists or, if none does, the first."""
+        if len(names[0]) > MAX_PATH_CHARACTERS or "\0" in names[0]:
+            raise MogrError(f"{names[0]!r:.60} is neither a path nor an image in base64")
+        spelled = [name.replace("\\", "/") for name in names]
+        paths = [
+            name if _ELSEWHERE.match(name) else os.path.normpath(f"{self.root}/{name}" if name[:1] != "/" else name)
+            for name in spelled
+        ]
+        return next(filter(os.path.isfile, paths), paths[0]) if len(paths) > 1 else paths[0]
+
+    def image_file(self, *names: str) -> Image:
+        if names[0] not in self._images:  # Rows share one object, and so its digest.
+            self._images[names[0]] = Image(self.locate(*names))
+        return self._images[names[0]]
+
+    def clip(self, row: Row, *names: str) -> Video:
+        return Video(self.locate(*names), row.seconds("start"), row.seconds("end"))
+
+    @cached_property
+    def _settled(self) -> AnswerFormat:
+        return settle_format(self._answered())
+
+    def _answered(self) -> Iterator[Answered]:
+        for row in self.rows():
+            with suppress(MogrError, Skip):  # A faulty row is reported in its turn.
+                answer, options = row.text("answer"), self.question(row)[1]
+                if answer and len(options) > 1 and "" not in options:
+                    yield Answered(answer, options, row.origin)
+
+    def _decoded(self, text: str) -> Image:
+        try:
+            content = base64.b64decode("".join(text.split()), validate=True)
+        except (binascii.Error, ValueError):
+            raise MogrError("the image's base64 is damaged or cut short (Excel cuts long cells)") from None
+        name = f"{hashlib.sha256(content).hexdigest()[:16]} in {self.table.path}"
+        if name not in self._images:
+            self._images[name] = Image(name, self._spool.keep(content))
+        return self._images[name]
+
+    @cached_property
+    def _spool(self) -> Spool:
+        return Spool()
+
+    def _fields(self, row: Row) -> dict[str, Any]:
+        question, options = self.question(row)
+        if len(options) < 2:
+            raise Skip("not multiple-choice")
+        if not question:
+            raise self.flaw("the question is empty")
+        if "" in options:
+            raise self.flaw("an option before the last is empty")
+        fields = {"question": question, "options": tuple(options), "correct_index": self.answer(row, options)}
+        image, video, category = self.image(row), self.video(row), self.category(row)
+        label = (row.name("label") or ("vision" if image or video else "text")).lower()
+        fields |= {"image": image, "video": video, "label": cast(Label, label), "origin": row.origin}
+        fields |= {"uid": self.uid(row), "hint": self.hint(row), "split": self.split(row), "domain": row.name("domain")}
+        fields |= {"caption": row.text("caption"), "adv_caption": row.text("adv_caption")}
+        for heading in [heading for heading, cell in row.cells.items() if isinstance(cell, Embedded)]:
+            self.table.note(
+                f"{self.table.path}: the binary column {heading!r} is not read; --columns can make it the image."
+            )
+            del row.cells[heading]
+        return fields | {"extra": row.cells if category is None else row.cells | {"category": category}}

@@ -1,0 +1,30 @@
+"""RealWorldQA: only some rows have options, between the question and an instruction."""
+
+import re
+from collections.abc import Sequence
+
+from mogr.data.readers.answers import read_answer
+from mogr.data.readers.options import split_question
+from mogr.data.readers.reader import Reader, Skip
+from mogr.data.tables.row import Row
+
+_INSTRUCTION = re.compile(r"Please answer directly with [^\n]*\s*\Z")
+
+
+class RealWorldQA(Reader):
+    format = "realworldqa"
+
+    @classmethod
+    def recognises(cls, first: Row) -> bool:
+        has_options = first.columns.options or "options" in first.columns
+        return not has_options and bool(_INSTRUCTION.search(str(first.peek("question"))))
+
+    def question(self, row: Row) -> tuple[str, list[str]]:
+        return split_question(_INSTRUCTION.sub("", row.text("question") or ""))
+
+    def answer(self, row: Row, options: Sequence[str]) -> int:
+        answer = row.text("answer")
+        for form in ("letter", "text"):
+            if answer and (index := read_answer(answer, options, form)) is not None:
+                return index
+        raise Skip("the answer is none of the options" if answer else "no answer")

@@ -1,0 +1,46 @@
+"""Choose a table's reader by its columns."""
+
+from mogr.data.readers.aokvqa import AOKVQA
+from mogr.data.readers.mmstar import MMStar
+from mogr.data.readers.moground import MoGround
+from mogr.data.readers.nextqa import NextGQA, NextQA
+from mogr.data.readers.own import Native, OwnTable
+from mogr.data.readers.race import Race
+from mogr.data.readers.reader import Reader
+from mogr.data.readers.realworldqa import RealWorldQA
+from mogr.data.readers.scienceqa import ScienceQA
+from mogr.data.readers.seedbench import SeedBench
+from mogr.data.readers.star import Star
+from mogr.data.readers.videomme import VideoMME
+from mogr.data.readers.vlmevalkit import MMBench, VLMEvalKit
+from mogr.data.tables.columns import FIELDS, plain
+from mogr.data.tables.table import Table
+from mogr.errors import MogrError
+
+# Native comes early, because a converted benchmark still carries the columns that gave it away.
+READERS: tuple[type[Reader], ...] = (
+    *(MoGround, Native),
+    *(MMStar, RealWorldQA, SeedBench, ScienceQA, AOKVQA, Race, NextGQA, NextQA, Star, VideoMME, MMBench, VLMEvalKit),
+    OwnTable,
+)
+
+
+class NoQuestions(MogrError):
+    """The file is readable, but it is not a table of questions."""
+
+
+def recognise(table: Table) -> type[Reader]:
+    if (first := table.first) is None:
+        raise NoQuestions(f"{table.path} has no rows")
+    found = f"its columns are {', '.join(first.columns.headings):.300}"
+    headings = set(map(plain, first.columns.headings))
+    for field, wanted in table.mapping.items():
+        if plain(wanted) not in headings and not headings.issuperset(map(plain, wanted.split(","))):
+            raise NoQuestions(f"{table.path} has no column {wanted!r} to read as {field}; {found}")
+        if plain(field) not in FIELDS and len(field) > 1:
+            table.note(f"{field!r} is none of mogr's fields, so the column {wanted!r} is only carried along.")
+    for reader in READERS:
+        if reader.recognises(first):
+            return reader
+    field = "answer" if "question" in first.columns else "question"
+    raise NoQuestions(f"{table.path} has no {field} column ({found}); --columns '{{{field}: NAME}}' can name one")

@@ -1,0 +1,54 @@
+"""SEED-Bench, as its authors' JSON and as the hub's copy with images."""
+
+from mogr.data.image import Image
+from mogr.data.readers.options import parse_list
+from mogr.data.readers.reader import Reader
+from mogr.data.tables.row import Row
+from mogr.data.video import Video
+from mogr.errors import MogrError
+
+TYPES = (
+    *("Scene Understanding", "Instance Identity", "Instance Attributes", "Instance Location", "Instances Counting"),
+    *("Spatial Relation", "Instance Interaction", "Visual Reasoning", "Text Understanding", "Action Recognition"),
+    *("Action Prediction", "Procedure Understanding"),
+)
+NAMES = {str(number): name for number, name in enumerate(TYPES, 1)}
+COUNTED_IN_FRAMES, FRAME_RATE = "12", 15
+
+
+class SeedBench(Reader):
+    format = "seed-bench"
+    columns = ("question_id", "choice_a", "data_id", "data_type", "question_type_id")
+
+    def image(self, row: Row) -> Image | None:
+        if row.peek("image") or _is_video(row):
+            return super().image(row)
+        name = self.single(row.peek("data_id"))
+        return self.image_file(f"SEED-Bench-image/{name}", f"{name}", f"cc3m-image/{name}", f"{name}.jpg")
+
+    def video(self, row: Row) -> Video | None:
+        if not _is_video(row):
+            return None
+        path, segment = self.locate(str(row.peek("data_id"))), row.take("segment")
+        if not segment:
+            return Video(path)
+        rate = FRAME_RATE if _type(row) == COUNTED_IN_FRAMES else 1
+        try:
+            start, end = (
+                float(bound) / rate for bound in (parse_list(segment) if isinstance(segment, str) else segment)
+            )
+        except (TypeError, ValueError):
+            raise MogrError(f"segment must be a start and an end, not {segment!r:.60}") from None
+        return Video(path, start, end)
+
+    def category(self, row: Row) -> str:
+        first_version = row.peek("data_type") in ("image", "video")  # The second numbers its types differently.
+        return (first_version and NAMES.get(_type(row))) or f"type {_type(row)}"
+
+
+def _is_video(row: Row) -> bool:
+    return str(row.peek("data_type")).strip().lower() == "video"
+
+
+def _type(row: Row) -> str:
+    return str(row.peek("question_type_id")).strip().removesuffix(".0")

@@ -1,0 +1,24 @@
+"""STAR: clips of Charades videos, with the answer as text."""
+
+from mogr.data.readers.reader import Reader
+from mogr.data.tables.row import Row
+from mogr.data.video import Video
+
+
+class Star(Reader):
+    format = "star"
+    columns = ("question_id", "question", "video_id", "start", "end", "choices")
+    answers = "text"
+
+    def question(self, row: Row) -> tuple[str, list[str]]:
+        if isinstance(choices := row.peek("choices"), list):
+            texts = [choice.get("choice") if isinstance(choice, dict) else choice for choice in choices]
+            row.cells[row.columns.named["choices"]] = texts
+        return super().question(row)
+
+    def video(self, row: Row) -> Video:
+        name = f"{row.peek('video_id')}.mp4"
+        return self.clip(row, f"Charades_v1_480/{name}", name, f"videos/{name}")
+
+    def category(self, row: Row) -> str:
+        return str(row.peek("question_id")).partition("_")[0]

@@ -1,0 +1,24 @@
+"""Video-MME, from the hub or as VLMEvalKit's TSV."""
+
+from mogr.data.readers.options import without_labels
+from mogr.data.readers.reader import Reader
+from mogr.data.tables.row import Row
+from mogr.data.video import Video
+
+
+class VideoMME(Reader):
+    format = "video-mme"
+    columns = ("question", "options", "answer", "duration", "sub_category", "task_type")
+
+    def question(self, row: Row) -> tuple[str, list[str]]:
+        stem, options = super().question(row)
+        return stem, without_labels(options)
+
+    def video(self, row: Row) -> Video:
+        given = row.name("video_path")
+        name = row.name("video") or row.peek("videoid")  # The YouTube id, not `video_id`.
+        usual = [f"{folder}{name}{end}" for folder in ("data/", "", "video/") for end in (".mp4", ".MP4", ".mkv")]
+        return self.clip(row, *filter(None, [given, *usual]))
+
+    def category(self, row: Row) -> str | None:
+        return row.name("task_type")

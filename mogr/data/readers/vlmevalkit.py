@@ -1,0 +1,95 @@
+"""VLMEvalKit's TSV files, and MMBench, which set their form."""
+
+import re
+from collections.abc import Sequence
+from typing import ClassVar
+
+from mogr.data.image import Image
+from mogr.data.item import LETTERS
+from mogr.data.readers.answers import read_answer
+from mogr.data.readers.options import without_padding
+from mogr.data.readers.reader import Reader, Skip
+from mogr.data.settings import AnswerFormat, DataSettings
+from mogr.data.sources import Source
+from mogr.data.tables.row import Row
+from mogr.data.tables.table import Table
+from mogr.errors import MogrError
+
+ROTATION_STEP = 1_000_000
+_ROW_INDEX = re.compile(r"[^./\\]{1,64}")
+
+
+class VLMEvalKit(Reader):
+    format = "vlmevalkit"
+    columns: ClassVar[tuple[str, ...]] = ("index", "question", "a", "b")
+    answers: ClassVar[AnswerFormat | None] = None
+
+    def __init__(self, table: Table, source: Source, settings: DataSettings) -> None:
+        super().__init__(table, source, settings)
+        self._first_index: dict[tuple[str, str], str] = {}
+        self._lent: dict[str, Image | Skip | None] = {}
+        self._lenders = table.rows()
+
+    @classmethod
+    def recognises(cls, first: Row) -> bool:
+        answer = first.peek("answer")
+        lettered = answer in (None, "nan") or read_answer(str(answer), LETTERS, "letter") is not None
+        return super().recognises(first) and lettered
+
+    def uid(self, row: Row) -> str:
+        return row.name("index") or super().uid(row)
+
+    def question(self, row: Row) -> tuple[str, list[str]]:
+        index = str(row.peek("index"))
+        group = row.peek("g_index") or (int(index) % ROTATION_STEP if re.fullmatch(r"\d{1,18}", index) else index)
+        stem, options = super().question(row)
+        if self._first_index.setdefault((str(group), stem), index) != index:
+            raise Skip("a rotation of an earlier row")
+        return stem, options
+
+    def image(self, row: Row) -> Image | None:
+        if _borrows(row):
+            return self._borrowed(row.take("image"))
+        if row.columns.named.get("image") == "image_path":  # The kit unpacks each benchmark's images into a folder.
+            name = self.single(row.take("image"))
+            return self.image_file(str(name), f"images/{self.table.path.stem}/{name}") if name else None
+        return super().image(row)
+
+    def _borrowed(self, index: str) -> Image | None:
+        """The image of the row with this index, which may come later or have been left out."""
+        while index not in self._lent:
+            if (row := next(self._lenders, None)) is None:
+                raise MogrError(f"the image {index!r} is neither base64 nor the index of a row with an image")
+            try:
+                if not _borrows(row):
+                    self._lent[str(row.peek("index"))] = self.image(row)
+            except Skip as skip:
+                self._lent[str(row.peek("index"))] = Skip(str(skip))
+        if isinstance(lent := self._lent[index], Skip):
+            raise Skip(str(lent))
+        return lent
+
+
+class MMBench(VLMEvalKit):
+    """The hub's copy writes `nan` for an unused option, hint or answer."""
+
+    format = "mmbench"
+    columns = (*VLMEvalKit.columns, "hint", "l2_category")
+    answers = "letter"
+
+    def question(self, row: Row) -> tuple[str, list[str]]:
+        stem, options = super().question(row)
+        return stem, without_padding(options, read_answer(str(row.peek("answer")), options, "letter"))
+
+    def answer(self, row: Row, options: Sequence[str]) -> int:
+        if row.peek("answer") == "nan":
+            raise Skip("no answer")
+        return super().answer(row, options)
+
+    def hint(self, row: Row) -> str | None:
+        return None if (hint := row.text("hint")) == "nan" else hint
+
+
+def _borrows(row: Row) -> bool:
+    cell = row.peek("image")
+    return row.columns.named.get("image") != "image_path" and isinstance(cell, str) and bool(_ROW_INDEX.fullmatch(cell))

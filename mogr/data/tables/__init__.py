@@ -1,0 +1,1 @@
+"""Rows from files, streamed. Nothing here knows a benchmark."""

@@ -1,0 +1,89 @@
+"""Which column holds which field, whatever its spelling."""
+
+import re
+from collections.abc import Mapping, Sequence
+from itertools import takewhile
+
+from mogr.data.item import LETTERS
+from mogr.errors import MogrError
+
+NATIVE = {"uid", "question", "options", "correct_index", "label"}
+SYNONYMS = {
+    "uid": ("uid", "question_id", "item_id", "id", "index"),
+    "question": ("question", "question_text", "prompt", "stem", "query"),
+    "options": ("options", "choices", "candidates", "answer_choices", "answer_options"),
+    "correct_index": ("correct_index", "correct_choice_idx"),
+    "answer": (
+        *("answer", "correct_answer", "correct_option", "correct_choice", "correct", "answer_key"),
+        *("answer_index", "answer_idx", "ground_truth", "gold", "target"),
+    ),
+    "image": ("image", "image_path", "image_file", "image_name", "img", "picture", "photo", "file_name", "image_url"),
+    "video": ("video", "video_path", "video_file"),
+    "caption": ("caption", "passage", "article"),
+    "adv_caption": ("adv_caption",),
+    "hint": ("hint", "context"),
+}
+FIELDS = (*SYNONYMS, "start", "end", "label", "domain", "split", "category")
+OPTION_PREFIXES = ("", "option", "choice", "opt", "op", "answer", "ending", "a")
+
+
+def plain(heading: str) -> str:
+    """`Option A `, `option-a` and `OPTION_A` are one name."""
+    return re.sub(r"[\W_]+", "_", heading.lower()).strip("_") or heading
+
+
+class Columns:
+    """The headings of a row, under their plain names and under the fields that they hold."""
+
+    def __init__(self, headings: Sequence[str], mapping: Mapping[str, str]) -> None:
+        self.headings = headings
+        self.is_native = NATIVE.issubset(headings)
+        self.named: dict[str, str] = {}
+        for heading in headings:
+            if (other := self.named.setdefault(plain(heading), heading)) != heading:
+                raise MogrError(f"the columns {other!r} and {heading!r} have the same name")
+        self.options = self._apply(mapping)
+        """The headings of the options, where each has a column."""
+        joined = {name.replace("_", ""): heading for name, heading in self.named.items()}
+        if not self.is_native:
+            for field, synonyms in SYNONYMS.items():
+                found = (joined.get(synonym.replace("_", "")) for synonym in synonyms)
+                if field not in self.named and (match := next(filter(None, found), None)):
+                    self.named[field] = match
+        if "answer" in map(plain, mapping):
+            self.named.pop("correct_index", None)
+        if not self.options and "options" not in self.named:
+            self.options = _option_columns(joined)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.named
+
+    def _apply(self, mapping: Mapping[str, str]) -> list[str]:
+        """Rename the columns that the user has mapped, and return those listed as options."""
+        found, options = dict(self.named), []
+        for field, wanted in mapping.items():
+            listed = field == "options" and plain(wanted) not in found
+            if headings := [
+                found[name] for name in map(plain, wanted.split(",") if listed else [wanted]) if name in found
+            ]:
+                self.named = {name: heading for name, heading in self.named.items() if found.get(name) not in headings}
+                if listed:
+                    options = headings
+                else:
+                    self.named[plain(field)] = headings[0]
+        return options
+
+
+def _option_columns(columns: Mapping[str, str]) -> list[str]:
+    """The first family such as A, B, C or option1, option2 or a0, a1."""
+    counts = [LETTERS.lower(), [str(n) for n in range(100)], [str(n) for n in range(1, 100)]]
+    for prefix in OPTION_PREFIXES:
+        for marks in counts:
+            names = [prefix + mark for mark in marks]
+            run = [columns[name] for name in takewhile(columns.__contains__, names)]
+            after_gap = names[len(run) + 1 : len(run) + 2]
+            if run and after_gap and after_gap[0] in columns:
+                raise MogrError(f"an option's column is missing between {run[-1]!r} and {columns[after_gap[0]]!r}")
+            if len(run) > 1:
+                return run
+    return []

@@ -1,0 +1,61 @@
+"""CSV and TSV, as programs and spreadsheets write them. Every cell stays text."""
+
+import csv
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import islice, zip_longest
+from pathlib import Path
+
+from mogr.data.tables.record import MAX_ROW_CHARACTERS, Record
+from mogr.errors import MogrError
+
+DELIMITERS = ",\t;|"
+HEADER_LINES = 50
+HEADER_CHARACTERS = 2**20
+
+
+def read_delimited(path: Path, is_header: Callable[[list[str]], bool], note: Callable[[str], None]) -> Iterator[Record]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))  # Base64 images pass the default.
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        top = [file.readline(HEADER_CHARACTERS) for _ in range(HEADER_LINES)]
+        above, delimiter = _find_header(top, is_header)
+        if any(line.strip(DELIMITERS + " \r\n") for line in top[:above]):
+            note(f"{path}: the header is on line {above + 1}; the text above it is not read.")
+        file.seek(0)
+        reader = csv.reader(islice(file, above, None), delimiter=delimiter, skipinitialspace=True, strict=True)
+        line = above + 1
+        try:
+            header = [name.strip() for name in next(reader, [])]
+            if repeated := [name for name in header if name and header.count(name) > 1]:
+                raise csv.Error(f"the header has two columns named {repeated[0]!r}")
+            line = above + reader.line_num + 1
+            for raw in reader:
+                cells = [cell.strip().replace("\r\n", "\n") for cell in raw]
+                if any(cells[len(header) :]):
+                    raise csv.Error(f"{len(cells)} cells under {len(header)} headings")
+                if any(cells) and cells != header:
+                    yield Record(f"line {line}", _named(header, cells))
+                line = above + reader.line_num + 1
+        except csv.Error as error:
+            advice = f'put "quotes" around a cell that holds {delimiter!r} or a quote, and double each quote in it'
+            raise MogrError(f"{path}, line {line}: {error}" + (f"; {advice}" if line > above + 1 else "")) from None
+
+
+def _find_header(lines: list[str], is_header: Callable[[list[str]], bool]) -> tuple[int, str]:
+    """The number of lines above the header, and the delimiter. Failing that, the first line with text."""
+    for number, line in enumerate(lines):
+        for delimiter in sorted(DELIMITERS, key=line.count, reverse=True):
+            with suppress(csv.Error):
+                names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+                if is_header([name.strip() for name in names if name.strip()]):
+                    return number, delimiter
+    number = next((number for number, line in enumerate(lines) if line.strip()), 0)
+    return number, max(DELIMITERS, key=lines[number].count)
+
+
+def _named(header: list[str], cells: list[str]) -> dict[str, str | None]:
+    return {
+        name or f"column {number}": cell or None
+        for number, (name, cell) in enumerate(zip_longest(header, cells), 1)
+        if name or cell
+    }

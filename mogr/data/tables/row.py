@@ -1,0 +1,53 @@
+"""One row of a table. Readers take the cells they know, and the rest is carried along."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from mogr.data.tables.columns import Columns
+from mogr.errors import MogrError
+
+
+@dataclass(slots=True)
+class Row:
+    cells: dict[str, Any]
+    columns: Columns
+    origin: str
+    ordinal: int
+
+    def peek(self, name: str) -> Any:
+        value = self.cells.get(self.columns.named.get(name, ""))
+        return None if is_blank(value) else value
+
+    def take(self, name: str) -> Any:
+        value = self.cells.pop(self.columns.named[name], None) if name in self.columns.named else None
+        return None if value is None or is_blank(value) else value
+
+    def text(self, name: str) -> str | None:
+        value = self.take(name)
+        return None if value is None else as_text(value, name)
+
+    def name(self, name: str) -> str | None:
+        """Text that identifies something, so that spaces around it mean nothing."""
+        return (text := self.text(name)) and text.strip()
+
+    def seconds(self, name: str) -> float | None:
+        text = self.text(name)
+        try:
+            return None if text is None else float(text)
+        except ValueError:
+            raise MogrError(f"{name} must be a number of seconds such as 12.5, not {text!r}") from None
+
+
+def is_blank(value: Any) -> bool:
+    if isinstance(value, str):
+        return not value or value.isspace()
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def as_text(value: Any, name: str) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, list | tuple | dict | bytes):
+        raise MogrError(f"{name} must be text, not {value!r:.80}")
+    return str(value).lower() if isinstance(value, bool) else str(value)

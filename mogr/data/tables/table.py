@@ -1,0 +1,74 @@
+"""A file of rows, of any kind."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from mogr.data.tables.columns import Columns, plain
+from mogr.data.tables.delimited import read_delimited
+from mogr.data.tables.json_rows import read_json, read_json_lines
+from mogr.data.tables.record import Record
+from mogr.data.tables.row import Row, is_blank
+from mogr.errors import MogrError
+
+SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt", ".parquet")
+
+
+@dataclass
+class Table:
+    path: Path
+    mapping: Mapping[str, str] = field(default_factory=dict)
+    """The user's column for each field."""
+    notes: list[str] = field(default_factory=list)
+
+    def note(self, line: str) -> None:
+        if line not in self.notes:
+            self.notes.append(line)
+
+    @cached_property
+    def first(self) -> Row | None:
+        return next(self.rows(), None)
+
+    def rows(self) -> Iterator[Row]:
+        """Stream the rows that are not empty, from the start."""
+        known: dict[tuple[str, ...], Columns] = {}
+        try:
+            filled = (record for record in self._records() if not all(map(is_blank, record.cells.values())))
+            for ordinal, (place, cells) in enumerate(filled, 1):
+                origin = f"{self.path}, {place}"
+                if (headings := tuple(cells)) not in known:
+                    known[headings] = self._columns(headings, origin)
+                yield Row(cells, known[headings], origin, ordinal)
+        except UnicodeDecodeError:
+            raise MogrError(f"{self.path} is not UTF-8 text; save it again as UTF-8 (in Excel: CSV UTF-8)") from None
+        except OSError as error:
+            raise MogrError(f"{self.path} cannot be read: {error.strerror or error}") from None
+
+    def _records(self) -> Iterator[Record]:
+        suffix = self.path.suffix.lower()
+        if suffix not in SUFFIXES:
+            raise MogrError(f"{self.path} is not a {', '.join(SUFFIXES)} file; save a spreadsheet as CSV UTF-8")
+        if suffix == ".parquet":
+            from mogr.data.tables.parquet import read_parquet  # pyarrow is slow to import.
+
+            return read_parquet(self.path)
+        if suffix in (".jsonl", ".ndjson"):
+            return read_json_lines(self.path)
+        if suffix == ".json" or (suffix == ".txt" and self._starts_with("{")):
+            return read_json(self.path)
+        return read_delimited(self.path, self._is_header, self.note)
+
+    def _starts_with(self, text: str) -> bool:
+        with self.path.open(encoding="utf-8-sig") as file:
+            return file.read(256).lstrip().startswith(text)
+
+    def _is_header(self, headings: list[str]) -> bool:
+        names = set(map(plain, headings))
+        return len(names) > 1 and any("question" in Columns([name], self.mapping) for name in names)
+
+    def _columns(self, headings: tuple[str, ...], origin: str) -> Columns:
+        try:
+            return Columns(headings, self.mapping)
+        except MogrError as error:
+            raise MogrError(f"{origin}: {error}") from None
