@@ -1,5 +1,7 @@
 """Decode the frames that a video shows at given moments, and as few others as possible."""
 
+import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
@@ -25,6 +27,8 @@ def sample_frames(
         # Frame counts and durations in headers are often absent or wrong, so look at the stream's two ends.
         zero = reel.time(first)
         length = max(scout.last_moment() - zero, 1e-3)
+        if scout.promises_more(zero + length):
+            raise MogrError(f"it is cut off after {length:.2f} s")
         start, end = start or 0, min(end or length, length)
         if start >= end:
             raise MogrError(f"the clip starts at {start:g} s, but the video lasts {length:.2f} s")
@@ -90,6 +94,13 @@ class _Reel:
             if ends:
                 return max(ends)
         raise MogrError("its end cannot be read")
+
+    def promises_more(self, last_moment: float) -> bool:
+        """Whether MP4's index or Matroska's tag shows that the file once went on, as after a broken download."""
+        if tag := re.fullmatch(r"(\d+):(\d+):([\d.]+)", self.stream.metadata.get("DURATION", "")):
+            return int(tag[1]) * 3600 + int(tag[2]) * 60 + float(tag[3]) > last_moment * 1.1 + 1
+        index = self.stream.index_entries
+        return len(index) > 0 and index[-1].pos >= (self.container.size or math.inf)
 
     def upright(self, frame: av.VideoFrame) -> PIL.Image.Image:
         width = round(frame.width * (self.stream.sample_aspect_ratio or 1))  # Pixels need not be square.

@@ -6,6 +6,7 @@ from typing import Literal, get_args
 from mogr.errors import MogrError
 
 AnswerFormat = Literal["letter", "zero-based", "one-based", "text"]
+MediaKind = Literal["image", "video", "none"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,7 +19,7 @@ class DataSettings:
     """Keep one split: train, val or test."""
     domains: list[str] | None = None
     """Keep these domains, as in [photos,charts]."""
-    media_kind: Literal["image", "video", "none"] | None = None
+    media_kind: MediaKind | None = None
     """Keep only the questions with an image, with a video or with neither."""
     limit: int | None = None
     """Keep the first N usable rows that pass the other filters."""
@@ -41,6 +42,6 @@ class DataSettings:
             raise MogrError(f"domains must be a list of one or more names, not {self.domains!r}")
         if self.columns and not all(isinstance(name, str) and name for pair in self.columns.items() for name in pair):
             raise MogrError(f"columns must map each field's name to a column's name, not {self.columns!r}")
-        if self.answer_format not in (None, *get_args(AnswerFormat)):
-            formats = ", ".join(get_args(AnswerFormat))
-            raise MogrError(f"answer_format must be one of {formats}, not {self.answer_format!r}")
+        for name, choices in (("answer_format", get_args(AnswerFormat)), ("media_kind", get_args(MediaKind))):
+            if (value := getattr(self, name)) not in (None, *choices):
+                raise MogrError(f"{name} must be one of {', '.join(choices)}, not {value!r}")

@@ -62,7 +62,7 @@ def answer_index(answer: str, options: Sequence[str], form: AnswerFormat) -> int
     count = len(options)
     allowed = {
         "letter": f"a letter from A to {LETTERS[:count][-1]}",
-        "zero-based": f"a number from 0 to {count - 1}",
+        "zero-based": f"a number from 0 to {count - 1} (or give --answer_format)",
         "one-based": f"a number from 1 to {count}",
         "text": f"the text of one of the options {list(options)!r:.200}",
     }

@@ -12,5 +12,5 @@ class AOKVQA(Reader):
     def image(self, row: Row) -> Image | None:
         if "image_id" not in row.columns or row.peek("image"):
             return super().image(row)
-        name = f"{str(row.peek('image_id')).strip():0>12}.jpg"
-        return self.image_file(f"{row.peek('split')}2017/{name}", name)
+        name = f"{row.required('image_id'):0>12}.jpg"
+        return self.image_file(f"{row.required('split')}2017/{name}", name)

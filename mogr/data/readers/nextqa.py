@@ -18,10 +18,13 @@ class NextQA(Reader):
     answers: ClassVar[AnswerFormat] = "zero-based"
 
     def uid(self, row: Row) -> str:
-        return f"{_video_id(row)}-{row.name('qid')}"
+        return f"{row.cells['video_id']}-{row.required('qid')}"
 
     def video(self, row: Row) -> Video:
-        name = _video_id(row)
+        column = "video" if "video" in row.columns else "video_id"
+        name = row.required(column)
+        row.take(column)
+        row.cells["video_id"] = name  # In the native format, `video` is a path.
         nested = self._folders.get(name, name)
         return self.clip(row, f"NExTVideo/{nested}.mp4", f"{nested}.mp4", f"NExTVideo/{name}.mp4", f"{name}.mp4")
 
@@ -43,10 +46,3 @@ class NextGQA(NextQA):
     @classmethod
     def recognises(cls, first: Row) -> bool:
         return super().recognises(first) and "video_id" in first.columns and not str(first.peek("answer")).isdigit()
-
-
-def _video_id(row: Row) -> str:
-    """Moved to `video_id`, since in the native format `video` is a path."""
-    if name := row.name("video"):
-        row.cells["video_id"] = name
-    return str(row.cells.get("video_id"))

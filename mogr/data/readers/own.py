@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from mogr.data.item import Item
 from mogr.data.readers.options import split_question, without_labels
-from mogr.data.readers.reader import Reader
+from mogr.data.readers.reader import Reader, Skip
 from mogr.data.splits import split_name
 from mogr.data.tables.columns import SYNONYMS, plain
 from mogr.data.tables.row import Row
@@ -42,7 +42,10 @@ class OwnTable(Native):
     def question(self, row: Row) -> tuple[str, list[str]]:
         stem, options = super().question(row)
         if not options:
-            return split_question(stem)
+            stem, options = split_question(stem)
+            if not options and not row.columns.options and "options" not in row.columns:
+                raise Skip("no options in the question or in a column (--columns '{options: \"X,Y,Z\"}' names them)")
+            return stem, options
         if (bare := without_labels(options)) != options:
             self.table.note(f"{self.table.path}: labels such as 'A.' were taken off the options.")
         return stem, bare

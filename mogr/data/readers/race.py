@@ -23,13 +23,13 @@ class Race(Reader):
         asked: Counter[str] = Counter()
         for whole in super().rows():
             for row in _questions_of(whole) if "questions" in whole.columns else [whole]:
-                passage = str(row.peek("example_id"))
+                passage = str(row.peek("example_id")).strip()
                 asked[passage] += 1
                 row.ordinal = asked[passage]
                 yield row
 
     def uid(self, row: Row) -> str:
-        return f"{row.peek('example_id')}-{row.ordinal}"
+        return f"{row.required('example_id')}-{row.ordinal}"
 
 
 def _questions_of(passage: Row) -> Iterator[Row]:

@@ -9,16 +9,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar
 
 from mogr.data.image import Image
-from mogr.data.item import Item, Label
+from mogr.data.item import Item
 from mogr.data.pool import Skipped
 from mogr.data.readers.answers import Answered, answer_index, settle_format
 from mogr.data.readers.options import is_list, listed_options, parse_list
 from mogr.data.settings import AnswerFormat, DataSettings
 from mogr.data.sources import Source
 from mogr.data.splits import split_name
+from mogr.data.tables.columns import FIELDS, plain
 from mogr.data.tables.record import Embedded
 from mogr.data.tables.row import Row, as_text, is_blank
 from mogr.data.tables.spool import Spool
@@ -28,7 +29,7 @@ from mogr.errors import MogrError
 
 # How JPEG, PNG, GIF, WebP, BMP and TIFF begin in base64.
 _BASE64 = re.compile(r"data:[\w/+.-]*;base64,|(?=(?:/9j/|iVBORw0K|R0lGOD|UklGR|Qk|SUkq|TU0A)[\w+/=\s]{57})")
-_ELSEWHERE = re.compile(r"[A-Za-z]:/|https?://")
+_ABSOLUTE = re.compile(r"/|[A-Za-z]:/|https?://")
 MAX_PATH_CHARACTERS = 4096
 
 
@@ -133,10 +134,7 @@ class Reader:
         if len(names[0]) > MAX_PATH_CHARACTERS or "\0" in names[0]:
             raise MogrError(f"{names[0]!r:.60} is neither a path nor an image in base64")
         spelled = [name.replace("\\", "/") for name in names]
-        paths = [
-            name if _ELSEWHERE.match(name) else os.path.normpath(f"{self.root}/{name}" if name[:1] != "/" else name)
-            for name in spelled
-        ]
+        paths = [name if _ABSOLUTE.match(name) else os.path.normpath(f"{self.root}/{name}") for name in spelled]
         return next(filter(os.path.isfile, paths), paths[0]) if len(paths) > 1 else paths[0]
 
     def image_file(self, *names: str) -> Image:
@@ -183,12 +181,18 @@ class Reader:
         fields = {"question": question, "options": tuple(options), "correct_index": self.answer(row, options)}
         image, video, category = self.image(row), self.video(row), self.category(row)
         label = (row.name("label") or ("vision" if image or video else "text")).lower()
-        fields |= {"image": image, "video": video, "label": cast(Label, label), "origin": row.origin}
+        fields |= {"image": image, "video": video, "label": label, "origin": row.origin}
         fields |= {"uid": self.uid(row), "hint": self.hint(row), "split": self.split(row), "domain": row.name("domain")}
         fields |= {"caption": row.text("caption"), "adv_caption": row.text("adv_caption")}
-        for heading in [heading for heading, cell in row.cells.items() if isinstance(cell, Embedded)]:
-            self.table.note(
-                f"{self.table.path}: the binary column {heading!r} is not read; --columns can make it the image."
-            )
-            del row.cells[heading]
-        return fields | {"extra": row.cells if category is None else row.cells | {"category": category}}
+        return fields | {"extra": self._rest(row) | ({} if category is None else {"category": category})}
+
+    def _rest(self, row: Row) -> dict[str, Any]:
+        rest = {}
+        for heading, cell in row.cells.items():
+            if isinstance(cell, Embedded):
+                self.table.note(f"The binary column {heading!r} is not read; --columns can make it the image.")
+            elif self.table.mapping and plain(heading) in FIELDS:  # Another column has taken its place.
+                rest[f"original_{plain(heading)}"] = cell
+            else:
+                rest[heading] = cell
+        return rest

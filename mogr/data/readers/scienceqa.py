@@ -11,8 +11,8 @@ class ScienceQA(Reader):
     answers = "zero-based"
 
     def image(self, row: Row) -> Image | None:
-        if not isinstance(row.peek("image"), str) or not row.peek("uid"):
+        if not isinstance(row.peek("image"), str) or "uid" not in row.columns:
             return super().image(row)
         name = row.name("image")
-        nested = f"{row.peek('split')}/{row.peek('uid')}/{name}"
+        nested = f"{row.required('split')}/{row.required('uid')}/{name}"
         return self.image_file(nested, f"images/{nested}", *([name] if name and "/" in name else []))

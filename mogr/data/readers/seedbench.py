@@ -23,16 +23,16 @@ class SeedBench(Reader):
     def image(self, row: Row) -> Image | None:
         if row.peek("image") or _is_video(row):
             return super().image(row)
-        name = self.single(row.peek("data_id"))
+        name = self.single(row.peek("data_id")) or row.required("data_id")
         return self.image_file(f"SEED-Bench-image/{name}", f"{name}", f"cc3m-image/{name}", f"{name}.jpg")
 
     def video(self, row: Row) -> Video | None:
         if not _is_video(row):
             return None
-        path, segment = self.locate(str(row.peek("data_id"))), row.take("segment")
+        path, segment = self.locate(row.required("data_id")), row.take("segment")
         if not segment:
             return Video(path)
-        rate = FRAME_RATE if _type(row) == COUNTED_IN_FRAMES else 1
+        rate = FRAME_RATE if row.required("question_type_id") == COUNTED_IN_FRAMES else 1
         try:
             start, end = (
                 float(bound) / rate for bound in (parse_list(segment) if isinstance(segment, str) else segment)
@@ -42,13 +42,16 @@ class SeedBench(Reader):
         return Video(path, start, end)
 
     def category(self, row: Row) -> str:
-        first_version = row.peek("data_type") in ("image", "video")  # The second numbers its types differently.
-        return (first_version and NAMES.get(_type(row))) or f"type {_type(row)}"
+        first_version = row.required("data_type").lower() in (
+            "image",
+            "video",
+        )  # The second numbers its types differently.
+        number = row.required("question_type_id")
+        return (first_version and NAMES.get(number)) or f"type {number}"
 
 
 def _is_video(row: Row) -> bool:
-    return str(row.peek("data_type")).strip().lower() == "video"
-
-
-def _type(row: Row) -> str:
-    return str(row.peek("question_type_id")).strip().removesuffix(".0")
+    kind = row.required("data_type").lower()
+    if "image" not in kind and "video" not in kind:
+        raise MogrError(f"data_type must be image or video, not {kind!r}")
+    return "video" in kind

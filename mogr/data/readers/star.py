@@ -17,8 +17,8 @@ class Star(Reader):
         return super().question(row)
 
     def video(self, row: Row) -> Video:
-        name = f"{row.peek('video_id')}.mp4"
+        name = f"{row.required('video_id')}.mp4"
         return self.clip(row, f"Charades_v1_480/{name}", name, f"videos/{name}")
 
     def category(self, row: Row) -> str:
-        return str(row.peek("question_id")).partition("_")[0]
+        return row.required("question_id").partition("_")[0]

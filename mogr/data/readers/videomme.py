@@ -16,7 +16,7 @@ class VideoMME(Reader):
 
     def video(self, row: Row) -> Video:
         given = row.name("video_path")
-        name = row.name("video") or row.peek("videoid")  # The YouTube id, not `video_id`.
+        name = row.name("video") or row.required("videoid")  # The YouTube id, not `video_id`.
         usual = [f"{folder}{name}{end}" for folder in ("data/", "", "video/") for end in (".mp4", ".MP4", ".mkv")]
         return self.clip(row, *filter(None, [given, *usual]))
 

@@ -37,10 +37,12 @@ class VLMEvalKit(Reader):
         return super().recognises(first) and lettered
 
     def uid(self, row: Row) -> str:
-        return row.name("index") or super().uid(row)
+        index = row.required("index")
+        row.take("index")
+        return index
 
     def question(self, row: Row) -> tuple[str, list[str]]:
-        index = str(row.peek("index"))
+        index = row.required("index")
         group = row.peek("g_index") or (int(index) % ROTATION_STEP if re.fullmatch(r"\d{1,18}", index) else index)
         stem, options = super().question(row)
         if self._first_index.setdefault((str(group), stem), index) != index:
@@ -62,9 +64,9 @@ class VLMEvalKit(Reader):
                 raise MogrError(f"the image {index!r} is neither base64 nor the index of a row with an image")
             try:
                 if not _borrows(row):
-                    self._lent[str(row.peek("index"))] = self.image(row)
+                    self._lent[row.required("index")] = self.image(row)
             except Skip as skip:
-                self._lent[str(row.peek("index"))] = Skip(str(skip))
+                self._lent[row.required("index")] = Skip(str(skip))
         if isinstance(lent := self._lent[index], Skip):
             raise Skip(str(lent))
         return lent

@@ -37,7 +37,6 @@ class Columns:
 
     def __init__(self, headings: Sequence[str], mapping: Mapping[str, str]) -> None:
         self.headings = headings
-        self.is_native = NATIVE.issubset(headings)
         self.named: dict[str, str] = {}
         for heading in headings:
             if (other := self.named.setdefault(plain(heading), heading)) != heading:
@@ -45,7 +44,7 @@ class Columns:
         self.options = self._apply(mapping)
         """The headings of the options, where each has a column."""
         joined = {name.replace("_", ""): heading for name, heading in self.named.items()}
-        if not self.is_native:
+        if not NATIVE.issubset(headings):  # What mogr wrote must read back as it was.
             for field, synonyms in SYNONYMS.items():
                 found = (joined.get(synonym.replace("_", "")) for synonym in synonyms)
                 if field not in self.named and (match := next(filter(None, found), None)):
@@ -60,17 +59,17 @@ class Columns:
 
     def _apply(self, mapping: Mapping[str, str]) -> list[str]:
         """Rename the columns that the user has mapped, and return those listed as options."""
-        found, options = dict(self.named), []
+        found, mapped, options = dict(self.named), {}, []
         for field, wanted in mapping.items():
             listed = field == "options" and plain(wanted) not in found
-            if headings := [
-                found[name] for name in map(plain, wanted.split(",") if listed else [wanted]) if name in found
-            ]:
-                self.named = {name: heading for name, heading in self.named.items() if found.get(name) not in headings}
-                if listed:
-                    options = headings
-                else:
-                    self.named[plain(field)] = headings[0]
+            names = [name for name in map(plain, wanted.split(",") if listed else [wanted]) if name in found]
+            for name in names:
+                self.named.pop(name, None)
+            if listed:
+                options = [found[name] for name in names]
+            elif names:
+                mapped[plain(field)] = found[names[0]]
+        self.named |= mapped
         return options
 
 

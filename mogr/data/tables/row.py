@@ -1,6 +1,7 @@
 """One row of a table. Readers take the cells they know, and the rest is carried along."""
 
 import math
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,6 +31,12 @@ class Row:
     def name(self, name: str) -> str | None:
         """Text that identifies something, so that spaces around it mean nothing."""
         return (text := self.text(name)) and text.strip()
+
+    def required(self, name: str) -> str:
+        """An id that a file is named by. The cell stays, to be carried along."""
+        if (value := self.peek(name)) is None:
+            raise MogrError(f"{name} is empty")
+        return re.sub(r"^(\d+)\.0$", r"\1", as_text(value, name).strip())  # pandas turns whole numbers into floats.
 
     def seconds(self, name: str) -> float | None:
         text = self.text(name)
