@@ -115,6 +115,11 @@ def test_columns_can_be_mapped(write, load):
         load(path, columns={"answer": "key"})
 
 
+def test_the_first_row_may_lack_a_field(write, load):
+    pool = load(write("t.jsonl", [{"question": "?", "options": ["x", "y"]}, ROW]))
+    assert (pool.format, len(pool.items), pool.skipped[0].reason) == ("native", 1, "no answer")
+
+
 def test_rows_left_out_are_counted_with_their_reason(write, load):
     pool = load(write("t.csv", "question,A,B,answer\nOpen?,,,Paris\nBlank?,x,y,\nGood?,x,y,A\nShort?,x,y\n"))
     assert [(row.origin[-6:], row.reason) for row in pool.skipped] == [

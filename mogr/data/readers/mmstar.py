@@ -16,8 +16,8 @@ class MMStar(Reader):
     columns = ("index", "question", "answer", "category", "l2_category")
 
     @classmethod
-    def recognises(cls, first: Row) -> bool:
-        return super().recognises(first) and not first.columns.options and "options" not in first.columns
+    def recognises(cls, row: Row) -> bool:
+        return super().recognises(row) and not row.columns.options and "options" not in row.columns
 
     def question(self, row: Row) -> tuple[str, list[str]]:
         stem, options = split_question(row.text("question") or "")

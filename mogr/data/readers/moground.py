@@ -36,8 +36,8 @@ class MoGround(Reader):
             table.note(f"There is no {MANIFEST} in {self.root}, so the images are not verified.")
 
     @classmethod
-    def recognises(cls, first: Row) -> bool:
-        return super().recognises(first) and "pool" not in first.columns  # With `pool`, mogr wrote it.
+    def recognises(cls, row: Row) -> bool:
+        return super().recognises(row) and "pool" not in row.columns  # With `pool`, mogr wrote it.
 
     def split(self, row: Row) -> str | None:
         """The paper selects on Base's val and Retrieved's dev, and reports on all else but Base's train."""

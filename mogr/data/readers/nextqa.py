@@ -44,5 +44,5 @@ class NextGQA(NextQA):
     answers = "text"
 
     @classmethod
-    def recognises(cls, first: Row) -> bool:
-        return super().recognises(first) and "video_id" in first.columns and not str(first.peek("answer")).isdigit()
+    def recognises(cls, row: Row) -> bool:
+        return super().recognises(row) and "video_id" in row.columns and not str(row.peek("answer") or 0).isdigit()

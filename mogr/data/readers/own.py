@@ -17,8 +17,8 @@ class Native(Reader):
     flaw = MogrError
 
     @classmethod
-    def recognises(cls, first: Row) -> bool:
-        return {"question", "options", "correct_index"}.issubset(first.columns.headings)
+    def recognises(cls, row: Row) -> bool:
+        return {"question", "options", "correct_index"}.issubset(row.columns.headings)
 
     def split(self, row: Row) -> str | None:
         # The name of a lone file, such as my_test.csv, is no claim about its split.
@@ -36,8 +36,8 @@ class OwnTable(Native):
     format = "table"
 
     @classmethod
-    def recognises(cls, first: Row) -> bool:
-        return "question" in first.columns and ("answer" in first.columns or "correct_index" in first.columns)
+    def recognises(cls, row: Row) -> bool:
+        return "question" in row.columns and ("answer" in row.columns or "correct_index" in row.columns)
 
     def question(self, row: Row) -> tuple[str, list[str]]:
         stem, options = super().question(row)

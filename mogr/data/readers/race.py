@@ -15,9 +15,9 @@ class Race(Reader):
     format = "race"
 
     @classmethod
-    def recognises(cls, first: Row) -> bool:
+    def recognises(cls, row: Row) -> bool:
         forms = (FLAT.headings, ("id", "article", "questions", "options", "answers"))
-        return any(all(name in first.columns for name in form) for form in forms)
+        return any(all(name in row.columns for name in form) for form in forms)
 
     def rows(self) -> Iterator[Row]:
         asked: Counter[str] = Counter()

@@ -54,8 +54,8 @@ class Reader:
         self._images: dict[str, Image] = {}
 
     @classmethod
-    def recognises(cls, first: Row) -> bool:
-        return all(name in first.columns for name in cls.columns)
+    def recognises(cls, row: Row) -> bool:
+        return all(name in row.columns for name in cls.columns)
 
     def read(self) -> Iterator[Item | Skipped]:
         for row in self.rows():

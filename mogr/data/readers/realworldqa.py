@@ -15,9 +15,9 @@ class RealWorldQA(Reader):
     format = "realworldqa"
 
     @classmethod
-    def recognises(cls, first: Row) -> bool:
-        has_options = first.columns.options or "options" in first.columns
-        return not has_options and bool(_INSTRUCTION.search(str(first.peek("question"))))
+    def recognises(cls, row: Row) -> bool:
+        has_options = row.columns.options or "options" in row.columns
+        return not has_options and bool(_INSTRUCTION.search(str(row.peek("question"))))
 
     def question(self, row: Row) -> tuple[str, list[str]]:
         return split_question(_INSTRUCTION.sub("", row.text("question") or ""))

@@ -1,5 +1,7 @@
 """Choose a table's reader by its columns."""
 
+from itertools import islice
+
 from mogr.data.readers.aokvqa import AOKVQA
 from mogr.data.readers.mmstar import MMStar
 from mogr.data.readers.moground import MoGround
@@ -17,6 +19,9 @@ from mogr.data.tables.columns import FIELDS, plain
 from mogr.data.tables.table import Table
 from mogr.errors import MogrError
 
+ROWS_SEEN = 20
+"""A row of JSON may leave out a field, so the first is not enough to go by."""
+
 # Native comes early, because a converted benchmark still carries the columns that gave it away.
 READERS: tuple[type[Reader], ...] = (
     *(MoGround, Native),
@@ -30,17 +35,17 @@ class NoQuestions(MogrError):
 
 
 def recognise(table: Table) -> type[Reader]:
-    if (first := table.first) is None:
+    if not (top := list(islice(table.rows(), ROWS_SEEN))):
         raise NoQuestions(f"{table.path} has no rows")
-    found = f"its columns are {', '.join(first.columns.headings):.300}"
-    headings = set(map(plain, first.columns.headings))
+    spelled = dict.fromkeys(heading for row in top for heading in row.columns.headings)
+    found, headings = f"its columns are {', '.join(spelled):.300}", set(map(plain, spelled))
     for field, wanted in table.mapping.items():
         if plain(wanted) not in headings and not headings.issuperset(map(plain, wanted.split(","))):
             raise NoQuestions(f"{table.path} has no column {wanted!r} to read as {field}; {found}")
         if plain(field) not in FIELDS and len(field) > 1:
             table.note(f"{field!r} is none of mogr's fields, so the column {wanted!r} is only carried along.")
     for reader in READERS:
-        if reader.recognises(first):
+        if any(map(reader.recognises, top)):
             return reader
-    field = "answer" if "question" in first.columns else "question"
+    field = "answer" if any("question" in row.columns for row in top) else "question"
     raise NoQuestions(f"{table.path} has no {field} column ({found}); --columns '{{{field}: NAME}}' can name one")

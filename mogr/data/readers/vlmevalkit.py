@@ -31,10 +31,10 @@ class VLMEvalKit(Reader):
         self._lenders = table.rows()
 
     @classmethod
-    def recognises(cls, first: Row) -> bool:
-        answer = first.peek("answer")
+    def recognises(cls, row: Row) -> bool:
+        answer = row.peek("answer")
         lettered = answer in (None, "nan") or read_answer(str(answer), LETTERS, "letter") is not None
-        return super().recognises(first) and lettered
+        return super().recognises(row) and lettered
 
     def uid(self, row: Row) -> str:
         index = row.required("index")
