@@ -1,0 +1,41 @@
+"""Measure, trace and train away the shortcuts that vision-language models take on multiple-choice questions."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mogr.commands.convert import convert as convert
+    from mogr.commands.evaluate import evaluate as evaluate
+    from mogr.commands.export import export as export
+    from mogr.commands.train_vector import train_vector as train_vector
+    from mogr.data.image import Image as Image
+    from mogr.data.item import Item as Item
+    from mogr.data.load import load_items as load_items
+    from mogr.data.video import Video as Video
+    from mogr.errors import MogrError as MogrError
+    from mogr.measure.scoring import score as score
+    from mogr.models.adapter import Adapter as Adapter
+    from mogr.models.load import load_backbone as load_backbone
+
+# Imported on first use, since torch alone takes seconds.
+_HOMES = {
+    "convert": "commands.convert",
+    "evaluate": "commands.evaluate",
+    "export": "commands.export",
+    "train_vector": "commands.train_vector",
+    "Image": "data.image",
+    "Item": "data.item",
+    "load_items": "data.load",
+    "Video": "data.video",
+    "MogrError": "errors",
+    "score": "measure.scoring",
+    "Adapter": "models.adapter",
+    "load_backbone": "models.load",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'mogr' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"mogr.{_HOMES[name]}"), name)

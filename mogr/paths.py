@@ -1,10 +1,12 @@
 """Where mogr keeps files, and how it writes them whole."""
 
+import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 
 def cache_folder() -> Path:
@@ -22,3 +24,13 @@ def written_whole(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: Any) -> None:
+    with written_whole(path) as scratch:
+        scratch.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n")
+
+
+def write_json_lines(path: Path, rows: Iterable[Any]) -> None:
+    with written_whole(path) as scratch, scratch.open("w") as file:
+        file.writelines(json.dumps(row, allow_nan=False) + "\n" for row in rows)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from mogr.data.item import Item
+from mogr.data.media import check_media
 from mogr.data.pool import Pool, Skipped
 from mogr.data.readers.reader import Reader
 from mogr.data.readers.recognise import NoQuestions, recognise
@@ -13,12 +14,15 @@ from mogr.data.sources import find_sources
 from mogr.data.splits import split_name
 from mogr.data.tables.table import Table
 from mogr.errors import MogrError
+from mogr.progress import console
+from mogr.settings import takes
 
 MAX_ITEMS = 5_000_000
 FILES_NAMED = 5
+DRAWN_SIZE = 600
 
 
-def load_pool(settings: DataSettings, drawn_size: int = 400) -> Pool:
+def load_pool(settings: DataSettings, drawn_size: int = DRAWN_SIZE) -> Pool:
     """Read the data and apply the filters, without decoding an image. Reading stops at the limit."""
     if settings.media_root and not Path(settings.media_root).expanduser().is_dir():
         raise MogrError(f"media_root {settings.media_root} is not a folder")
@@ -38,6 +42,25 @@ def load_pool(settings: DataSettings, drawn_size: int = 400) -> Pool:
         remarks.append(f"{bare:,} of {len(items):,} items have no image, video or caption.")
     notes = [*file_notes, *_skip_counts(skipped), *notes, *remarks]
     return Pool(name=settings.data, format="+".join(readers), items=items, skipped=skipped, notes=notes)
+
+
+@takes(DataSettings)
+def load_items(settings: DataSettings) -> list[Item]:
+    """The questions of any source. Rows left out are reported on standard error."""
+    pool = load_pool(settings)
+    for note in pool.notes:
+        console.print(note)
+    return pool.items
+
+
+def load_checked_pool(settings: DataSettings, drawn_size: int = DRAWN_SIZE) -> Pool:
+    """A pool whose every image and video is there and decodes."""
+    pool = load_pool(settings, drawn_size)
+    try:
+        check_media(pool.items)
+    except MogrError as error:  # The notes say how to get a release's missing images.
+        raise MogrError("\n".join([str(error), *pool.notes])) from None
+    return pool
 
 
 def _read(settings: DataSettings, readers: dict[str, Reader], notes: list[str]) -> Iterator[Item | Skipped]:

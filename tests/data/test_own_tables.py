@@ -93,7 +93,7 @@ def test_the_whole_column_settles_how_answers_are_read(column, write, load):
 )
 def test_an_ambiguous_column_asks(column, options, readings, write, load):
     path = answers(write, column, list(options))
-    with pytest.raises(MogrError, match="line 1.*" + " or ".join(f"--answer_format {form}" for form in readings)):
+    with pytest.raises(MogrError, match="line 1.*" + " or ".join(f"--answer-format {form}" for form in readings)):
         load(path)
     assert {form: load(path, answer_format=form).items[0].answer for form in readings} == readings
 

@@ -45,7 +45,7 @@ def test_an_answer_is_read_rightly_or_asked_about(questions, spell):
     try:
         form = settle_format(rows)
     except MogrError as error:
-        assert "--answer_format" in str(error)
+        assert "--answer-format" in str(error)
     else:
         assert [answer_index(row.answer, row.options, form) for row in rows] == [index for _, index in questions]
 

@@ -62,7 +62,7 @@ def answer_index(answer: str, options: Sequence[str], form: AnswerFormat) -> int
     count = len(options)
     allowed = {
         "letter": f"a letter from A to {LETTERS[:count][-1]}",
-        "zero-based": f"a number from 0 to {count - 1} (or give --answer_format)",
+        "zero-based": f"a number from 0 to {count - 1} (or give --answer-format)",
         "one-based": f"a number from 1 to {count}",
         "text": f"the text of one of the options {list(options)!r:.200}",
     }
@@ -92,6 +92,6 @@ def settle_format(rows: Iterable[Answered]) -> AnswerFormat:
             meanings = [f"{row.options[answer_index(row.answer, row.options, form)]!r} if {form}" for form in forms]
             raise MogrError(
                 f"{row.origin}: the answer {row.answer!r} means {', or '.join(meanings)}, and no row settles which;"
-                f" say so with {' or '.join(f'--answer_format {form}' for form in forms)}"
+                f" say so with {' or '.join(f'--answer-format {form}' for form in forms)}"
             )
     return forms[0]

@@ -1,0 +1,32 @@
+# make train-vector MODEL=qwen2.5-vl-3b DATA=questions.jsonl OUT=checkpoints/mine ARGS="--seed 1"
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+# Only values typed on the command line count: names this plain are often set in the environment for other ends.
+given = $(if $(filter command line,$(origin $(1))),$($(1)))
+flag = $(if $(call given,$(1)),$(2) "$($(1))")
+FLAGS = $(strip $(call flag,MODEL,--model) $(call flag,DATA,--data) $(call flag,OUT,--out) $(call given,ARGS))
+
+.PHONY: setup train-vector evaluate test lint bench
+
+setup: $(READY)
+
+$(READY): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@
+
+train-vector evaluate: $(READY)
+	$(BIN)/mogr $@ $(FLAGS)
+
+test: $(READY)
+	$(BIN)/pytest
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks $(FLAGS)

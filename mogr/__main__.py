@@ -1,0 +1,5 @@
+import sys
+
+from mogr.cli import main
+
+sys.exit(main())

@@ -1,0 +1,69 @@
+"""The `mogr` command: flags and YAML from each command's settings, then a call to the function of the same name."""
+
+import inspect
+import sys
+from collections.abc import Sequence
+from dataclasses import MISSING, fields
+from typing import Any, get_args, get_origin
+
+import docstring_parser
+from jsonargparse import ActionYesNo, ArgumentParser
+
+import mogr
+from mogr.commands.settings import COMMANDS
+from mogr.errors import MogrError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    command = next((name for name in COMMANDS if name.split() == arguments[: len(name.split())]), None)
+    if command is None:
+        return _overview(arguments)
+    values = _parser(command).parse_args(arguments[len(command.split()) :]).as_dict()
+    given = {setting.name: values[setting.name] for setting in fields(COMMANDS[command])}
+    try:
+        COMMANDS[command](**given)  # Refuse bad settings before the slow imports.
+        getattr(mogr, command.replace("-", "_").replace(" ", "_"))(**given)
+    except (MogrError, OSError) as error:
+        print(f"mogr {command}: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Stopped. To resume, run the same command again, without --overwrite.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _overview(arguments: Sequence[str]) -> int:
+    listing = "\n".join(f"  {name:<14}{inspect.getdoc(kind)}" for name, kind in COMMANDS.items())
+    usage = f"usage: mogr COMMAND [--help] [--config FILE] [flags]\n\n{mogr.__doc__}\n\n{listing}"
+    if arguments and arguments[-1] not in ("-h", "--help"):
+        print(f"{usage}\n\nmogr: unknown command {' '.join(arguments[:2])!r}", file=sys.stderr)
+        return 2
+    print(usage)
+    return 0
+
+
+def _parser(command: str) -> ArgumentParser:
+    kind = COMMANDS[command]
+    parser = ArgumentParser(
+        prog=f"mogr {command}", usage="%(prog)s [--config FILE] [flags]", description=kind.__doc__, print_config=None
+    )
+    parser.add_argument("--config", action="config", metavar="FILE", help="YAML whose keys are these flags' names.")
+    helps = {
+        field.arg_name: field.description
+        for base in reversed(kind.__mro__[:-1])
+        for field in docstring_parser.parse_from_object(base).params
+    }
+    for setting in fields(kind):
+        options: dict[str, Any] = {"required": True} if setting.default is MISSING else {"default": setting.default}
+        options |= {"action": ActionYesNo(no_prefix="no-")} if setting.type is bool else {"type": _flag(setting.type)}
+        if isinstance(setting.default, tuple):
+            options["default"] = ",".join(map(str, setting.default))
+        flag = "--" + setting.name.replace("_", "-")
+        parser.add_argument(flag, dest=setting.name, help=helps[setting.name], **options)
+    return parser
+
+
+def _flag(kind: Any) -> Any:
+    """A sequence may also be typed as a,b."""
+    return kind | str if any(get_origin(part) is Sequence for part in (kind, *get_args(kind))) else kind

@@ -1,0 +1,63 @@
+"""`mogr export`."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mogr.commands.run import open_run
+from mogr.commands.settings import ExportSettings
+from mogr.commands.subject import as_trained, model_sources
+from mogr.errors import MogrError
+from mogr.models.adapter import CONFIG, WEIGHTS, StoredAdapter
+from mogr.models.backbone import Backbone
+from mogr.models.load import open_backbone
+from mogr.models.settings import ModelSettings
+from mogr.models.source import FACTS
+from mogr.settings import takes
+from mogr.vector.export import CARD, export_adapter, export_merged
+
+ADAPTER_FILES = (CONFIG, WEIGHTS)
+MODEL_FILES = (
+    *("config.json", "generation_config.json", "model*.safetensors", "model.safetensors.index.json"),
+    *("*processor_config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"),
+)
+
+
+@dataclass(frozen=True)
+class Export:
+    w: float
+    merged: bool
+    out: Path
+
+
+@takes(ExportSettings)
+def export(settings: ExportSettings) -> Export:
+    """Write the adapter scaled by w, or with `merge` a whole model. Either loads without mogr."""
+    stored = StoredAdapter.read(settings.adapter)
+    w = _strength(settings, stored)
+    backbone = _base_model(settings, stored) if settings.merge else None
+    sources = {"adapter_hash": stored.digest} | (model_sources(backbone) if backbone else {})
+    outputs = (*(MODEL_FILES if backbone else ADAPTER_FILES), FACTS, CARD)
+    with open_run("export", replace(settings, w=w), outputs=outputs, sources=sources) as run:
+        if backbone:
+            export_merged(backbone, stored.scaled(w), run.folder)
+        else:
+            export_adapter(stored.scaled(w), run.folder)
+        print(f"The {'model' if backbone else 'adapter'} at w = {w:g} is in {run.folder}")
+        return Export(w, settings.merge, run.folder)
+
+
+def _strength(settings: ExportSettings, stored: StoredAdapter) -> float:
+    if settings.w is not None:
+        return settings.w
+    if "chosen_w" not in stored.facts:
+        raise MogrError(f"no w was chosen for {settings.adapter}: give one with --w")
+    return stored.facts["chosen_w"] if stored.facts["w"] == 1 else 1.0  # An export is scaled already.
+
+
+def _base_model(settings: ExportSettings, stored: StoredAdapter) -> Backbone:
+    name = settings.model or stored.config.base_model_name_or_path
+    if not name:
+        raise MogrError(f"{settings.adapter} does not name its base model: give it with --model")
+    revision = stored.facts.get("revision") if name == stored.facts.get("model") else None
+    base = as_trained(ModelSettings(model=name, revision=revision, device="cpu", dtype="float32"), stored)
+    return open_backbone(replace(base, answer_prefix=base.answer_prefix or ""))

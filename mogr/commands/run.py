@@ -1,0 +1,154 @@
+"""A run's folder: what it records, when it resumes, and what it may replace."""
+
+import json
+import re
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import filelock
+
+from mogr.commands.settings import RunSettings
+from mogr.data.item import Item
+from mogr.errors import MogrError
+from mogr.journal import Journal
+from mogr.paths import write_json
+
+if TYPE_CHECKING:
+    from mogr.report.page import Report
+
+FORMAT_VERSION = 1
+RECORD, PROGRESS, RESULTS, PAGE = "run.json", ".progress", "results.json", "report.html"
+LIBRARIES = ("mogr", "torch", "transformers", "peft", "lightning", "pillow")
+PATH_SETTINGS = {"model", "data", "adapter", "media_root", "capability"}
+"""A rerun may spell these differently, since the record holds what they point to."""
+FREE_SETTINGS = {
+    *("out", "overwrite", "revision", "device", "batch_tokens", "cache_gb"),
+    *("gradient_checkpointing", "logger", "checkpoint_seconds"),
+}
+"""A rerun may change these, since they do not change what is computed."""
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+
+    @property
+    def journal(self) -> Journal:
+        return Journal(self.folder / PROGRESS)
+
+    def publish(self, result: Any, report: "Report") -> None:
+        write_json(self.folder / RESULTS, {name: value for name, value in asdict(result).items() if name != "out"})
+        report.write(self.folder / PAGE)
+        report.print()
+        print(f"The report is in {self.folder / PAGE}")
+
+
+@contextmanager
+def open_run(
+    command: str,
+    settings: RunSettings,
+    *,
+    outputs: Sequence[str],
+    sources: Mapping[str, Any],
+    items: Iterable[Item] = (),
+) -> Iterator[Run]:
+    """Hold the run's folder.
+
+    `outputs` are the names or globs that the command writes, and `sources` identify the content that it reads.
+    """
+    folder = Path(settings.out or _default_folder(command, settings)).expanduser()
+    record = {
+        "format_version": FORMAT_VERSION,
+        "command": command,
+        "settings": asdict(settings),
+        "seed": getattr(settings, "seed", None),
+        **sources,
+        "versions": {name: version(name) for name in LIBRARIES},
+        "outputs": [*outputs, PROGRESS],
+    }
+    record = json.loads(json.dumps(record))
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise MogrError(f"another run is writing to {folder}: wait for it, or choose another --out") from None
+    with lock:
+        _make_room(folder, record, _inputs(settings, items), overwrite=settings.overwrite)
+        write_json(folder / RECORD, record)
+        yield Run(folder)
+
+
+def _default_folder(command: str, settings: RunSettings) -> Path:
+    names = [getattr(settings, name, None) for name in ("model", "data")]
+    parts = [command, *(Path(name).name.removesuffix(".jsonl") for name in names if name)]
+    if adapter := getattr(settings, "adapter", None):
+        parts += [Path(adapter).resolve().parent.name[-40:], f"w{getattr(settings, 'w', None)}"]
+    return Path("checkpoints", re.sub(r"[^\w.-]+", "-", "-".join(parts)).lower())
+
+
+def _make_room(folder: Path, record: dict[str, Any], inputs: set[Path], *, overwrite: bool) -> None:
+    """Resume the same run, or clear away an earlier one. Nothing that mogr did not write is ever removed."""
+    earlier = _read_record(folder)
+    own, wanted = (_matches(folder, each.get("outputs", [])) for each in (earlier, record))
+    if foreign := wanted - own:
+        raise MogrError(f"{min(foreign)} is in the way, and no mogr run wrote it: choose another --out")
+    if earlier and not overwrite:
+        if not (changes := _changes(earlier, record)):
+            return
+        if own:
+            raise MogrError(
+                f"{folder} holds a run with other settings ({'; '.join(changes)}). "
+                "Choose another --out, or replace it with --overwrite"
+            )
+    for path in own:
+        if any(source.is_relative_to(path.resolve()) for source in inputs):
+            raise MogrError(f"this run reads {path}, which replacing the run there would delete: choose another --out")
+    for path in own:
+        shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+
+
+def _read_record(folder: Path) -> dict[str, Any]:
+    if not (path := folder / RECORD).exists():
+        return {}
+    try:
+        record = json.loads(path.read_bytes())
+        newer = record["format_version"] > FORMAT_VERSION
+    except (ValueError, LookupError, TypeError):
+        raise MogrError(f"{path} is not the record of a mogr run: choose another --out") from None
+    if newer:
+        raise MogrError(f"{folder} was written by a newer mogr: choose another --out")
+    return record
+
+
+def _matches(folder: Path, patterns: Sequence[str]) -> set[Path]:
+    return {path for path in folder.iterdir() if any(map(path.match, patterns))}
+
+
+def _changes(earlier: dict[str, Any], record: dict[str, Any]) -> list[str]:
+    if earlier.get("command") != record["command"]:
+        return [f"it is from mogr {earlier.get('command')}"]
+    before = earlier["settings"]
+    changes = [
+        f"{name} was {before.get(name)}, now {value}"
+        for name, value in record["settings"].items()
+        if name not in FREE_SETTINGS | PATH_SETTINGS and before.get(name, value) != value
+    ]
+    sources = sorted((earlier.keys() | record.keys()) - {"format_version", "settings", "seed", "versions", "outputs"})
+    return changes + [
+        f"the {name.removesuffix('_hash').replace('_', ' ')} has changed"
+        for name in sources
+        if earlier.get(name) != record.get(name)
+    ]
+
+
+def _inputs(settings: RunSettings, items: Iterable[Item]) -> set[Path]:
+    values = [getattr(settings, name, None) or [] for name in PATH_SETTINGS]
+    paths = {Path(path).expanduser() for value in values for path in ([value] if isinstance(value, str) else value)}
+    paths |= {path / "items.jsonl" for path in paths if path.is_dir()}
+    paths |= {item.media.path.parent for item in items if item.media and item.media.path}
+    return {path.resolve() for path in paths if path.exists()}

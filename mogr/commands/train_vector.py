@@ -1,0 +1,181 @@
+"""`mogr train-vector`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mogr.commands.run import PAGE, PROGRESS, RESULTS, Run, open_run
+from mogr.commands.settings import TrainVectorSettings
+from mogr.commands.subject import letter_mass_notes, load_questions, model_sources, report_facts, resolved
+from mogr.data.item import Item
+from mogr.data.native import ITEMS_FILE, write_items
+from mogr.data.pool import Pool, digest_items
+from mogr.data.splits import shared_media
+from mogr.errors import MogrError
+from mogr.fitting import make_logger
+from mogr.measure.distraction import Answers
+from mogr.measure.scoring import distraction_queries, queries_for
+from mogr.models.adapter import WEIGHTS, Adapter, StoredAdapter
+from mogr.models.backbone import Backbone
+from mogr.models.load import open_backbone
+from mogr.models.presets import find_preset
+from mogr.paths import write_json_lines
+from mogr.report.distraction import breakdown_tables, flips_gallery, rates_figure, rates_table
+from mogr.report.page import Report, Section
+from mogr.report.vector import paired_table, sweep_figure, sweep_table
+from mogr.settings import takes
+from mogr.vector.capability import Benchmark, load_benchmark
+from mogr.vector.choice import SweepPoint, choose, sweep
+from mogr.vector.export import export_adapter
+from mogr.vector.pool import TrainingPool, complete_pool
+from mogr.vector.training import train
+from mogr.vector.verdict import Verdict, judge, predict_both
+
+PREDICTIONS = ("predictions-base.jsonl", "predictions-tuned.jsonl")
+OUTPUTS = ("adapter", "export", "logs", "media", ITEMS_FILE, *PREDICTIONS, RESULTS, PAGE)
+CONDITIONS = ("v", "t", "vt")
+
+
+@dataclass(frozen=True)
+class TrainedVector:
+    w: float
+    outcome: str
+    """How w was settled: `chosen`, `no gain` or `too few flips`."""
+    sweep: list[SweepPoint]
+    test: Verdict
+    capability: dict[str, Verdict]
+    """On each benchmark's report slice."""
+    notes: list[str]
+    out: Path
+
+
+@takes(TrainVectorSettings)
+def train_vector(settings: TrainVectorSettings) -> TrainedVector:
+    """Train a robustness vector, choose w on the selection split, score the test split once, and export."""
+    source = load_questions(settings, settings)
+    pool = complete_pool(source.items, settings.split_seed)
+    settings = replace(settings, capability=_benchmark_names(settings))
+    benchmarks = _load_benchmarks(settings)
+    guards = [item for benchmark in benchmarks for item in (*benchmark.selection, *benchmark.report)]
+    backbone = open_backbone(settings)
+    backbone.check(queries_for([*pool.items, *guards], CONDITIONS))
+
+    sources = model_sources(backbone) | {"data_hash": digest_items(pool.items), "capability_hash": digest_items(guards)}
+    with open_run(
+        "train-vector", resolved(settings, backbone), outputs=OUTPUTS, sources=sources, items=pool.items
+    ) as run:
+        write_items(pool.items, run.folder, copy_media=False)
+        stored = _trained(backbone, pool.split("train"), settings, run)
+        adapter = Adapter.load(backbone, stored)
+        journal = run.journal / stored.digest[:16]
+
+        points = sweep(adapter, pool.split("val"), settings.w_grid, benchmarks, journal / "sweep")
+        w, outcome, reason = choose(points, settings)
+
+        held_out = pool.split("test")
+        base, tuned = predict_both(adapter, w, queries_for(held_out, CONDITIONS), "Test", journal / "test")
+        test = judge(held_out, base, tuned)
+        capability = {}
+        for number, (name, _, items, _) in enumerate(benchmarks):
+            both = predict_both(adapter, w, distraction_queries(items), name, journal / f"benchmark{number}")
+            capability[name] = judge(items, *both)
+
+        notes = [reason, *_effects(test, capability), *_provenance(settings, source, pool, benchmarks)]
+        notes += letter_mass_notes(test.base.letter_mass)
+        described = replace(stored, facts=stored.facts | {"chosen_w": w, "summary": notes})
+        export_adapter(described, run.folder / "adapter")
+        export_adapter(described.scaled(w), run.folder / "export")
+        for name, predictions in zip(PREDICTIONS, (base, tuned), strict=True):
+            write_json_lines(run.folder / name, map(vars, predictions))
+
+        result = TrainedVector(w, outcome, points, test, capability, notes, run.folder)
+        sections = [
+            *_sections(result),
+            flips_gallery("The base model's flips", held_out, Answers(base), Answers(tuned)),
+        ]
+        run.publish(result, Report("Robustness vector", sections, notes, report_facts(backbone, source)))
+        print(f"The adapter at w = {w:g} is in {run.folder / 'export'}")
+        return result
+
+
+def _benchmark_names(settings: TrainVectorSettings) -> list[str]:
+    if settings.capability is None:
+        preset = find_preset(settings.model)
+        return ["mmstar"] if preset and preset.large else []
+    return [name for name in settings.capability if name.lower() != "none"]
+
+
+def _load_benchmarks(settings: TrainVectorSettings) -> list[Benchmark]:
+    benchmarks = [load_benchmark(name, settings) for name in settings.capability or ()]
+    if len({benchmark.name for benchmark in benchmarks}) < len(benchmarks):
+        raise MogrError("two capability benchmarks have the same file name: rename one, or give its folder")
+    return benchmarks
+
+
+def _trained(backbone: Backbone, items: Sequence[Item], settings: TrainVectorSettings, run: Run) -> StoredAdapter:
+    folder, checkpoint = run.folder / "adapter", run.folder / PROGRESS / "training.ckpt"
+    if not (folder / WEIGHTS).exists():
+        logger = make_logger(settings.logger, run.folder / "logs")
+        stored = train(backbone, items, settings, logger=logger, checkpoint=checkpoint)
+        replace(stored, facts=stored.facts | {"image_settings": settings.image_settings}).write(folder)
+    checkpoint.unlink(missing_ok=True)
+    return StoredAdapter.read(folder)
+
+
+def _effects(test: Verdict, capability: dict[str, Verdict]) -> list[str]:
+    lines = [
+        f"On the test split, {name} goes from {before} to {after}."
+        for name, before, after in (
+            ("v-distraction", test.base.v_distraction, test.tuned.v_distraction),
+            ("t-distraction", test.base.t_distraction, test.tuned.t_distraction),
+        )
+        if before.total
+    ]
+    for name, verdict in capability.items():
+        before, after = (
+            each.v_grounding if each.v_grounding.total else each.t_grounding for each in (verdict.base, verdict.tuned)
+        )
+        lines.append(f"Capability was checked on {name}: accuracy on its report slice goes from {before} to {after}.")
+    if not capability:
+        lines.append("Capability was not checked on any benchmark. To guard it, add --capability mmstar.")
+    return lines
+
+
+def _provenance(
+    settings: TrainVectorSettings, source: Pool, pool: TrainingPool, benchmarks: Sequence[Benchmark]
+) -> list[str]:
+    trained_on = pool.split("train")
+    vision = sum(item.label == "vision" for item in trained_on)
+    drawn = source.format == "drawn"
+    lines = [
+        f"Trained with recipe {settings.recipe} and seed {settings.seed} on {vision:,} vision and "
+        f"{len(trained_on) - vision:,} text items from {'the drawn pool' if drawn else Path(source.name).name}.",
+        *source.notes,
+        *pool.notes,
+    ]
+    for benchmark in benchmarks:
+        lines += benchmark.notes
+        if overlap := shared_media(trained_on, [*benchmark.selection, *benchmark.report]):
+            lines.append(
+                f"{benchmark.name} shares {overlap:,} images with the training split, so it is no clean check."
+            )
+    if drawn:
+        lines.append(
+            "The drawn pool is synthetic, and a vector trained on it may not carry over to photos. To train on real "
+            "data: make train-vector MODEL=... DATA=your/questions.jsonl"
+        )
+    return lines
+
+
+def _sections(result: TrainedVector) -> list[Section]:
+    test, models = result.test, {"base": result.test.base, f"tuned, w = {result.w:g}": result.test.tuned}
+    return [
+        rates_figure("Test split", models),
+        rates_table("Test split, each model on the items it solves", models),
+        paired_table("Test split, paired", {"": test.paired} | test.paired_by_pool),
+        paired_table("Capability, paired", {name: verdict.paired for name, verdict in result.capability.items()}),
+        sweep_figure(result.sweep, result.w),
+        sweep_table(result.sweep, result.w),
+        *breakdown_tables(test.base, ", base", printed=False),
+        *breakdown_tables(test.tuned, ", tuned", printed=False),
+    ]

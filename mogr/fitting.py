@@ -1,0 +1,85 @@
+"""Runs a Lightning module quietly and resumably, with mogr's progress bar."""
+
+import logging
+import time
+import warnings
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import lightning
+import torch
+from lightning.pytorch.loggers import CSVLogger, Logger, TensorBoardLogger, WandbLogger
+from lightning.pytorch.plugins.environments import LightningEnvironment
+
+from mogr.errors import MogrError
+from mogr.paths import written_whole
+from mogr.progress import progress_bar
+
+LOGGERS: dict[str, Callable[[Path], Logger]] = {
+    "csv": lambda folder: CSVLogger(folder, name=""),
+    "tensorboard": lambda folder: TensorBoardLogger(folder, name=""),
+    "wandb": lambda folder: WandbLogger(save_dir=folder, project="mogr"),
+}
+
+
+def make_logger(kind: str, folder: Path) -> Logger | None:
+    try:
+        return LOGGERS[kind](folder) if kind in LOGGERS else None
+    except ModuleNotFoundError:
+        raise MogrError(f"the {kind} logger needs `pip install {kind}`") from None
+
+
+def fit(
+    module: lightning.LightningModule,
+    data: lightning.LightningDataModule,
+    *,
+    steps: int,
+    device: torch.device,
+    logger: Logger | None = None,
+    checkpoint: Path | None = None,
+    checkpoint_seconds: float = 60.0,
+) -> None:
+    """Train for `steps` optimiser steps, going on from `checkpoint` if it exists."""
+    logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
+    logging.getLogger("lightning.pytorch.utilities.rank_zero").setLevel(logging.WARNING)
+    with ExitStack() as stack, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*(available but not used|LeafSpec)")
+        trainer = lightning.Trainer(
+            accelerator=device.type,
+            devices=[device.index or 0] if device.type == "cuda" else 1,
+            plugins=[LightningEnvironment()],  # One process, even inside a cluster job.
+            max_steps=steps,
+            logger=logger or False,
+            log_every_n_steps=1,
+            callbacks=[_Bookkeeper(stack, checkpoint, checkpoint_seconds)],
+            enable_checkpointing=False,
+            enable_model_summary=False,
+            enable_progress_bar=False,
+        )
+        try:
+            trainer.fit(
+                module, data, ckpt_path=checkpoint if checkpoint and checkpoint.exists() else None, weights_only=True
+            )
+        except SystemExit:  # Lightning's answer to Ctrl-C and SIGTERM, which would end a notebook or look like success.
+            raise KeyboardInterrupt from None
+    module.to(device)  # Lightning leaves it on the CPU.
+
+
+class _Bookkeeper(lightning.Callback):
+    def __init__(self, stack: ExitStack, checkpoint: Path | None, seconds: float) -> None:
+        self.stack = stack
+        self.checkpoint = checkpoint
+        self.seconds = seconds
+
+    def on_train_start(self, trainer: lightning.Trainer, _module: lightning.LightningModule) -> None:
+        self.advance = self.stack.enter_context(progress_bar("Training", trainer.max_steps, trainer.global_step))
+        self.saved_at = time.monotonic()
+
+    def on_train_batch_end(self, trainer: lightning.Trainer, *_: Any) -> None:
+        self.advance(1)
+        if self.checkpoint and time.monotonic() - self.saved_at >= self.seconds:
+            with written_whole(self.checkpoint) as scratch:
+                trainer.save_checkpoint(scratch, weights_only=False)
+            self.saved_at = time.monotonic()

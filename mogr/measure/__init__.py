@@ -1,0 +1,1 @@
+"""Scoring, and the rates and tests computed from scores."""

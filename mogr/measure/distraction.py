@@ -1,0 +1,136 @@
+"""Accuracy, distraction and recovery, from predictions."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from mogr.data.item import Item, Label
+from mogr.measure.scoring import Prediction
+from mogr.measure.statistics import Paired, Rate
+from mogr.models.conditions import CONDITIONS, grounded_condition
+
+
+class Answers:
+    """One model's predictions, looked up by item and condition."""
+
+    def __init__(self, predictions: Iterable[Prediction]) -> None:
+        self.predictions = {(row.uid, row.condition): row for row in predictions}
+        scored = {condition for _, condition in self.predictions}
+        self.conditions = [condition for condition in CONDITIONS if condition in scored]
+
+    def get(self, item: Item, condition: str) -> Prediction:
+        return self.predictions[item.uid, condition]
+
+    def having(self, items: Iterable[Item], *conditions: str) -> list[Item]:
+        return [item for item in items if all((item.uid, name) in self.predictions for name in conditions)]
+
+    def right(self, item: Item, condition: str) -> bool:
+        return self.get(item, condition).correct
+
+    def grounded(self, items: Iterable[Item]) -> list[Item]:
+        """The items that were scored from their grounded modality alone."""
+        return [item for item in items if (item.uid, grounded_condition(item)) in self.predictions]
+
+    def solves(self, item: Item) -> bool:
+        return self.right(item, grounded_condition(item))
+
+    def solved(self, items: Iterable[Item]) -> list[Item]:
+        """The items that can be distracted: right from their grounded modality alone, and scored under `vt`."""
+        return [item for item in self.having(self.grounded(items), "vt") if self.solves(item)]
+
+    def flipped(self, items: Iterable[Item]) -> list[Item]:
+        return [item for item in self.solved(items) if not self.right(item, "vt")]
+
+
+@dataclass(frozen=True)
+class Rates:
+    accuracy: dict[str, Rate]
+    """By condition, over vision and text items together."""
+    v_grounding: Rate
+    """Vision items right under `v`."""
+    t_grounding: Rate
+    v_distraction: Rate
+    """Wrong under `vt`, of the vision items that are right under `v`."""
+    t_distraction: Rate
+    v_recovery: Rate
+    """Right under `vt`, of the vision items that are wrong under `v`."""
+    t_recovery: Rate
+
+
+@dataclass(frozen=True)
+class Measures(Rates):
+    by_domain: dict[str, Rates]
+    by_category: dict[str, Rates]
+    by_pool: dict[str, Rates]
+    """MoGround's Base, Human and Retrieved."""
+    letter_mass: float | None
+    """The mean probability on the options' letters. Far below 1, the model was not about to write one."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Two models on the same items, so that neither gains by solving fewer."""
+
+    v_distraction: Paired
+    """Wrong under `vt`, of the vision items that the base model solves under `v`."""
+    t_distraction: Paired
+    accuracy: dict[str, Paired]
+
+
+def measure(items: Sequence[Item], predictions: Sequence[Prediction]) -> Measures:
+    answers = Answers(predictions)
+
+    def by(key: Callable[[Item], object]) -> dict[str, Rates]:
+        return {name: _rates(group, answers) for name, group in grouped(items, key).items()}
+
+    return Measures(
+        **vars(_rates(items, answers)),
+        by_domain=by(lambda item: item.domain),
+        by_category=by(lambda item: item.extra.get("category")),
+        by_pool=by(lambda item: item.extra.get("pool")),
+        letter_mass=sum(row.letter_mass for row in predictions) / len(predictions) if predictions else None,
+    )
+
+
+def compare(items: Sequence[Item], base: Answers, tuned: Answers) -> Comparison:
+    def distraction(label: Label) -> Paired:
+        solved = base.solved(item for item in items if item.label == label)
+        return Paired.of((not base.right(item, "vt"), not tuned.right(item, "vt")) for item in solved)
+
+    accuracy = {
+        condition: Paired.of((base.right(item, condition), tuned.right(item, condition)) for item in scored)
+        for condition in base.conditions
+        if (scored := base.having(items, condition))
+    }
+    return Comparison(distraction("vision"), distraction("text"), accuracy)
+
+
+def circular_accuracy(predictions: Iterable[Prediction]) -> dict[str, Rate]:
+    """By condition, the items that are right in every one of their predictions, one for each rotation."""
+    verdicts: dict[str, dict[str, bool]] = {}
+    for row in predictions:
+        by_uid = verdicts.setdefault(row.condition, {})
+        by_uid[row.uid] = by_uid.get(row.uid, True) and row.correct
+    return {condition: Rate.of(by_uid.values()) for condition, by_uid in verdicts.items()}
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], object]) -> dict[str, list[Item]]:
+    """Groups in order of name. Items without the key form the group `none`, unless no item has it."""
+    groups: dict[str, list[Item]] = {}
+    for item in items:
+        groups.setdefault("none" if (name := key(item)) is None else str(name), []).append(item)
+    return {} if groups.keys() == {"none"} else dict(sorted(groups.items()))
+
+
+def _rates(items: Sequence[Item], answers: Answers) -> Rates:
+    rates = {}
+    for label, alone in (("vision", "v"), ("text", "t")):
+        own = answers.having((item for item in items if item.label == label), alone)
+        pairs = [(answers.right(item, alone), answers.right(item, "vt")) for item in answers.having(own, "vt")]
+        rates[f"{alone}_grounding"] = Rate.of(answers.right(item, alone) for item in own)
+        rates[f"{alone}_distraction"] = Rate.of(not both for solved, both in pairs if solved)
+        rates[f"{alone}_recovery"] = Rate.of(both for solved, both in pairs if not solved)
+    accuracy = {
+        condition: Rate.of(answers.right(item, condition) for item in answers.having(items, condition))
+        for condition in answers.conditions
+    }
+    return Rates(accuracy, **rates)

@@ -1,0 +1,109 @@
+"""Asks a backbone each question and reads its letter."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+
+from mogr.data.item import Item
+from mogr.errors import MogrError
+from mogr.journal import NO_JOURNAL, Journal
+from mogr.models.backbone import Backbone, Query
+from mogr.models.conditions import grounded_condition, lacking
+from mogr.progress import progress_bar
+
+WINDOW_MEDIA = 24
+WINDOW_QUERIES = 512
+
+
+@dataclass(frozen=True)
+class Prediction:
+    uid: str
+    condition: str
+    prompt: str
+    """The exact text given to the processor."""
+    token_ids: list[int]
+    logits: list[float]
+    predicted: int
+    correct: bool
+    letter_mass: float
+    """The probability that the next token is any of the options' letters."""
+
+
+def queries_for(items: Sequence[Item], conditions: Sequence[str]) -> list[Query]:
+    """Each item under each of the conditions that it has the image and caption for."""
+    return [(item, condition) for item in items for condition in conditions if not lacking(item, condition)]
+
+
+def distraction_queries(items: Sequence[Item]) -> list[Query]:
+    """The two conditions that distraction needs: the grounded modality alone, and both."""
+    return [query for item in items for query in queries_for([item], [grounded_condition(item), "vt"])]
+
+
+def score(backbone: Backbone, items: Sequence[Item], conditions: Sequence[str] = ("v", "t", "vt")) -> list[Prediction]:
+    """A prediction for each item and each condition that the item can be shown under."""
+    return predict(backbone, queries_for(items, conditions))
+
+
+def predict(
+    backbone: Backbone, queries: Sequence[Query], task: str = "Scoring", journal: Journal = NO_JOURNAL
+) -> list[Prediction]:
+    """A prediction for each query, in order."""
+    return [Prediction(**row) for row in map_windows(partial(_predict, backbone), queries, task, journal)]
+
+
+def map_windows(
+    work: Callable[[list[Query]], Sequence[Any]], queries: Sequence[Query], task: str, journal: Journal = NO_JOURNAL
+) -> list[Any]:
+    """Apply `work`, which gives one result a query, to a few images' queries at a time.
+
+    That bounds memory, keeps the queries on an image together, and lets a rerun batch exactly as before.
+    """
+    results: list[Any] = [None] * len(queries)
+    with progress_bar(task, len(queries)) as advance:
+        for number, window in enumerate(windows(queries)):
+            done = journal.recall(str(number), partial(work, [queries[index] for index in window]))
+            for index, result in zip(window, done, strict=True):
+                results[index] = result
+            advance(len(window))
+    return results
+
+
+def windows(queries: Sequence[Query]) -> Iterator[list[int]]:
+    by_media: dict[Any, list[int]] = {}
+    for index, (item, _) in enumerate(queries):
+        by_media.setdefault(item.media, []).append(index)
+    window: list[int] = []
+    weight = 0
+    for media, indices in by_media.items():
+        for start in range(0, len(indices), WINDOW_QUERIES):
+            group = indices[start : start + WINDOW_QUERIES]
+            if weight >= WINDOW_MEDIA or len(window) + len(group) > WINDOW_QUERIES:
+                yield window
+                window, weight = [], 0
+            window += group
+            weight += 4 if queries[group[0]][0].video else bool(media)
+    if window:
+        yield window
+
+
+@torch.no_grad()
+def _predict(backbone: Backbone, queries: list[Query]) -> list[dict[str, Any]]:
+    prompts = backbone.prompts(queries)
+    states = backbone.last_states(prompts)
+    letters = backbone.letter_logits(states, max(len(item.options) for item, _ in queries)).tolist()
+    masses = backbone.letter_mass(states, prompts)
+    rows = []
+    for (item, condition), prompt, row, mass in zip(queries, prompts, letters, masses, strict=True):
+        logits = row[: len(item.options)]
+        if not all(map(math.isfinite, logits)):
+            raise MogrError(f"the model's logits for {item.uid} are not finite: try --dtype float32 or a smaller w")
+        best = logits.index(max(logits))
+        prediction = Prediction(
+            item.uid, condition, prompt.text, prompt.letter_ids, logits, best, best == item.correct_index, mass
+        )
+        rows.append(vars(prediction))
+    return rows

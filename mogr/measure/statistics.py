@@ -1,0 +1,63 @@
+"""Rates with intervals, and the paired test."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from statistics import NormalDist
+
+from scipy.special import bdtr
+
+Z95 = NormalDist().inv_cdf(0.975)
+
+
+@dataclass(frozen=True)
+class Rate:
+    """A proportion with its Wilson 95% interval. The last three fields are None when `total` is 0."""
+
+    count: int
+    total: int
+    rate: float | None
+    low: float | None
+    high: float | None
+
+    @classmethod
+    def of(cls, outcomes: Iterable[bool]) -> "Rate":
+        flags = [bool(outcome) for outcome in outcomes]
+        return cls.from_counts(sum(flags), len(flags))
+
+    @classmethod
+    def from_counts(cls, count: int, total: int) -> "Rate":
+        if not total:
+            return cls(0, 0, None, None, None)
+        centre = (count + Z95**2 / 2) / (total + Z95**2)
+        reach = Z95 * math.sqrt(count * (total - count) / total + Z95**2 / 4) / (total + Z95**2)
+        return cls(
+            count, total, count / total, centre - reach if count else 0.0, centre + reach if count < total else 1.0
+        )
+
+    def __str__(self) -> str:
+        if self.rate is None or self.low is None or self.high is None:
+            return "–"
+        return f"{self.rate:.1%} [{100 * self.low:.1f}, {100 * self.high:.1f}] {self.count}/{self.total}"
+
+
+@dataclass(frozen=True)
+class Paired:
+    """One yes-or-no outcome for the same items under two models."""
+
+    base: Rate
+    tuned: Rate
+    only_base: int
+    only_tuned: int
+    p_value: float
+    """Exact two-sided McNemar test."""
+
+    @classmethod
+    def of(cls, outcomes: Iterable[tuple[bool, bool]]) -> "Paired":
+        pairs = list(outcomes)
+        only_base = sum(base and not tuned for base, tuned in pairs)
+        only_tuned = sum(tuned and not base for base, tuned in pairs)
+        p_value = min(1.0, 2 * float(bdtr(min(only_base, only_tuned), only_base + only_tuned, 0.5)))
+        return cls(
+            Rate.of(base for base, _ in pairs), Rate.of(tuned for _, tuned in pairs), only_base, only_tuned, p_value
+        )

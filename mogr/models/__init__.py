@@ -1,0 +1,1 @@
+"""One path through any backbone: prompts, cached media features, the decoder, option logits."""

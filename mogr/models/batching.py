@@ -1,0 +1,131 @@
+"""Lays prompts out in batches. Prompts with a common beginning share a row, and it is computed once."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from mogr.models.prompt import Prompt
+
+
+class Branch(NamedTuple):
+    place: int
+    """The prompt's place in the caller's list."""
+    prompt: Prompt
+    shared: int
+    """How many first tokens it takes over from the branch before it."""
+
+
+@dataclass
+class Row:
+    """A tree of prompts, written out depth first."""
+
+    branches: list[Branch] = field(default_factory=list)
+    length: int = 0
+
+    def add(self, branch: Branch) -> None:
+        self.branches.append(branch)
+        self.length += len(branch.prompt) - branch.shared
+
+
+class Batch(NamedTuple):
+    indices: list[int]
+    """The prompts' places in the caller's list."""
+    inputs: dict[str, Any]
+    """The decoder's keyword arguments."""
+    last: tuple[Tensor, Tensor]
+    """Indexes a [rows, tokens, ...] tensor at each prompt's last token."""
+
+
+def single_rows(prompts: Sequence[Prompt]) -> list[Row]:
+    return [Row([Branch(index, prompt, 0)], len(prompt)) for index, prompt in enumerate(prompts)]
+
+
+def shared_rows(prompts: Sequence[Prompt], width: int, max_tokens: int) -> list[Row]:
+    """Join each prompt to its neighbour in dictionary order, wherever that is the cheaper way."""
+
+    def cost(tokens: int) -> float:
+        return tokens + tokens**2 / (2 * width)  # The linear layers, and masked attention over the whole row.
+
+    spellings = _spellings(prompts)
+    rows: list[Row] = []
+    previous = None
+    for index in sorted(range(len(prompts)), key=lambda index: spellings[index].numpy().tobytes()):
+        prompt = prompts[index]
+        shared = 0 if previous is None else _common_length(previous, spellings[index])
+        so_far = rows[-1].length if rows else 0
+        joined = so_far + len(prompt) - shared
+        if not shared or joined > max(max_tokens, 1.5 * len(prompt)) or cost(joined) > cost(so_far) + cost(len(prompt)):
+            rows.append(Row())
+            shared = 0
+        rows[-1].add(Branch(index, prompt, shared))
+        previous = spellings[index]
+    return rows
+
+
+def fill_batches(rows: Sequence[Row], max_tokens: int) -> Iterator[list[Row]]:
+    """Group rows of like length, longest first, so that running out of memory shows at once."""
+    group: list[Row] = []
+    for row in sorted(rows, key=lambda row: -row.length):
+        if group and ((len(group) + 1) * group[0].length > max_tokens or row.length < 0.75 * group[0].length):
+            yield group
+            group = []
+        group.append(row)
+    if group:
+        yield group
+
+
+def collate(rows: Sequence[Row], embed: nn.Module) -> Batch:
+    """Pad on the right, where causal attention never looks, so that only shared rows need a mask."""
+    branches = [branch for row in rows for branch in row.branches]
+    shape = (len(rows), max(row.length for row in rows))
+    axes = max(len(prompt.features.positions) if prompt.features else 1 for _, prompt, _ in branches)
+    ids = torch.zeros(shape, dtype=torch.long)
+    is_media = torch.zeros(shape, dtype=torch.bool)
+    positions = torch.arange(shape[1]).repeat(axes, len(rows), 1)
+    visible = torch.eye(shape[1], dtype=torch.bool).repeat(len(rows), 1, 1) if len(branches) > len(rows) else None
+    media, last = [], []
+    for number, row in enumerate(rows):
+        path, start = torch.arange(0), 0  # `path` holds the columns of the current prompt's tokens.
+        for _, prompt, shared in row.branches:
+            end = start + len(prompt) - shared
+            ids[number, start:end] = prompt.ids[shared:]
+            is_media[number, start:end] = prompt.is_media[shared:]
+            positions[:, number, start:end] = prompt.positions()[:, shared:]
+            if prompt.features:
+                media.append(prompt.features.embeddings[int(prompt.is_media[:shared].sum()) :])
+            if visible is not None:
+                visible[number, start:end, path[:shared]] = True
+                visible[number, start:end, start:end] = torch.ones(end - start, end - start, dtype=torch.bool).tril()
+            path, start = torch.cat([path[:shared], torch.arange(start, end)]), end
+            last.append((number, int(path[-1])))
+
+    device = next(embed.parameters()).device
+    with torch.no_grad():
+        embeddings = embed(ids.masked_fill(is_media, 0).to(device))
+    if media:
+        embeddings[is_media.to(device)] = torch.cat(media).to(device)
+    mask = None
+    if visible is not None:
+        hidden = ~visible.to(device)[:, None]
+        mask = embeddings.new_zeros(hidden.shape).masked_fill_(hidden, torch.finfo(embeddings.dtype).min)
+    inputs = {"inputs_embeds": embeddings, "position_ids": positions.squeeze(0).to(device), "attention_mask": mask}
+    numbers, columns = torch.tensor(last, device=device).T
+    return Batch([branch.place for branch in branches], inputs, (numbers, columns))
+
+
+def _spellings(prompts: Sequence[Prompt]) -> list[Tensor]:
+    """Token ids in which each distinct image has a placeholder id of its own."""
+    marks: dict[str | None, int] = {}
+    keys = (prompt.features.key if prompt.features else None for prompt in prompts)
+    return [
+        prompt.ids.masked_fill(prompt.is_media, marks.setdefault(key, -1 - len(marks)))
+        for prompt, key in zip(prompts, keys, strict=True)
+    ]
+
+
+def _common_length(first: Tensor, second: Tensor) -> int:
+    length = min(len(first), len(second))
+    return int((first[:length] == second[:length]).cumprod(0).sum())

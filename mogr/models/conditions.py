@@ -1,0 +1,48 @@
+"""What the model sees of an item under each condition."""
+
+from typing import NamedTuple
+
+from mogr.data.item import LETTERS, Item, Media
+from mogr.errors import MogrError
+
+CONDITIONS = {
+    "v": "image, question, options",
+    "t": "caption, question, options",
+    "vt": "caption, image, question, options",
+    "vo": "image, options",
+}
+REQUEST = "Answer with one letter."
+
+
+class View(NamedTuple):
+    """One user turn: text, then the image or video, then more text."""
+
+    before: str
+    media: Media | None
+    after: str
+
+
+def grounded_condition(item: Item) -> str:
+    return "v" if item.label == "vision" else "t"
+
+
+def lacking(item: Item, condition: str) -> str | None:
+    """What the item would need for this condition, if anything."""
+    if condition not in CONDITIONS:
+        raise MogrError(f"unknown condition {condition!r}: choose from {', '.join(CONDITIONS)}")
+    if condition != "t" and not item.media:
+        return "image"
+    # A text question with neither image nor caption is whole as it stands.
+    if condition in ("t", "vt") and not item.caption and (item.media or item.label == "vision"):
+        return "caption"
+    return None
+
+
+def view(item: Item, condition: str) -> View:
+    if missing := lacking(item, condition):
+        raise item.error(f"condition {condition} needs the item's {missing}, and it has none")
+    lines = [f"{letter}. {option}" for letter, option in zip(LETTERS, item.options, strict=False)]
+    if condition != "vo":
+        lines = [*([f"Hint: {item.hint}"] if item.hint else []), f"Question: {item.question}", *lines]
+    caption = f"Caption: {item.caption}\n" if item.caption and condition in ("t", "vt") else ""
+    return View(caption, None if condition == "t" else item.media, "\n".join([*lines, REQUEST]))

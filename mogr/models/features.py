@@ -1,0 +1,77 @@
+"""What a decoder needs to know of an image or video, and the disk cache that keeps it."""
+
+import json
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from mogr.paths import written_whole
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    key: str
+    """A hash of the content and of everything that shaped its encoding."""
+    expansions: list[tuple[str, str]]
+    """Each placeholder in the prompt, and the text that the processor turns it into."""
+    embeddings: Tensor
+    """[media tokens, d]"""
+    positions: Tensor
+    """[axes, span + 1]: positions from the first media token, which is at 0, to the token after the last."""
+
+
+class FeatureCache:
+    """A file an entry, least recently used out first. Entries appear whole, so processes can share a folder."""
+
+    def __init__(self, folder: Path, max_bytes: int) -> None:
+        self.folder = folder
+        self.max_bytes = max_bytes
+        self._bytes_until_trim = 0
+
+    def get(self, key: str) -> Features | None:
+        if not self.max_bytes:
+            return None
+        try:
+            with safe_open(self._path(key), "pt") as entry:
+                expansions = [tuple(pair) for pair in json.loads(entry.metadata()["expansions"])]
+                features = Features(key, expansions, entry.get_tensor("embeddings"), entry.get_tensor("positions"))
+        except (OSError, RuntimeError, SafetensorError):  # Absent, evicted just now, or cut short.
+            return None
+        with suppress(OSError):
+            os.utime(self._path(key))
+        return features
+
+    def put(self, features: Features) -> None:
+        if features.embeddings.nbytes > self.max_bytes:
+            return
+        tensors = {"embeddings": features.embeddings, "positions": features.positions}
+        content = save(tensors, {"expansions": json.dumps(features.expansions)})
+        # A full or read-only disk costs time later, and no result.
+        with suppress(OSError), written_whole(self._path(features.key)) as scratch:
+            scratch.write_bytes(content)
+        self._bytes_until_trim -= len(content)
+        if self._bytes_until_trim < 0:
+            self._trim()
+
+    def _path(self, key: str) -> Path:
+        return self.folder / f"{key}.safetensors"
+
+    def _trim(self) -> None:
+        """Leave a twentieth of the cap free, and look again when this process has written that much."""
+        self._bytes_until_trim = self.max_bytes // 20
+        entries = []
+        for path in self.folder.glob("*.safetensors*"):
+            with suppress(OSError):
+                status = path.stat()
+                entries.append((status.st_mtime_ns, status.st_size, path))
+        room = self.max_bytes - self._bytes_until_trim
+        for _, size, path in sorted(entries, reverse=True):
+            room -= size
+            if room < 0:
+                with suppress(OSError):
+                    path.unlink()

@@ -1,0 +1,35 @@
+"""A question, ready for the decoder."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from mogr.models.features import Features
+
+
+@dataclass(frozen=True, eq=False)
+class Prompt:
+    text: str
+    """The exact text for the processor."""
+    ids: Tensor
+    """[tokens], with the media placeholders expanded."""
+    is_media: Tensor
+    """[tokens]: where the features go."""
+    features: Features | None
+    letter_ids: list[int]
+    """One token per option."""
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def positions(self) -> Tensor:
+        """[axes, tokens]. Qwen lays media out on three axes, and the text after it resumes from where they end."""
+        positions = torch.arange(len(self))[None]
+        if self.features is None:
+            return positions
+        span = self.features.positions
+        start = int(self.is_media.int().argmax())
+        end = start + span.shape[1] - 1
+        before = positions[:, :start].expand(len(span), -1)
+        return torch.cat([before, start + span[:, :-1], start + span[:, -1:] + positions[:, : len(self) - end]], dim=1)

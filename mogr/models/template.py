@@ -1,0 +1,94 @@
+"""A family's chat template and tokenizer: from a view to text, and from text to token ids."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from mogr.data.image import Image
+from mogr.data.item import LETTERS, Media
+from mogr.errors import MogrError
+from mogr.models.conditions import View
+
+ZERO_WIDTH_SPACE = "\u200b"
+
+
+class Template:
+    def __init__(self, processor: Any, answer_prefix: str, frames: int) -> None:
+        self.processor = processor
+        self.tokenizer = processor.tokenizer
+        self.answer_prefix = answer_prefix.strip(" ")
+        self.frames = frames
+        self._letter_ids: list[int] = []
+
+    def render(self, view: View) -> str:
+        """The exact text for the processor, up to where the model's next token is its letter."""
+        before, after = self._defused(view.before), self._defused(view.after)
+        slots = [{"type": kind} for kind in self.slots(view.media)]
+        if before and slots and self._keeps_order:
+            return self._turn([_text(before), *slots, _text(after)])
+        return self._turn([*slots, _text(before + after)])
+
+    def slots(self, media: Media | None) -> list[str]:
+        """How the media goes in. A family without a video input sees a video as a series of images."""
+        if media is None:
+            return []
+        if isinstance(media, Image):
+            return ["image"]
+        return ["video"] if getattr(self.processor, "video_processor", None) else ["image"] * self.frames
+
+    def needs_special_tokens(self, text: str) -> bool:
+        """False where the template wrote the BOS token, which the tokenizer would then double."""
+        return not (self.tokenizer.bos_token and text.startswith(self.tokenizer.bos_token))
+
+    def token_ids(self, text: str, expansions: Sequence[tuple[str, str]] = ()) -> list[int]:
+        """Tokenize as the processor does, given what it turns each media placeholder into."""
+        pieces, rest = [], text
+        for placeholder, expansion in expansions:
+            head, _, rest = rest.partition(placeholder)
+            pieces += [head, expansion]
+        whole = "".join([*pieces, rest])
+        return self.tokenizer.encode(whole, add_special_tokens=self.needs_special_tokens(text), verbose=False)
+
+    def letter_ids(self, count: int) -> list[int]:
+        """The tokens that spell the first `count` letters right after a rendered prompt."""
+        for letter in LETTERS[len(self._letter_ids) : count]:
+            prompt = self._turn([_text("?")])
+            *stem, last = self.token_ids(_continued(prompt, letter))
+            if stem != self.token_ids(prompt):
+                raise MogrError(
+                    f"the letter {letter} is not a token of its own after {prompt[-30:]!r}: try another --answer-prefix"
+                )
+            self._letter_ids.append(last)
+        return self._letter_ids[:count]
+
+    def _turn(self, content: list[dict[str, str]]) -> str:
+        turn = self.processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
+        # A trailing space belongs to the next token.
+        return _continued(turn.rstrip(" "), self.answer_prefix).rstrip(" ")
+
+    @cached_property
+    def _keeps_order(self) -> bool:
+        """LLaVA's templates move images ahead of all text, and one ends the turn after every text part."""
+        caption, image, question = _text("caption"), {"type": "image"}, _text("question")
+        return self._turn([caption, image, question]) != self._turn([image, caption, question])
+
+    def _defused(self, text: str) -> str:
+        """Break up `<image>`, `<|im_end|>` and the like in users' text, so that they stay text."""
+        return self._markers.sub(rf"\1{ZERO_WIDTH_SPACE}", text)
+
+    @cached_property
+    def _markers(self) -> re.Pattern[str]:
+        added = self.tokenizer.added_tokens_decoder.values()
+        markers = {token.content for token in added if token.special or token.content.startswith(("<", "["))}
+        markers |= {str(getattr(self.processor, name, "")) for name in ("image_token", "video_token")}
+        return re.compile(f"(?={'|'.join(re.escape(marker) for marker in sorted(markers) if len(marker) > 1)})(.)")
+
+
+def _text(text: str) -> dict[str, str]:
+    return {"type": "text", "text": text}
+
+
+def _continued(text: str, words: str) -> str:
+    """Append words as a writer would: after a space, unless a line or a bracket has just opened."""
+    return text + words if text[-1].isspace() or text[-1] in "([*" or words[:1].isspace() else f"{text} {words}"

@@ -1,0 +1,23 @@
+"""Progress bars and notices. They go to standard error, which leaves standard output to results."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+@contextmanager
+def progress_bar(task: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
+    """Yield a function that advances the bar."""
+    columns = (
+        TextColumn("{task.description:<34}", markup=False),
+        BarColumn(24),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(elapsed_when_finished=True),
+    )
+    with Progress(*columns, console=console) as progress:
+        bar = progress.add_task(task, total=total, completed=done)
+        yield lambda amount: progress.advance(bar, amount)

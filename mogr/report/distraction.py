@@ -1,0 +1,70 @@
+"""The parts of a report that show accuracy and distraction."""
+
+from collections.abc import Mapping, Sequence
+
+from mogr.data.item import Item
+from mogr.measure.distraction import Answers, Measures, Rates
+from mogr.measure.statistics import Rate
+from mogr.models.conditions import CONDITIONS, grounded_condition
+from mogr.report.page import Card, Figure, Gallery, Table
+from mogr.report.plots import rate_bars
+
+MAX_CARDS = 120
+RATE_FORMAT = "Each cell is a rate, its Wilson 95% interval, and count/total."
+
+
+def rates_table(title: str, models: Mapping[str, Rates]) -> Table:
+    """A column for each model."""
+    columns = [_named_rates(rates) for rates in models.values()]
+    names = [name for name in columns[0] if any(column[name].total for column in columns)]
+    return Table(title, ["", *models], [[name, *(column[name] for column in columns)] for name in names], RATE_FORMAT)
+
+
+def breakdown_tables(measures: Measures, suffix: str = "", *, printed: bool = True) -> list[Table]:
+    tables = []
+    for facet, groups in (
+        ("pool", measures.by_pool),
+        ("domain", measures.by_domain),
+        ("category", measures.by_category),
+    ):
+        if len(groups) > 1:
+            rows = {name: _named_rates(rates) for name, rates in groups.items()}
+            known = [name for name, rate in _named_rates(measures).items() if rate.total]
+            shown = [name for name in known if "distraction" in name or "grounding" in name] or known
+            cells = [[group, *(row[name] for name in shown)] for group, row in rows.items()]
+            tables.append(Table(f"By {facet}{suffix}", [facet, *shown], cells, printed=printed))
+    return tables
+
+
+def rates_figure(title: str, models: Mapping[str, Rates]) -> Figure:
+    charts = {"Accuracy by condition": {name: rates.accuracy for name, rates in models.items()}}
+    if any(rates.v_distraction.total or rates.t_distraction.total for rates in models.values()):
+        charts["Distraction"] = {
+            name: {"v-distraction": rates.v_distraction, "t-distraction": rates.t_distraction}
+            for name, rates in models.items()
+        }
+    return Figure(title, rate_bars(charts), "Lines are Wilson 95% intervals.")
+
+
+def flips_gallery(title: str, items: Sequence[Item], answers: Answers, tuned: Answers | None = None) -> Gallery:
+    flipped = answers.flipped(items)
+    cards = []
+    for item in flipped[:MAX_CARDS]:
+        alone = grounded_condition(item)
+        marks = {alone: item.correct_index, "vt": answers.get(item, "vt").predicted}
+        cards.append(Card(item, marks | ({"vt, tuned": tuned.get(item, "vt").predicted} if tuned else {})))
+    note = "Right from one modality, wrong from both. The right option is green, and tags show each condition's answer."
+    if len(flipped) > MAX_CARDS:
+        note += f" These are the first {MAX_CARDS} of {len(flipped):,}."
+    return Gallery(title, cards, note)
+
+
+def _named_rates(rates: Rates) -> dict[str, Rate]:
+    return {f"accuracy, {name} ({CONDITIONS[name]})": rate for name, rate in rates.accuracy.items()} | {
+        "v-grounding": rates.v_grounding,
+        "t-grounding": rates.t_grounding,
+        "v-distraction": rates.v_distraction,
+        "t-distraction": rates.t_distraction,
+        "v-recovery": rates.v_recovery,
+        "t-recovery": rates.t_recovery,
+    }

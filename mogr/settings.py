@@ -1,0 +1,63 @@
+"""What all settings share. A field's docstring becomes the help of its flag."""
+
+import functools
+import inspect
+import math
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Literal, ParamSpec, TypeVar, get_args, get_origin
+
+from mogr.errors import MogrError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Subclasses extend `__post_init__` through `super()`, so that a command can inherit from several."""
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            value = getattr(self, setting.name)
+            if isinstance(value, os.PathLike):
+                object.__setattr__(self, setting.name, os.fspath(value))
+            for kind in (setting.type, *get_args(setting.type)):
+                if value is not None and get_origin(kind) is Literal and value not in get_args(kind):
+                    raise MogrError(f"{setting.name} must be one of {', '.join(get_args(kind))}, not {value!r}")
+
+    def require_within(self, low: float | None, high: float | None, *names: str) -> None:
+        for name in names:
+            if (value := getattr(self, name)) is None:
+                continue
+            if not math.isfinite(value):
+                raise MogrError(f"{name} must be a finite number, not {value}")
+            if low is not None and value < low:
+                raise MogrError(f"{name} must be at least {low}, not {value}")
+            if high is not None and value > high:
+                raise MogrError(f"{name} must be at most {high}, not {value}")
+
+    def accept_commas(self, *names: str) -> None:
+        """Let list settings be given as 'a,b' too."""
+        for name in names:
+            if (value := getattr(self, name)) is not None:
+                parts = str(value).split(",") if isinstance(value, str | os.PathLike) else map(str, value)
+                object.__setattr__(self, name, list(dict.fromkeys(part.strip() for part in parts if part.strip())))
+
+
+Arguments = ParamSpec("Arguments")
+Given = TypeVar("Given")
+Result = TypeVar("Result")
+
+
+def takes(kind: Callable[Arguments, Given]) -> Callable[[Callable[[Given], Result]], Callable[Arguments, Result]]:
+    """Turn a function of a settings object into a function of its fields."""
+
+    def decorate(function: Callable[[Given], Result]) -> Callable[Arguments, Result]:
+        @functools.wraps(function)
+        def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+            return function(kind(*arguments, **keywords))
+
+        signature = inspect.signature(kind).replace(return_annotation=inspect.signature(function).return_annotation)
+        vars(call)["__signature__"] = signature
+        return call
+
+    return decorate

@@ -1,0 +1,1 @@
+"""The robustness vector: its data, its training, the choice of its strength, and its export."""

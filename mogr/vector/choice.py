@@ -1,0 +1,104 @@
+"""Sweeps the strength w on selection data, and chooses one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import mean
+from typing import Literal, NamedTuple
+
+from mogr.data.item import Item
+from mogr.journal import NO_JOURNAL, Journal
+from mogr.measure.distraction import Answers, grouped, measure
+from mogr.measure.scoring import distraction_queries, predict
+from mogr.measure.statistics import Rate
+from mogr.models.adapter import Adapter
+from mogr.models.conditions import grounded_condition
+from mogr.vector.capability import Benchmark
+from mogr.vector.settings import ChoiceSettings
+
+PAPER_W = 0.5
+
+
+@dataclass(frozen=True)
+class SweepPoint:
+    w: float
+    v_distraction: Rate
+    t_distraction: Rate
+    distraction: dict[str, Rate]
+    """Of vision and text items together, for each selection pool."""
+    accuracy: Rate
+    """From the grounded modality alone."""
+    capability: dict[str, Rate]
+
+    def drop_from(self, base: "SweepPoint") -> float:
+        """The mean relative drop in distraction, over the pools in which the base model has any."""
+        drops = [
+            1 - (1.0 if (now := self.distraction[pool].rate) is None else now) / before.rate
+            for pool, before in base.distraction.items()
+            if before.rate
+        ]
+        return mean(drops) if drops else 0.0
+
+    def cost_from(self, base: "SweepPoint") -> float:
+        """The points lost in mean benchmark accuracy or, without benchmarks, in the selection split's."""
+
+        def points(point: SweepPoint) -> float:
+            return 100 * mean(rate.rate or 0 for rate in point.capability.values() or [point.accuracy])
+
+        return round(points(base) - points(self), 9)
+
+
+class Choice(NamedTuple):
+    w: float
+    outcome: Literal["chosen", "no gain", "too few flips"]
+    reason: str
+
+
+def sweep(
+    adapter: Adapter,
+    items: Sequence[Item],
+    grid: Sequence[float],
+    benchmarks: Sequence[Benchmark] = (),
+    journal: Journal = NO_JOURNAL,
+) -> list[SweepPoint]:
+    points = []
+    for w in grid:
+        with adapter.at(w):
+            stage = journal / f"w={w}"
+            predictions = predict(adapter.backbone, distraction_queries(items), f"Selection, w = {w:g}", stage / "pool")
+            capability = {}
+            for number, benchmark in enumerate(benchmarks):
+                queries = [(item, grounded_condition(item)) for item in benchmark.selection]
+                rows = predict(adapter.backbone, queries, f"{benchmark.name}, w = {w:g}", stage / f"benchmark{number}")
+                capability[benchmark.name] = Rate.of(row.correct for row in rows)
+        answers, rates = Answers(predictions), measure(items, predictions)
+        pools = grouped(items, lambda item: item.extra.get("pool", "all"))
+        distraction = {
+            name: Rate.from_counts(len(answers.flipped(pool)), len(answers.solved(pool)))
+            for name, pool in pools.items()
+        }
+        accuracy = Rate.of(map(answers.solves, answers.grounded(items)))
+        points.append(SweepPoint(w, rates.v_distraction, rates.t_distraction, distraction, accuracy, capability))
+    return points
+
+
+def choose(points: Sequence[SweepPoint], settings: ChoiceSettings) -> Choice:
+    """The largest drop in distraction within the accuracy budget; of equals, the weakest."""
+    base = next(point for point in points if point.w == 0)
+    if (flips := sum(rate.count for rate in base.distraction.values())) < settings.min_flips:
+        reason = (
+            f"The base model flips on {flips} of the selection items, too few to choose w from "
+            f"({settings.min_flips} are needed), so w is the paper's {PAPER_W}."
+        )
+        for point in points:
+            if point.w == PAPER_W and point.cost_from(base) > settings.max_cost:
+                reason += f" It costs {point.cost_from(base):.1f} points of accuracy there, which is over the budget."
+        return Choice(PAPER_W, "too few flips", reason)
+    affordable = [point for point in points if point.cost_from(base) <= settings.max_cost]
+    best = max(affordable, key=lambda point: (point.drop_from(base), -abs(point.w)))
+    budget = f"at a cost of at most {settings.max_cost:g} points of {'benchmark ' if base.capability else ''}accuracy"
+    if best is base:
+        return Choice(0.0, "no gain", f"No w lowers distraction {budget}, so w is 0 and the export changes nothing.")
+    reason = (
+        f"w = {best.w:g} gives the largest drop in distraction on selection data ({best.drop_from(base):.0%}) {budget}."
+    )
+    return Choice(best.w, "chosen", reason)

@@ -1,0 +1,88 @@
+"""Feeds the planned steps to Lightning, with everything frozen computed once beforehand."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import lightning
+import torch
+from torch import Tensor
+
+from mogr.data.item import Item
+from mogr.measure.scoring import map_windows
+from mogr.models.adapter import Adapter
+from mogr.models.backbone import Query
+from mogr.models.prompt import Prompt
+from mogr.vector.recipes import Example, plan_steps
+from mogr.vector.settings import TrainingSettings
+
+
+class Step(NamedTuple):
+    prompts: list[Prompt]
+    answers: Tensor
+    """[items]: the right letter's token."""
+    answer_weights: Tensor
+    anchors: Tensor
+    """[items, d]: the base model's last state, which is far smaller to keep than its distribution."""
+    kl_weights: Tensor
+
+
+class VectorData(lightning.LightningDataModule):
+    """All epochs are one pass over `steps`, which starts at the trainer's step."""
+
+    def __init__(self, adapter: Adapter, items: Sequence[Item], settings: TrainingSettings) -> None:
+        super().__init__()
+        self.adapter = adapter
+        self.backbone = adapter.backbone
+        self.steps = plan_steps(items, settings)
+        self.anchors: dict[Query, Tensor] = {}
+
+    def prepare(self) -> None:
+        """Fill the feature cache, so that bad input shows before training does, and compute the KL references."""
+        examples = [example for step in self.steps for example in step]
+        queries = list(dict.fromkeys(example.query for example in examples))
+        self.backbone.check(queries)
+        if self.backbone.encoder.cache.max_bytes:
+            map_windows(lambda window: [*map(len, self.backbone.prompts(window))], queries, "Encoding images")
+        anchors = list(dict.fromkeys(example.anchor for example in examples if example.anchor))
+        with self.adapter.at(0):
+            self.anchors = dict(zip(anchors, map_windows(self._states, anchors, "Anchoring"), strict=True))
+
+    def train_dataloader(self) -> "_Steps":
+        return _Steps(self)
+
+    def transfer_batch_to_device(self, batch: Step, device: torch.device, dataloader_idx: int) -> Step:
+        return Step(batch.prompts, *(tensor.to(device) for tensor in batch[1:]))
+
+    def step(self, examples: Sequence[Example]) -> Step:
+        prompts = self.backbone.prompts([example.query for example in examples])
+        indices = (example.query[0].correct_index for example in examples)
+        unanchored = torch.zeros(self.backbone.width, dtype=self.backbone.model.dtype)
+        return Step(
+            prompts,
+            torch.tensor([prompt.letter_ids[index] for prompt, index in zip(prompts, indices, strict=True)]),
+            torch.tensor([example.answer_weight for example in examples]),
+            torch.stack([self.anchors[example.anchor] if example.anchor else unanchored for example in examples]),
+            torch.tensor([example.kl_weight for example in examples]),
+        )
+
+    def _states(self, queries: list[Query]) -> list[Tensor]:
+        return list(self.backbone.last_states(self.backbone.prompts(queries)).cpu())
+
+
+class _Steps:
+    def __init__(self, data: VectorData) -> None:
+        self.data = data
+
+    def __len__(self) -> int:
+        return len(self.data.steps)
+
+    def __iter__(self) -> Iterator[Step]:
+        start = self.data.trainer.global_step if self.data.trainer else 0
+        yield from map(self.data.step, self.data.steps[start:])
+
+    # These two tell Lightning that the loader resumes mid-pass. The trainer's step is all the state it has.
+    def state_dict(self) -> dict[str, Any]:
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        pass

@@ -1,0 +1,72 @@
+"""Completes a set of questions into what training needs: three splits, captions and text items."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from mogr.data.captions import add_captions
+from mogr.data.drawn.pool import draw_text_items
+from mogr.data.item import Item
+from mogr.data.splits import make_splits, shared_media
+from mogr.errors import MogrError
+
+SHARES = {"train": 0.6, "val": 0.2, "test": 0.2}
+TEXT_ITEMS_PER_VISION_ITEM = 3 / 7
+
+
+@dataclass(frozen=True)
+class TrainingPool:
+    items: list[Item]
+    notes: list[str]
+    """What mogr added or changed."""
+
+    def split(self, name: str) -> list[Item]:
+        return [item for item in self.items if item.split == name]
+
+
+def complete_pool(items: Sequence[Item], seed: int) -> TrainingPool:
+    for item in items:
+        if item.label == "vision" and not item.media:
+            raise item.error("it is labelled vision, and has no image or video")
+    notes: list[str] = []
+    items = _with_splits(items, seed, notes)
+    for name in SHARES:
+        if not any(item.split == name and item.label == "vision" for item in items):
+            raise MogrError(f"the {name} split has no vision questions: give questions on more images")
+
+    vision = [item for item in items if item.label == "vision"]
+    if bare := sum(not item.caption for item in vision):
+        items = add_captions(items, seed)
+        notes.append(f"mogr supplied distracting captions for the {bare:,} vision questions that had none.")
+    if not any(item.label == "text" and item.caption and item.split == "train" for item in items):
+        supplied = draw_text_items(vision, max(3, round(len(vision) * TEXT_ITEMS_PER_VISION_ITEM)), seed)
+        items = [*items, *supplied]
+        notes.append(f"mogr added {len(supplied):,} text-grounded items, so that the model keeps reading captions.")
+    if plain := sum(item.label == "vision" and item.split == "train" and not item.adv_caption for item in items):
+        notes.append(f"{plain:,} training items have no adv_caption; their own caption is shown in its place.")
+
+    pool = TrainingPool(list(items), notes)
+    for held_out in ("val", "test"):
+        if overlap := shared_media(pool.split("train"), pool.split(held_out)):
+            notes.append(f"The data's own train and {held_out} splits share {overlap:,} images, videos or passages.")
+    return pool
+
+
+def _with_splits(items: Sequence[Item], seed: int, notes: list[str]) -> Sequence[Item]:
+    """Keep the data's own splits, and make only those that it lacks."""
+    given = {item.split for item in items}
+    if len(given) == 1:
+        notes.append("mogr split the questions 60/20/20 by image, for training, choosing w and testing.")
+        return make_splits(items, SHARES, seed)
+    for item in items:
+        if item.split not in SHARES:
+            raise item.error(f"its split is {item.split or 'missing'}: give every row train, val or test, or none any")
+    if given == SHARES.keys():
+        return items
+    if "train" not in given:
+        raise MogrError("the data has val and test splits but no train split: pick one with --split to split it anew")
+    # The data's own held-out split is the one to report on, whatever its name.
+    notes.append(
+        f"mogr set a quarter of the train split aside to choose w, and tests on {'val' if 'val' in given else 'test'}."
+    )
+    train = iter(make_splits([item for item in items if item.split == "train"], {"train": 0.75, "val": 0.25}, seed))
+    return [next(train) if item.split == "train" else replace(item, split="test") for item in items]

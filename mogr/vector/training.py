@@ -1,0 +1,44 @@
+"""Trains a new vector on a backbone."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from lightning.pytorch.loggers import Logger
+
+from mogr.data.item import Item
+from mogr.fitting import fit
+from mogr.models.adapter import Adapter, StoredAdapter
+from mogr.models.backbone import Backbone
+from mogr.vector.data_module import VectorData
+from mogr.vector.module import VectorModule
+from mogr.vector.settings import TrainingSettings
+
+
+def train(
+    backbone: Backbone,
+    items: Sequence[Item],
+    settings: TrainingSettings,
+    *,
+    logger: Logger | None = None,
+    checkpoint: Path | None = None,
+) -> StoredAdapter:
+    """The trained vector at w = 1. The backbone is left as it was."""
+    torch.manual_seed(settings.seed)
+    adapter = Adapter.new(backbone, rank=settings.rank, alpha=settings.alpha, dropout=settings.dropout)
+    try:
+        data = VectorData(adapter, items, settings)
+        data.prepare()
+        fit(
+            VectorModule(adapter, settings),
+            data,
+            steps=len(data.steps),
+            device=backbone.device,
+            logger=logger,
+            checkpoint=checkpoint,
+            checkpoint_seconds=settings.checkpoint_seconds,
+        )
+        return adapter.stored()
+    finally:
+        backbone.decoder.eval().activation_checkpointing_disable()
+        adapter.remove()

@@ -1,0 +1,37 @@
+"""Scores the report data, once, for the base model and the chosen strength."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mogr.data.item import Item
+from mogr.journal import Journal
+from mogr.measure.distraction import Answers, Comparison, Measures, compare, grouped, measure
+from mogr.measure.scoring import Prediction, predict
+from mogr.models.adapter import Adapter
+from mogr.models.backbone import Query
+
+
+@dataclass(frozen=True)
+class Verdict:
+    base: Measures
+    tuned: Measures
+    """Its distraction is over the items that the tuned model solves itself."""
+    paired: Comparison
+    paired_by_pool: dict[str, Comparison]
+
+
+def predict_both(
+    adapter: Adapter, w: float, queries: Sequence[Query], task: str, journal: Journal
+) -> tuple[list[Prediction], list[Prediction]]:
+    def at(strength: float) -> list[Prediction]:
+        with adapter.at(strength):
+            return predict(adapter.backbone, queries, f"{task}, w = {strength:g}", journal / f"w={strength}")
+
+    return at(0.0), at(w)
+
+
+def judge(items: Sequence[Item], base: Sequence[Prediction], tuned: Sequence[Prediction]) -> Verdict:
+    both = Answers(base), Answers(tuned)
+    pools = grouped(items, lambda item: item.extra.get("pool"))
+    by_pool = {name: compare(pool, *both) for name, pool in pools.items()}
+    return Verdict(measure(items, base), measure(items, tuned), compare(items, *both), by_pool)
