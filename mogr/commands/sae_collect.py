@@ -1,0 +1,124 @@
+"""`mogr sae collect`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from mogr.commands.layers import chosen_layers
+from mogr.commands.run import open_run
+from mogr.commands.settings import SaeCollectSettings
+from mogr.commands.subject import Subject, load_subject
+from mogr.data.item import Item
+from mogr.data.pairs import Pair, stream_pairs
+from mogr.data.pool import Skipped, digest_items
+from mogr.data.settings import DataSettings
+from mogr.errors import MogrError
+from mogr.measure.scoring import queries_for
+from mogr.models.residuals import Stream
+from mogr.paths import write_json_lines
+from mogr.progress import console
+from mogr.sae.collection import Collector, ReadOnlyCache, in_windows, joint_digest, with_questions
+from mogr.sae.shards import MANIFEST, SHARDS, Activations
+from mogr.settings import takes
+
+SKIPPED = "skipped.jsonl"
+
+
+@dataclass(frozen=True)
+class Collection:
+    rows: int
+    prompts: int
+    skipped: list[Skipped]
+    notes: list[str]
+    out: Path
+
+
+@takes(SaeCollectSettings)
+def sae_collect(settings: SaeCollectSettings) -> Collection:
+    """Write the residuals of image-caption pairs, or of questions, at several layers from one pass."""
+    skipped: list[Skipped] = []
+    subject, items, notes = _load(settings, skipped)
+    backbone = subject.backbone
+    layers = chosen_layers(Stream(backbone), settings.layers)
+    backbone.encoder.cache = ReadOnlyCache(backbone.encoder.cache.folder, backbone.encoder.cache.max_bytes)
+    windows = in_windows(items)
+    if not (first := next(windows, None)):
+        raise MogrError(f"{settings.data} has no usable pair: {': '.join(skipped[0]) if skipped else 'it is empty'}")
+
+    # A stream cannot be hashed in advance: the run is known by its first items, and each shard checks its own.
+    sources = subject.sources | {"data_hash": digest_items(first)}
+    record = replace(subject.settings, layers=layers, skip_broken=False)  # Skipping may be turned on when resuming.
+    with open_run("sae collect", record, outputs=(MANIFEST, SHARDS, SKIPPED), sources=sources) as run:
+        collector, seen, prompts = Collector(backbone, layers, settings, run.folder), 0, 0
+        with subject.at_strength(), console.status("Collecting") as status:
+            for window in collector.collect(chain([first], windows)):
+                seen, prompts = seen + len(window), prompts + len(queries_for(window, settings.conditions))
+                status.update(f"Collecting: {prompts:,} prompts")
+        facts = _facts(subject, prompts) | {"data_hash": joint_digest(collector.digests)}
+        Activations(run.folder, layers, backbone.width, collector.shard_rows, facts).write()
+        write_json_lines(run.folder / SKIPPED, (row._asdict() for row in skipped))
+
+    rows = sum(collector.shard_rows)
+    if missed := seen * len(settings.conditions) - prompts:
+        notes.append(f"Left out {missed:,} prompts whose items lack the caption or image for their condition.")
+    if skipped:
+        notes.append(f"Left out {len(skipped):,} broken pairs, which {run.folder / SKIPPED} lists.")
+    print(*notes, f"{rows:,} rows a layer from {prompts:,} prompts are in {run.folder}", sep="\n")
+    return Collection(rows, prompts, skipped, notes, run.folder)
+
+
+def _load(settings: SaeCollectSettings, skipped: list[Skipped]) -> tuple[Subject, Iterator[Item], list[str]]:
+    if (pairs := stream_pairs(settings)) is not None:
+        own = {setting.name: getattr(settings, setting.name) for setting in fields(DataSettings)}
+        lender = load_subject(replace(settings, **vars(DataSettings(data=settings.questions))))
+        subject = replace(lender, settings=replace(lender.settings, **own), pool=replace(lender.pool, format="pairs"))
+        return subject, _asked(pairs, lender.pool.items, settings, skipped), []
+    subject = load_subject(settings)
+    if not (queries := queries_for(subject.pool.items, settings.conditions)):
+        raise MogrError(
+            f"no item has the caption and image for {', '.join(settings.conditions)}: "
+            "choose other --conditions, or supply captions with --add-captions"
+        )
+    subject.backbone.check(queries)
+    by_media: dict[Any, list[Item]] = {}
+    for item in subject.pool.items:
+        by_media.setdefault(item.media, []).append(item)
+    return subject, chain.from_iterable(by_media.values()), list(subject.pool.notes)
+
+
+def _asked(
+    pairs: Iterator[Pair | Skipped], questions: Sequence[Item], settings: SaeCollectSettings, skipped: list[Skipped]
+) -> Iterator[Item]:
+    for number, pair in enumerate(pairs, 1):
+        if isinstance(pair, Pair):
+            yield from with_questions(pair, number, questions, settings.questions_per_pair, settings.seed)
+        elif settings.skip_broken:
+            skipped.append(pair)
+        else:
+            raise MogrError(f"{pair.origin}: {pair.reason}. To leave such pairs out, add --skip-broken")
+
+
+def _facts(subject: Subject, prompts: int) -> dict[str, Any]:
+    """For the SAEs' metadata. It gets published, so a local folder is known only by its last name."""
+    settings, backbone = subject.settings, subject.backbone
+    borrowed = subject.pool.format == "pairs" and settings.prompt == "question"
+    return {
+        "model_name": _public(backbone.name),
+        "model_revision": backbone.revision,
+        "model_fingerprint": backbone.fingerprint,
+        "blocks": next(name for name, module in backbone.model.named_modules() if module is backbone.decoder.layers),
+        "adapter": settings.adapter and f"{_public(settings.adapter)} at w = {settings.w:g}",
+        "dataset_path": _public(settings.data),
+        "questions": _public(settings.questions) if borrowed else None,
+        "prompts": prompts,
+    } | {
+        name: getattr(settings, name)
+        for name in ("prompt", "conditions", "positions", "answer_prefix", "image_settings")
+    }
+
+
+def _public(name: str) -> str:
+    path = Path(name).expanduser()
+    return path.resolve().name if path.exists() or name.count("/") > 1 else name

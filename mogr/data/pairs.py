@@ -1,0 +1,133 @@
+"""Image-caption pairs, streamed from tables, image folders, WebDataset shards or the hub."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mogr.data.hub import published
+from mogr.data.image import Image
+from mogr.data.pool import Skipped
+from mogr.data.readers.reader import Reader, Skip
+from mogr.data.readers.recognise import ROWS_SEEN
+from mogr.data.settings import DataSettings
+from mogr.data.sources import find_sources
+from mogr.data.splits import split_name
+from mogr.data.tables.columns import Columns
+from mogr.data.tables.record import Record
+from mogr.data.tables.row import Row, as_text
+from mogr.data.tables.table import SUFFIXES, Table
+from mogr.data.webdataset import IMAGE_ENDINGS, find_shards, read_samples
+from mogr.errors import MogrError
+
+CAPTION_COLUMNS = ("caption", "captions", "text", "txt", "description")
+
+Located = tuple[Row, Callable[[Row], Image | None]]
+"""A row, and the way to its image."""
+
+
+class Pair(NamedTuple):
+    image: Image
+    caption: str
+    origin: str
+
+
+def stream_pairs(settings: DataSettings) -> Iterator[Pair | Skipped] | None:
+    """Each row as a pair whose image decodes, or as the reason why it is none. None if the data holds questions."""
+    if settings.data == "drawn" or (published(settings.data) and not Path(settings.data).exists()):
+        return None
+    path = Path(settings.data).expanduser()
+    if shards := find_shards(settings.data):
+        if settings.split or settings.subset:
+            raise MogrError("shards have no split or subset: name the ones you want, as in 'train-*.tar'")
+        rows = chain.from_iterable(_rows(str(shard), read_samples(shard), settings) for shard in shards)
+    elif path.exists() or settings.data.count("/") != 1 or path.suffix.lower() in SUFFIXES:
+        rows = _table_rows(settings)
+    else:
+        rows = _rows(settings.data, _hub_records(settings), settings)
+    top = list(islice(rows, ROWS_SEEN))
+    if not shards and not _holds_pairs(row for row, _ in top):
+        return None
+    if settings.domains or settings.media_kind:
+        raise MogrError("domains and media_kind choose among questions, and this data holds image-caption pairs")
+    return (_pair(*located) for located in islice(chain(top, rows), settings.limit))
+
+
+def _holds_pairs(rows: Iterable[Row]) -> bool:
+    names = {name for row in rows for name in (*row.columns.named, *["options"] * bool(row.columns.options))}
+    return bool(names & {"image", *IMAGE_ENDINGS}) and not names & {"options", "answer", "correct_index"}
+
+
+def _pair(row: Row, find_image: Callable[[Row], Image | None]) -> Pair | Skipped:
+    try:
+        if not (image := find_image(row)):
+            raise MogrError("it has no image")
+        caption = _caption(row)
+        image.check()
+    except (MogrError, Skip) as error:
+        return Skipped(row.origin, str(error))
+    return Pair(image, caption, row.origin)
+
+
+def _caption(row: Row) -> str:
+    fields = row.peek("json")
+    for cell in (*map(row.peek, CAPTION_COLUMNS), fields.get("caption") if isinstance(fields, dict) else None):
+        first = cell[0] if isinstance(cell, list) and cell else cell
+        if first not in (None, []) and (caption := as_text(first, "the caption").strip()):
+            return caption
+    raise MogrError(f"it has no caption under {', '.join(CAPTION_COLUMNS)}; --columns '{{caption: NAME}}' can name one")
+
+
+def _table_rows(settings: DataSettings) -> Iterator[Located]:
+    """The rows of the files that hold pairs. An image folder's metadata is such a file."""
+    splits = set()
+    wanted = settings.split and split_name(settings.split)
+    for source in find_sources(settings):
+        table = Table(source.path, settings.columns or {})
+        if source.path.suffix != ".txt" and _holds_pairs(islice(table.rows(), ROWS_SEEN)):
+            for row in table.rows():
+                reader = Reader(table, source, settings)  # One for all rows would remember every image.
+                splits.add(split := reader.split(row))
+                if wanted in (None, split):
+                    yield row, reader.image
+    if wanted and splits and wanted not in splits:
+        raise MogrError(f"{settings.data} has no pair whose split is {wanted!r}")
+
+
+def _rows(name: str, records: Iterable[Record], settings: DataSettings) -> Iterator[Located]:
+    for ordinal, (place, cells) in enumerate(records, 1):
+        yield Row(cells, Columns(list(cells), settings.columns or {}), f"{name}, {place}", ordinal), _own_image
+
+
+def _own_image(row: Row) -> Image | None:
+    cell = next(filter(None, map(row.peek, ("image", *IMAGE_ENDINGS))), None)
+    if cell is None or isinstance(cell, Image):
+        return cell
+    if isinstance(cell, dict) and cell.get("bytes"):
+        return Image(f"of {row.origin}", partial(bytes, cell["bytes"]))
+    raise MogrError(f"its image is not in the data set but at {cell!r:.80}: download the images first")
+
+
+def _hub_records(settings: DataSettings) -> Iterator[Record]:
+    import datasets
+
+    try:
+        splits = datasets.load_dataset(settings.data, settings.subset, streaming=True)
+        named = {split_name(name): rows for name, rows in splits.items()}
+        wanted = split_name(settings.split) if settings.split else "train" if "train" in named else next(iter(named))
+        if wanted not in named:
+            raise LookupError(f"it has no split {wanted}, only {', '.join(named)}")
+        for number, cells in enumerate(named[wanted].decode(False), 1):
+            yield Record(f"row {number}", {name: _fetched(cell) for name, cell in cells.items()})
+    except Exception as error:  # The hub's client passes on its HTTP library's errors, which vary by version.
+        raise MogrError(f"{settings.data} is not on disk and cannot be streamed from the hub: {error}") from None
+
+
+def _fetched(cell: Any) -> Any:
+    """A data set of loose image files streams their addresses on the hub."""
+    if isinstance(cell, dict) and not cell.get("bytes") and str(cell.get("path")).startswith("hf://"):
+        from huggingface_hub import HfFileSystem
+
+        return {"bytes": HfFileSystem().cat_file(cell["path"])}
+    return cell

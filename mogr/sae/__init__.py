@@ -1,0 +1,1 @@
+"""Top-K sparse autoencoders: their activations, training, files and use."""

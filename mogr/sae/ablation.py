@@ -1,0 +1,69 @@
+"""Which features fire on distracted items, and the residuals without them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from sae_lens import TopKSAE
+from torch import Tensor
+
+from mogr.sae.results import Feature
+from mogr.sae.sparse import reconstruct
+
+SIZES = (6, 20, 50)
+
+
+class Ablation(NamedTuple):
+    shift: Tensor
+    """[items, d], to add to the residuals. The SAE's error is no part of it, and so is kept."""
+    removed: np.ndarray
+    """[items]: how many firing features each loses."""
+
+
+class Codes:
+    """An SAE's features on some items' residuals, [items, d]. `distracted` and `robust` are masks over the items."""
+
+    def __init__(self, sae: TopKSAE, residuals: Tensor, distracted: np.ndarray, robust: np.ndarray) -> None:
+        self.directions = sae.W_dec.detach()
+        _, self.activations, self.choice = reconstruct(sae, residuals)
+        self.distracted, self.robust = distracted, robust
+
+    def ranked(self, count: int, places: np.ndarray | slice = slice(None)) -> list[Feature]:
+        """Up to `count` features that fire more on distracted than on robust items, by the size of that gap."""
+        distracted, robust = self._rates(self.distracted, places), self._rates(self.robust, places)
+        order = np.argsort(robust - distracted, kind="stable")[:count].tolist()
+        return [Feature(at, float(distracted[at]), float(robust[at])) for at in order if distracted[at] > robust[at]]
+
+    def ablations(
+        self, count: int, folds: Sequence[tuple[np.ndarray, np.ndarray]], rng: np.random.Generator
+    ) -> tuple[Ablation, Ablation]:
+        """Take out the top features, and as the control as many others. Each item's are chosen on the other folds.
+
+        The others are drawn by how often they fire on distracted items, since a rare one would change nothing.
+        """
+        masks = torch.zeros(2, *self.activations.shape, dtype=torch.bool)
+        for fitted, held in folds:
+            top = [feature.number for feature in self.ranked(count, fitted)]
+            rates = self._rates(self.distracted, fitted)
+            if np.count_nonzero(rates) >= 2 * len(top):
+                rates[top] = 0
+            others = rng.choice(len(rates), len(top), replace=False, p=rates / rates.sum()) if top else []
+            for mask, features in zip(masks, (top, others), strict=True):
+                mask[held] = torch.isin(self.choice.features[held], torch.as_tensor(features, dtype=torch.long))
+        edit, control = (
+            Ablation(-self.choice.combine(taken, self.directions), (taken > 0).sum(1).numpy())
+            for taken in masks * self.activations
+        )
+        return edit, control
+
+    def of(self, feature: int) -> np.ndarray:
+        """[items]: its activations."""
+        return (self.activations * (self.choice.features == feature)).sum(1).numpy()
+
+    def _rates(self, group: np.ndarray, places: np.ndarray | slice) -> np.ndarray:
+        """[features]: how often each fires on the group's items among `places`."""
+        counted = np.zeros_like(group)
+        counted[places] = group[places]
+        fires = (self.activations > 0) & torch.from_numpy(counted)[:, None]
+        return self.choice.total(fires.double()).numpy() / max(1, counted.sum())

@@ -1,0 +1,84 @@
+"""A folder that SAELens loads from the hub: a folder for each SAE, a model card and checksums."""
+
+import json
+import re
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+import jinja2
+
+from mogr.errors import MogrError
+from mogr.sae.results import Fit
+from mogr.sae.shards import layer_name
+from mogr.sae.stored import CONFIG, METRICS, SPARSITY, WEIGHTS, StoredSae, file_digest
+
+CARD, CHECKSUMS = "README.md", "SHA256SUMS"
+FILES = (CONFIG, WEIGHTS, SPARSITY, METRICS)
+SHARED_FACTS = (
+    *("model_name", "model_revision", "adapter", "dataset_path", "data_hash", "prompts"),
+    *("prompt", "questions", "conditions", "positions", "answer_prefix"),
+)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A trained SAE that is known to load, without its weights."""
+
+    source: Path
+    layer: int
+    config: Any
+    fit: Fit
+    digest: str
+
+    @classmethod
+    def read(cls, folder: Path) -> "Entry":
+        stored = StoredSae.read(folder)
+        try:
+            fit = Fit(**json.loads((folder / METRICS).read_bytes()))
+        except (OSError, ValueError, TypeError):
+            fit = None
+        if not fit or not stored.facts.get("model_name") or not all((folder / name).is_file() for name in FILES):
+            raise MogrError(f"{folder} lacks the metadata, {METRICS} or {SPARSITY} that `mogr sae train` writes")
+        return cls(folder, stored.layer, stored.sae.cfg, fit, stored.digest)
+
+    @property
+    def name(self) -> str:
+        return layer_name(self.layer)
+
+
+def shared_facts(entries: Sequence[Entry]) -> dict[str, Any]:
+    """One card describes them all, so they must agree."""
+    first, *others = ({name: entry.config.metadata[name] for name in SHARED_FACTS} for entry in entries)
+    if differing := [name for name in SHARED_FACTS if any(other[name] != first[name] for other in others)]:
+        raise MogrError(f"the SAEs differ in their {differing[0]}, so release them apart")
+    return first
+
+
+def write_release(entries: Sequence[Entry], folder: Path, *, license: str, repo: str | None) -> list[str]:
+    """Return the names of the files written."""
+    templates = jinja2.Environment(loader=jinja2.PackageLoader("mogr.sae", ""), trim_blocks=True)
+    templates.filters["plain"] = lambda text: re.sub(r"[\\`*\[\]<>|]", r"\\\g<0>", " ".join(str(text).split()))
+    card = templates.get_template("card.md.jinja")
+    text = card.render(shared_facts(entries), saes=entries, license=license, repo=repo or "OWNER/REPOSITORY")
+    (folder / CARD).write_text(text + "\n", encoding="utf-8")
+    names = [CARD]
+    for entry in entries:
+        (folder / entry.name).mkdir(exist_ok=True)
+        for file in FILES:
+            names.append(f"{entry.name}/{file}")
+            shutil.copyfile(entry.source / file, folder / names[-1])
+    (folder / CHECKSUMS).write_text("".join(f"{file_digest(folder / name)}  {name}\n" for name in names))
+    return [*names, CHECKSUMS]
+
+
+def upload(folder: Path, names: list[str], repo: str) -> None:
+    """A new repository is private until its owner opens it. The hub's client finds the token."""
+    try:
+        huggingface_hub.create_repo(repo, private=True, exist_ok=True)
+        huggingface_hub.upload_folder(repo_id=repo, folder_path=folder, allow_patterns=names)
+    except Exception as error:  # The hub's client passes on its HTTP library's errors, which vary by version.
+        raise MogrError(f"{folder} is ready, but the upload to {repo} failed (try `hf auth login`): {error}") from None

@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+import torch
+from sae_lens import TopKSAE, TopKSAEConfig
+from torch.testing import assert_close
+
+from mogr import MogrError
+from mogr.sae.ablation import Codes
+from mogr.sae.stored import CONFIG, WEIGHTS, StoredSae, find_saes, write_sae
+
+DISTRACTED = np.arange(40) % 2 == 0
+FOLDS = [(np.arange(20, 40), np.arange(20)), (np.arange(20), np.arange(20, 40))]
+
+
+def test_ablation_equals_decoding_without_the_features_and_keeping_the_error(sae):
+    x = torch.randn(40, 12)
+    edit, _ = Codes(sae, x, DISTRACTED, ~DISTRACTED).ablations(3, FOLDS, np.random.default_rng(0))
+    codes = sae.encode(x).detach()
+    fires, without = (codes > 0).numpy(), codes.clone()
+    for fitted, held in FOLDS:
+        gap = fires[fitted][DISTRACTED[fitted]].mean(0) - fires[fitted][~DISTRACTED[fitted]].mean(0)
+        without[np.ix_(held, np.argsort(-gap, kind="stable")[:3])] = 0
+    assert edit.removed.any() and edit.removed.tolist() == (without != codes).sum(1).tolist()
+    assert_close(x + edit.shift, sae.decode(without) + x - sae(x), atol=1e-4, rtol=1e-4)
+
+
+def test_features_are_chosen_without_the_items_that_lose_them():
+    sae = TopKSAE(TopKSAEConfig(d_in=4, d_sae=4, k=4))
+    sae.W_enc.data, sae.W_dec.data = torch.eye(4), torch.eye(4)
+    # Feature 0 marks distraction in the first fold alone, 1 in the second; 2 always fires, and 3 never.
+    x = torch.zeros(40, 4)
+    x[:20:2, 0] = x[20::2, 1] = x[:, 2] = 1
+    codes = Codes(sae, x, DISTRACTED, ~DISTRACTED)
+    edit, control = codes.ablations(6, FOLDS, np.random.default_rng(0))
+    assert [(each.number, each.distracted, each.robust) for each in codes.ranked(6)] == [(0, 0.5, 0), (1, 0.5, 0)]
+    assert not edit.shift.any() and control.shift.tolist() == [[0, 0, -1, 0]] * 40
+
+
+@pytest.fixture
+def moground(sae, tmp_path):
+    (folder := tmp_path / "qwen/layer13").mkdir(parents=True)
+    saved = {"state_dict": sae.state_dict(), "step": 9, "d_model": 12, "d_sae": 96, "k": 5, "layer": 13}
+    torch.save(saved, folder / "sae.pt")
+    return folder
+
+
+def test_mogrounds_file_gives_the_papers_formula(sae, moground, tiny):
+    assert find_saes(moground.parent) == find_saes(moground) == find_saes(moground / "sae.pt") == [moground]
+    stored, x = StoredSae.read(moground), torch.randn(7, 12)
+    values, features = ((x - sae.b_dec) @ sae.W_enc + sae.b_enc).topk(5)
+    assert_close(stored.sae(x), (values.relu()[..., None] * sae.W_dec[features]).sum(1) + sae.b_dec)
+    with pytest.raises(MogrError, match="reads 12 dimensions, and the model has 48"):
+        stored.require_model(tiny)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"), [({"k": np.ones(1)}, "unsafe"), ({"k": 1}, "cannot load"), ([], "cannot")]
+)
+def test_a_file_of_other_objects_is_refused(moground, content, message):
+    torch.save(content, moground / "sae.pt")
+    with pytest.raises(MogrError, match=message):
+        StoredSae.read(moground)
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "message"),
+    [
+        (CONFIG, b'"hook_layer"', b'"other"', "no hook_layer"),
+        (CONFIG, b'"topk"', b'"standard"', "not a plain Top-K"),
+        (CONFIG, b'format_version": 1', b'format_version": 2', "newer mogr"),
+        (CONFIG, b'"d_sae": 96', b'"d_sae": 9', "size mismatch"),
+        (WEIGHTS, b"W_dec", b"", "cannot load"),
+    ],
+)
+def test_a_damaged_folder_is_refused(sae, tmp_path, name, old, new, message):
+    write_sae(sae, tmp_path, torch.zeros(96), hook_layer=4, positions="all")
+    assert StoredSae.read(tmp_path).facts["positions"] == "all"
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes().replace(old, new))
+    with pytest.raises(MogrError, match=message):
+        StoredSae.read(tmp_path)

@@ -1,0 +1,47 @@
+"""From image-caption pairs to a folder of SAEs for the hub: `make release-saes DATA=pairs.jsonl`."""
+
+from pathlib import Path
+from typing import Literal
+
+from jsonargparse import auto_cli
+
+import mogr
+
+
+def main(
+    data: str = "drawn",
+    model: str = "smolvlm-256m",
+    out: Path = Path("checkpoints/saes"),
+    layers: str | None = None,
+    questions: str = "drawn",
+    questions_per_pair: int = 1,
+    positions: Literal["last", "all"] = "last",
+    limit: int | None = None,
+    answer_prefix: str | None = None,
+    expansion: int = 8,
+    steps: int | None = None,
+    license: str = "unknown",
+    upload: str | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Collect, train and release, into three folders under `out`. Running it again resumes."""
+    collected = mogr.sae_collect(
+        data=data,
+        model=model,
+        layers=layers,
+        questions=questions,
+        questions_per_pair=questions_per_pair,
+        positions=positions,
+        limit=limit,
+        answer_prefix=answer_prefix,
+        out=out / "activations",
+        overwrite=overwrite,
+    )
+    trained = mogr.sae_train(
+        activations=collected.out, expansion=expansion, steps=steps, out=out / "trained", overwrite=overwrite
+    )
+    mogr.sae_release(saes=trained.out, license=license, upload=upload, out=out / "release", overwrite=overwrite)
+
+
+if __name__ == "__main__":
+    auto_cli(main)
