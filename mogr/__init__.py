@@ -4,7 +4,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from mogr.commands.audit import audit as audit
     from mogr.commands.convert import convert as convert
+    from mogr.commands.debias import debias as debias
     from mogr.commands.evaluate import evaluate as evaluate
     from mogr.commands.export import export as export
     from mogr.commands.train_vector import train_vector as train_vector
@@ -19,7 +21,9 @@ if TYPE_CHECKING:
 
 # Imported on first use, since torch alone takes seconds.
 _HOMES = {
+    "audit": "commands.audit",
     "convert": "commands.convert",
+    "debias": "commands.debias",
     "evaluate": "commands.evaluate",
     "export": "commands.export",
     "train_vector": "commands.train_vector",

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from mogr.curate.settings import PanelSettings, SelectionSettings
 from mogr.data.settings import DataSettings
 from mogr.errors import MogrError
 from mogr.models.conditions import CONDITIONS
@@ -86,9 +87,24 @@ class ConvertSettings(DataSettings, RunSettings):
     """Write any source of questions in the native format, with its media."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class AuditSettings(PanelSettings, DataSettings, RunSettings):
+    """Find the questions that can be answered without being read."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DebiasSettings(SelectionSettings, PanelSettings, DataSettings, RunSettings):
+    """Replace the wrong options that give the answer away."""
+
+    model: str = ""
+    """A VLM to test the repair with; --models takes several. By default there is none."""
+
+
 COMMANDS: dict[str, type[RunSettings]] = {
     "evaluate": EvaluateSettings,
     "train-vector": TrainVectorSettings,
     "export": ExportSettings,
     "convert": ConvertSettings,
+    "audit": AuditSettings,
+    "debias": DebiasSettings,
 }

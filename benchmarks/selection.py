@@ -1,0 +1,68 @@
+"""Choosing wrong options, beside a plain loop that embeds each item's image and candidates in its turn."""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from transformers import AutoModel, AutoProcessor
+
+import mogr
+from benchmarks.timing import Timing, timed
+from mogr.curate.mining import mine
+from mogr.curate.repair import repair
+from mogr.curate.settings import CandidateSettings, PanelSettings
+from mogr.curate.shortlist import Shortlist
+from mogr.curate.stage_files import read_candidates
+from mogr.models.embedder import Embedder
+from mogr.models.load import pick_device
+from mogr.models.matcher import Matcher
+
+ITEMS, CANDIDATES, M = 12, 24, 4
+
+
+@torch.no_grad()
+def plain_loop(model: Any, processor: Any, shortlists: Sequence[Shortlist]) -> list[set[str]]:
+    chosen = []
+    for each in shortlists:
+        inputs = processor(text=each.candidates, images=each.item.image.load(), padding="max_length", truncation=True)
+        likeness = model(**inputs.convert_to_tensors("pt").to(model.device)).logits_per_image[0]
+        chosen.append({each.item.answer, *(each.candidates[index] for index in likeness.topk(M).indices)})
+    return chosen
+
+
+def run(shared: Path) -> list[Timing]:
+    photos = mogr.load_items(data=shared / "data/coco/questions.jsonl")
+    mined = mine(photos, Embedder(CandidateSettings.encoder, keep=False), CANDIDATES, seed=0)
+    mmstar = mogr.load_items(data=shared / "data/mmstar/mmstar.parquet", limit=3)
+    written = read_candidates(str(shared / "data/mmstar/candidates.jsonl"), mmstar)
+    jobs = {
+        f"{ITEMS} items × {CANDIDATES} mined candidates": list(map(Shortlist, photos[:ITEMS], mined)),
+        f"3 items × {CANDIDATES} LLM candidates, none repeated": [
+            Shortlist(item, written[item.uid][:CANDIDATES]) for item in mmstar
+        ],
+    }
+    name = PanelSettings.matcher
+    plain = partial(plain_loop, AutoModel.from_pretrained(name).to(pick_device()), AutoProcessor.from_pretrained(name))
+    warm_up = [Shortlist(photos[-1], ["a", "b", "c", "d"])]
+    plain(warm_up)
+
+    timings = []
+    with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, MOGR_CACHE=cache):
+        matcher = Matcher(name)
+        repair(warm_up, matcher, "clip", M)
+        for job, shortlists in jobs.items():
+            peer, expected = timed(partial(plain, shortlists))
+            cold, items = timed(partial(repair, shortlists, matcher, "clip", M))
+            if [set(item.options) for item in items] != expected:
+                raise AssertionError("mogr and the plain loop chose different options")
+            again, _ = timed(partial(repair, shortlists, Matcher(name), "balanced", M))
+            timings += [
+                Timing(f"{job}; empty cache", cold, "plain loop", peer, 2),
+                Timing("the same, with a second selector", again, "plain loop", peer, 20),
+            ]
+    return timings

@@ -1,0 +1,45 @@
+"""`mogr audit`."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mogr.commands.evaluate import PREDICTIONS
+from mogr.commands.panel import Panel, prediction_rows
+from mogr.commands.run import PAGE, RESULTS, open_run
+from mogr.commands.settings import AuditSettings
+from mogr.data.load import load_checked_pool
+from mogr.data.pool import digest_items
+from mogr.measure.audit import Bias
+from mogr.paths import write_json_lines
+from mogr.report.audit import audit_sections
+from mogr.report.page import Report
+from mogr.settings import takes
+
+RANKING = "ranking.jsonl"
+
+
+@dataclass(frozen=True)
+class Audit(Bias):
+    by_category: dict[str, Bias]
+    notes: list[str]
+    out: Path
+
+
+@takes(AuditSettings)
+def audit(settings: AuditSettings) -> Audit:
+    """Find out how many questions can be answered from the image and options, without being read."""
+    pool = load_checked_pool(settings)
+    panel = Panel(settings, pool)
+    named = replace(
+        settings, model="+".join(Path(name).name for name in settings.vlms)[:120] or "none", models=settings.vlms
+    )
+    outputs, sources = (PREDICTIONS, RANKING, RESULTS, PAGE), panel.sources | {"data_hash": digest_items(pool.items)}
+    with open_run("audit", named, outputs=outputs, sources=sources, items=pool.items) as run:
+        outcomes = panel.examine({"": pool.items}, run.journal)[""]
+        write_json_lines(run.folder / PREDICTIONS, prediction_rows(outcomes))
+        write_json_lines(run.folder / RANKING, outcomes.rows())
+        bias, by_category = outcomes.bias(settings.dependent), outcomes.by_category(settings.dependent)
+        result = Audit(**vars(bias), by_category=by_category, notes=panel.notes, out=run.folder)
+        sections = audit_sections(bias, by_category, outcomes)
+        run.publish(result, Report("Easy-option bias", sections, panel.notes, panel.facts))
+        return result

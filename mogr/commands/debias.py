@@ -1,0 +1,129 @@
+"""`mogr debias`."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+
+from mogr.commands.evaluate import PREDICTIONS
+from mogr.commands.panel import Panel, prediction_rows
+from mogr.commands.run import PAGE, RECORD, RESULTS, open_run
+from mogr.commands.settings import DebiasSettings
+from mogr.curate.repair import repair
+from mogr.curate.settings import SELECTORS
+from mogr.curate.supply import CANDIDATES, CAPTIONS, Supply
+from mogr.data.export import write_parquet, write_tsv
+from mogr.data.item import Item
+from mogr.data.load import load_checked_pool
+from mogr.data.native import ITEMS_FILE, write_items
+from mogr.data.pool import digest_items
+from mogr.errors import MogrError
+from mogr.measure.audit import Bias, Repair
+from mogr.models.chat import Usage
+from mogr.paths import write_json_lines
+from mogr.progress import progress_bar
+from mogr.report.debias import debias_sections
+from mogr.report.page import Report
+from mogr.settings import takes
+
+TSV, PARQUET = "export/items.tsv", "export/items.parquet"
+OUTPUTS = (ITEMS_FILE, "media", "export", CAPTIONS, CANDIDATES, PREDICTIONS, RESULTS, PAGE)
+
+
+@dataclass(frozen=True)
+class Debiasing:
+    repaired: int
+    kept: dict[str, int]
+    """The items that keep their original options, by reason."""
+    dropped: dict[str, int]
+    """The candidates that were turned down, by reason."""
+    before: Bias
+    after: Repair
+    by_selector: dict[str, Repair]
+    by_m: dict[str, dict[str, Repair]]
+    """By selector and then by m, without the VLMs."""
+    usage: dict[str, Usage]
+    """Of the llm and the captioner."""
+    notes: list[str]
+    out: Path
+
+
+@takes(DebiasSettings)
+def debias(settings: DebiasSettings) -> Debiasing:
+    """Replace each question's wrong options with ones that the image alone does not give away."""
+    _refuse_own_stage_files(settings)
+    pool = load_checked_pool(settings)
+    supply, panel = Supply(pool.items, settings, settings), Panel(settings, pool)
+    sources = panel.sources | supply.sources | {"data_hash": digest_items(pool.items)}
+    with open_run("debias", settings, outputs=OUTPUTS, sources=sources, items=pool.items) as run:
+        shortlists = supply.fill(run.folder)
+        items = repair(shortlists, panel.matcher, settings.selector, settings.m, settings.seed)
+        path = write_items(items, run.folder, copy_media=False)
+        write_tsv(items, run.folder / TSV)
+        write_parquet(items, run.folder / PARQUET)
+
+        selectors: list[str] = [name for name in SELECTORS if name in (settings.selector, *settings.compare)]
+        versions: dict[str, Sequence[Item]] = {"original": pool.items}
+        for name in selectors:
+            versions[name] = (
+                items
+                if name == settings.selector
+                else repair(shortlists, panel.matcher, name, settings.m, settings.seed)
+            )
+        outcomes = panel.examine(versions, run.journal)
+        rows = ({"options_from": name, **row} for name, each in outcomes.items() for row in prediction_rows(each))
+        write_json_lines(run.folder / PREDICTIONS, rows)
+        original = outcomes["original"]
+        by_selector = {name: Repair.of(outcomes[name], original, settings.dependent) for name in selectors}
+
+        by_m: dict[str, dict[str, Repair]] = {name: {} for name in selectors}
+        with progress_bar("Other values of m", len(selectors) * len(settings.compare_m)) as advance:
+            for name, m in product(selectors, settings.compare_m):
+                by_m[name][str(m)] = Repair.of(
+                    panel.tricks(repair(shortlists, panel.matcher, name, m, settings.seed)), original
+                )
+                advance(1)
+
+        kept = dict(Counter(item.extra["kept_because"] for item in items if not item.extra["debiased"]))
+        before, after = original.bias(settings.dependent), by_selector[settings.selector]
+        notes = [*_account(items, kept, supply), *panel.notes]
+        result = Debiasing(
+            after.repaired, kept, supply.dropped, before, after, by_selector, by_m, supply.usage, notes, run.folder
+        )
+        sections = debias_sections(before, by_selector, by_m, settings.selector, original, outcomes[settings.selector])
+        facts = panel.facts | {"Candidates": Path(settings.candidates).name, "Selector": settings.selector}
+        run.publish(result, Report("Repaired options", sections, notes, facts))
+        print(f"The items are in {path}")
+        return result
+
+
+def _refuse_own_stage_files(settings: DebiasSettings) -> None:
+    for name in filter(None, (settings.candidates, settings.captions)):
+        folder = (path := Path(name).expanduser().resolve()).parent
+        replaced = settings.overwrite and Path(settings.out or folder).expanduser().resolve() == folder
+        if replaced and path.is_file() and (folder / RECORD).exists():
+            raise MogrError(f"this run reads {name}, which replacing the run there would delete: choose another --out")
+
+
+def _account(items: Sequence[Item], kept: Mapping[str, int], supply: Supply) -> list[str]:
+    repaired = [item for item in items if item.extra["debiased"]]
+    new = [item.extra["new_options"] for item in repaired]
+    lines = [
+        f"{len(repaired):,} of {len(items):,} items had their wrong options chosen anew: {sum(new):,} of those "
+        f"{sum(len(item.options) - 1 for item in repaired):,} options are new. {new.count(0):,} items got none."
+    ]
+    lines += [f"{count:,} keep their original options: {reason}." for reason, count in kept.items()]
+    if dropped := supply.dropped:
+        lines.append(f"Candidates dropped: {'; '.join(f'{why}, {count:,}' for why, count in dropped.items())}.")
+    if not (supply.settings.has_llm and supply.settings.judge):
+        lines.append("No judge ran, so a new option may be a right answer too. With --llm, one checks them.")
+    elif unjudged := sum(item.extra["unjudged"] for item in items):
+        lines.append(f"The judge gave no readable verdict for {unjudged:,} repaired items, which are marked unjudged.")
+    for role, chat in supply.chats.items():
+        used, statuses = chat.usage, ", ".join(f"{count:,} {name}" for name, count in chat.usage.statuses.items())
+        lines.append(
+            f"The {role}, {chat.name}: {used.sent:,} requests ({used.prompt_tokens:,} tokens in, {used.reply_tokens:,} "
+            f"out) and {used.recalled:,} stored replies; {statuses or 'none needed'}."
+        )
+    return lines

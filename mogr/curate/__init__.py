@@ -1,0 +1,1 @@
+"""Repairing a benchmark's options with GroundAttack."""

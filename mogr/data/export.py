@@ -1,0 +1,84 @@
+"""Write items for other tools: VLMEvalKit's TSV, and Parquet as the hub reads it. Both hold their images."""
+
+import base64
+import csv
+import json
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from mogr.data.item import LETTERS, Item
+from mogr.data.native import native_fields
+from mogr.paths import written_whole
+
+GROUP_ROWS = 100
+IMAGE = pa.struct({"bytes": pa.binary(), "path": pa.string()})
+# A spreadsheet would run the first kind of cell, and pandas, which VLMEvalKit reads with, would lose the second.
+_MISREAD = re.compile(r"[=@\t\r]|[+-](?![\d.]+\Z)|(?:None|NA|N/A|n/a|nan|NaN|null|NULL|<NA>|#N/A)\Z")
+
+
+def write_tsv(items: Sequence[Item], path: Path) -> None:
+    rows = []
+    for item in items:
+        fields = _fields(item, path)
+        row = {"index": fields.pop("uid"), "question": fields.pop("question")}
+        row |= dict(zip(LETTERS, fields.pop("options"), strict=False))
+        row["answer"] = LETTERS[fields.pop("correct_index")]
+        named = {name.replace("l2_category", "l2-category"): value for name, value in fields.items()}
+        rows.append(row | {f"original_{name}" if name in row else name: value for name, value in named.items()})
+    with written_whole(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        header = [*dict.fromkeys(name for row in sorted(rows, key=len, reverse=True) for name in row), "image"]
+        writer = csv.writer(file, delimiter="\t")
+        writer.writerow(map(_cell, header))
+        for item, row in zip(items, rows, strict=True):
+            image = base64.b64encode(item.image.read()).decode() if item.image else ""
+            writer.writerow([*(_cell(row.get(name)) for name in header[:-1]), image])
+
+
+def write_parquet(items: Sequence[Item], path: Path) -> None:
+    rows = [_fields(item, path) for item in items]
+    names = dict.fromkeys(name for row in rows for name in row)
+    table = pa.table({name: _column([row.get(name) for row in rows]) for name in names})
+    features = {"huggingface": json.dumps({"info": {"features": {"image": {"_type": "Image"}}}})}
+    schema = table.schema.append(pa.field("image", IMAGE)).with_metadata(features)
+    with written_whole(path) as scratch, pq.ParquetWriter(scratch, schema) as writer:
+        for start in range(0, len(items), GROUP_ROWS):
+            images = [
+                item.image and {"bytes": item.image.read(), "path": item.image.digest[:24] + item.image.suffix}
+                for item in items[start : start + GROUP_ROWS]
+            ]
+            writer.write_table(table.slice(start, GROUP_ROWS).append_column("image", pa.array(images, IMAGE)))
+
+
+def _fields(item: Item, path: Path) -> dict[str, Any]:
+    """All but the image. A video stays a path, relative to the file."""
+    fields = native_fields(item)
+    if video := item.video:
+        place = Path(os.path.relpath(video.path, path.resolve().parent)).as_posix()
+        fields |= {"video": place, "start": video.start, "end": video.end}
+    return fields | {name: value for name, value in item.extra.items() if name not in fields and name != "image"}
+
+
+def _cell(value: Any) -> str:
+    """A leading space keeps text as text."""
+    text = _as_text(value) or ""
+    return f" {text}" if _MISREAD.match(text) else text
+
+
+def _column(values: list[Any]) -> pa.Array:
+    """Nested objects, and values of mixed types, become JSON text."""
+    try:
+        if "struct" not in str((column := pa.array(values)).type):
+            return column
+    except (pa.ArrowException, OverflowError):
+        pass
+    return pa.array(map(_as_text, values), pa.string())
+
+
+def _as_text(value: Any) -> str | None:
+    return value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)

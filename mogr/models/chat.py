@@ -1,0 +1,120 @@
+"""One way to put requests to a chat model, local or remote. Every reply is stored as it arrives and asked for once."""
+
+import hashlib
+import json
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from mogr.data.item import Media
+from mogr.errors import MogrError
+from mogr.models.pictures import pictures_key
+from mogr.paths import cache_folder, write_json
+from mogr.progress import console, progress_bar
+
+Status = Literal["whole", "cut off", "empty", "refused", "rejected"]
+
+
+class Request(NamedTuple):
+    """One user turn. A video is shown as a series of frames."""
+
+    text: str
+    media: Media | None = None
+    max_tokens: int = 512
+    temperature: float = 0.0
+    seed: int = 0
+    """Change it to get a new reply to the same words."""
+
+
+class Reply(NamedTuple):
+    text: str
+    status: Status
+    """`refused` is the model's doing. `rejected` is the server's: such a request is sent again by the next run."""
+    prompt_tokens: int = 0
+    reply_tokens: int = 0
+    reason: str = ""
+    """Why it was refused or rejected."""
+
+    @classmethod
+    def written(cls, text: str, *, cut_off: bool, prompt_tokens: int, reply_tokens: int) -> "Reply":
+        status: Status = "empty" if not text.strip() else "cut off" if cut_off else "whole"
+        return cls(text.strip().encode(errors="replace").decode(), status, prompt_tokens, reply_tokens)
+
+
+@dataclass
+class Usage:
+    sent: int = 0
+    """Requests made by this run."""
+    recalled: int = 0
+    """Replies that were stored already."""
+    prompt_tokens: int = 0
+    """Of the requests sent."""
+    reply_tokens: int = 0
+    statuses: dict[str, int] = field(default_factory=dict)
+    """Of all replies, sent or recalled."""
+
+
+Deliver = Callable[[Request, Reply], None]
+
+
+class Chat(ABC):
+    sees = True
+    """False for a model that is known to take no images."""
+
+    def __init__(self, name: str, identity: Any, frames: int) -> None:
+        """`identity` is whatever, apart from the request, shapes a reply."""
+        self.name = name
+        self.frames = frames
+        self.usage = Usage()
+        self.identity = identity
+        self._folder = cache_folder() / "replies"
+
+    def ask(self, requests: Sequence[Request], task: str = "Asking") -> list[Reply]:
+        """A reply to each request, in order."""
+        keys = {request: self._key(request) for request in requests}
+        distinct = {key: request for request, key in keys.items()}
+        replies = {key: reply for key in distinct if (reply := self._stored(key))}
+        missing = [request for key, request in distinct.items() if key not in replies]
+        self.usage.recalled += len(replies)
+        if missing:
+            console.print(f"{task}: {len(missing):,} requests to {self.name}; {len(replies):,} replies are stored.")
+            self._folder.mkdir(parents=True, exist_ok=True)
+            with progress_bar(task, len(distinct), len(replies)) as advance:
+
+                def deliver(request: Request, reply: Reply) -> None:
+                    if reply.status != "rejected":
+                        write_json(self._folder / f"{keys[request]}.json", reply._asdict())
+                    replies[keys[request]] = reply
+                    advance(1)
+
+                self._answer(missing, deliver)
+        self._count([replies[keys[request]] for request in missing], list(replies.values()))
+        if replies and self.usage.statuses.keys() == {"rejected"}:
+            raise MogrError(f"{self.name} rejected every request: {next(iter(replies.values())).reason}")
+        return [replies[keys[request]] for request in requests]
+
+    @abstractmethod
+    def close(self) -> None:
+        """Free the model's memory or connections. Asking again takes them anew."""
+
+    @abstractmethod
+    def _answer(self, requests: Sequence[Request], deliver: Deliver) -> None:
+        """Deliver each reply the moment that it is complete, from any thread."""
+
+    def _key(self, request: Request) -> str:
+        content = request._asdict() | {"media": request.media and pictures_key(request.media, self.frames)}
+        return hashlib.sha256(json.dumps([self.identity, content], sort_keys=True).encode()).hexdigest()
+
+    def _stored(self, key: str) -> Reply | None:
+        try:
+            return Reply(**json.loads((self._folder / f"{key}.json").read_bytes()))
+        except (FileNotFoundError, ValueError):
+            return None
+
+    def _count(self, new: Sequence[Reply], every: Sequence[Reply]) -> None:
+        self.usage.sent += len(new)
+        self.usage.prompt_tokens += sum(reply.prompt_tokens for reply in new)
+        self.usage.reply_tokens += sum(reply.reply_tokens for reply in new)
+        self.usage.statuses = dict(Counter(self.usage.statuses) + Counter(reply.status for reply in every))

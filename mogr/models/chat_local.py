@@ -1,0 +1,111 @@
+"""A chat model that runs in this process: a language model or a VLM."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import groupby
+from typing import Any
+
+import torch
+from transformers import (
+    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    AutoTokenizer,
+)
+
+from mogr.errors import MogrError
+from mogr.models.chat import Chat, Deliver, Reply, Request
+from mogr.models.load import pick_device
+from mogr.models.pictures import pictures
+from mogr.models.pretrained import Pretrained, free_memory
+from mogr.models.template import Template
+
+
+class LocalChat(Chat):
+    """Its weights are not loaded until a reply is missing from the store."""
+
+    def __init__(
+        self, model: str, *, batch_size: int = 8, frames: int = 8, device: str | None = None, dtype: str | None = None
+    ) -> None:
+        self.source = Pretrained.find(model)
+        super().__init__(model, self.source.revision, frames)
+        config = self.source.config()
+        self.sees = type(config) in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+        self.context_length: int = getattr(config.get_text_config(), "max_position_embeddings", 2**31)
+        self.batch_size = batch_size
+        self.device = pick_device(device)
+        self.dtype = getattr(torch, dtype or ("bfloat16" if self.device.type == "cuda" else "float32"))
+
+    @cached_property
+    def model(self) -> Any:
+        kind = AutoModelForImageTextToText if self.sees else AutoModelForCausalLM
+        return self.source.frozen(kind, self.dtype, self.device)
+
+    def close(self) -> None:
+        if vars(self).pop("model", None) is not None:
+            free_memory()
+
+    @cached_property
+    def _turns(self) -> "_Turns":
+        processor = self.source.processor() if self.sees else self.source.part(AutoTokenizer)
+        if not processor.chat_template:
+            raise MogrError(f"{self.name} has no chat template: use an instruction-tuned model")
+        return _Turns(processor, self.frames)
+
+    def _answer(self, requests: Sequence[Request], deliver: Deliver) -> None:
+        if not self.sees and any(request.media for request in requests):
+            raise MogrError(f"{self.name} reads only text, and cannot be shown an image")
+        ordered = sorted(requests, key=lambda request: (_manner(request), -len(request.text)))
+        for _, alike in groupby(ordered, _manner):
+            group = list(alike)
+            for start in range(0, len(group), self.batch_size):
+                self._generate(group[start : start + self.batch_size], deliver)
+
+    def _generate(self, batch: Sequence[Request], deliver: Deliver) -> None:
+        first, inputs = batch[0], self._turns.inputs(batch).to(self.device)
+        length = inputs["input_ids"].shape[1]
+        if length + first.max_tokens > self.context_length and len(batch) > 1:
+            for request in batch:
+                self._generate([request], deliver)
+            return
+        if (room := min(first.max_tokens, self.context_length - length)) < 1:
+            deliver(first, Reply("", "rejected", reason=f"{length:,} tokens are past the context length"))
+            return
+        sampling = {"do_sample": True, "temperature": first.temperature, "top_k": 50} if first.temperature else {}
+        tokenizer = self._turns.tokenizer
+        with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
+            torch.manual_seed(int(self._key(first)[:8], 16))
+            options = {"do_sample": False, "max_new_tokens": room, "pad_token_id": tokenizer.pad_token_id} | sampling
+            written = self.model.generate(**inputs, **options)[:, length:].cpu()
+        is_end = torch.isin(written, torch.tensor(self.model.generation_config.eos_token_id or []))
+        for request, tokens, ends, mask in zip(batch, written, is_end, inputs["attention_mask"], strict=True):
+            count = int(ends.int().argmax()) + 1 if ends.any() else len(tokens)
+            text = tokenizer.decode(tokens[:count], skip_special_tokens=True)
+            deliver(
+                request, Reply.written(text, cut_off=not ends.any(), prompt_tokens=int(mask.sum()), reply_tokens=count)
+            )
+
+
+class _Turns(Template):
+    """Renders requests with a VLM's processor, or with a language model's bare tokenizer."""
+
+    def __init__(self, processor: Any, frames: int) -> None:
+        self.processor, self.tokenizer, self.frames = processor, getattr(processor, "tokenizer", processor), frames
+        self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
+        self.tokenizer.padding_side = "left"
+
+    def inputs(self, batch: Sequence[Request]) -> Any:
+        shown = [pictures(request.media, self.frames) for request in batch]
+        texts = [self._rendered(request.text, len(images)) for request, images in zip(batch, shown, strict=True)]
+        options = {"padding": True, "add_special_tokens": self.needs_special_tokens(texts[0]), "return_tensors": "pt"}
+        return self.processor(text=texts, **({"images": shown} if any(shown) else {}), **options)
+
+    def _rendered(self, text: str, images: int) -> str:
+        parts = [*[{"type": "image"}] * images, {"type": "text", "text": self._defused(text)}]
+        turn = {"role": "user", "content": parts[-1]["text"] if self.processor is self.tokenizer else parts}
+        return self.processor.apply_chat_template([turn], add_generation_prompt=True, tokenize=False)
+
+
+def _manner(request: Request) -> tuple[bool, int, float]:
+    """What the requests of one batch must share."""
+    return bool(request.media), request.max_tokens, request.temperature

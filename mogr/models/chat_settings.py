@@ -1,0 +1,45 @@
+"""Where a command's chat models run."""
+
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+from mogr.errors import MogrError
+from mogr.settings import Settings
+
+DEFAULT_CHAT_MODEL = "qwen2.5-vl-7b"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChatSettings(Settings):
+    endpoint: str | None = None
+    """An OpenAI-compatible server's base URL, such as http://localhost:8000/v1. Without it, chat models run here."""
+    api_key_env: str = "OPENAI_API_KEY"
+    """The name of the environment variable that holds the server's key."""
+    concurrency: int = 8
+    """Requests in flight at once, or in one batch of a local model."""
+    retries: int = 5
+    """Further tries after a rate limit, time-out or server error, with growing waits."""
+    timeout: float = 600.0
+    """Seconds to wait for one reply."""
+    request_fields: dict[str, Any] | None = None
+    """Changes to each request's body, where null removes a field: '{temperature: null, top_p: 0.9}'."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_within(1, 1024, "concurrency")
+        self.require_within(0, 100, "retries")
+        self.require_within(0.01, None, "timeout")
+        # Settings are written to run.json, so neither of these may be a way for a key to get there.
+        if not self.api_key_env.isidentifier():
+            raise MogrError("api_key_env takes the name of an environment variable, not the key itself")
+        if self.endpoint is not None and not _is_plain_url(self.endpoint):
+            raise MogrError("endpoint must be a URL such as http://localhost:8000/v1, with no password or query in it")
+
+
+def _is_plain_url(text: str) -> bool:
+    try:
+        url = urlsplit(text)
+        return url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0 and not set(text) & set("@?")
+    except ValueError:
+        return False

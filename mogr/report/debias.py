@@ -1,0 +1,71 @@
+"""The parts of a report that compare a benchmark before and after its repair."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from mogr.measure.audit import Bias, Outcomes, Repair
+from mogr.report.audit import category_table, edges_figure, named_scores, points
+from mogr.report.page import Card, Gallery, Section, Table
+
+PAIRS_SHOWN = 16
+
+
+def debias_sections(
+    before: Bias,
+    by_selector: Mapping[str, Repair],
+    by_m: Mapping[str, Mapping[str, Repair]],
+    chosen: str,
+    original: Outcomes,
+    repaired: Outcomes,
+) -> list[Section]:
+    marked = {name + " (written)" * (name == chosen): repair for name, repair in by_selector.items()}
+    return [
+        edges_figure("Before and after", {"original": before, **marked}),
+        _selector_table(before, marked),
+        _models_table(before, marked),
+        _m_table(by_m),
+        category_table("Points above chance by category, before", original.by_category())._replace(printed=False),
+        category_table("Points above chance by category, after", repaired.by_category())._replace(printed=False),
+        _pairs_gallery(original, repaired),
+    ]
+
+
+def _selector_table(before: Bias, repairs: Mapping[str, Repair]) -> Table:
+    columns = [named_scores(bias, positions=False) for bias in (before, *repairs.values())]
+    rows = [[name, *(points(column[name]) for column in columns)] for name in columns[0]]
+    rows.append(["chance", *(f"{column['matcher'].chance:.1%}" for column in columns)])
+    note = "The selectors use this matcher, so the fair test is a VLM that they did not use: add one with --models."
+    return Table("Points above chance, by selector", ["", "original", *repairs], rows, "" if before.models else note)
+
+
+def _models_table(before: Bias, repairs: Mapping[str, Repair]) -> Table:
+    rows: list[list[object]] = []
+    for model, scores in before.models.items():
+        name, after = Path(model).name, repairs.values()
+        shares = ["–" if (share := each.vo_kept[model]) is None else f"{share:.0%}" for each in after]
+        rows += [
+            [f"{name}: lead kept without the question", "", *shares],
+            [f"{name}: gain from the question", scores.gain, *(each.models[model].gain for each in after)],
+            [f"{name}: change in that gain", "", *(each.gain_change[model] for each in after)],
+        ]
+    note = "A repair leaves little of a model's lead over chance, and takes none of its gain. Intervals are 95%."
+    return Table("What the VLMs keep", ["", "original", *repairs], rows, note)
+
+
+def _m_table(by_m: Mapping[str, Mapping[str, Repair]]) -> Table:
+    cells = [
+        (name, m, repair, named_scores(repair, positions=False)) for name in by_m for m, repair in by_m[name].items()
+    ]
+    rows = [[name, m, repair.repaired, *map(points, scores.values())] for name, m, repair, scores in cells]
+    header = ["selector", "m", "repaired", *(cells[0][-1] if cells else ())]
+    return Table("Points above chance, by m", header, rows, "An item with fewer than m candidates counts as it was.")
+
+
+def _pairs_gallery(original: Outcomes, repaired: Outcomes) -> Gallery:
+    pairs = [pair for pair in zip(original.items, repaired.items, strict=True) if pair[1].extra["debiased"]]
+    cards = [
+        Card(item, {when: item.correct_index})
+        for pair in pairs[:: max(1, len(pairs) // PAIRS_SHOWN)][:PAIRS_SHOWN]
+        for when, item in zip(("before", "after"), pair, strict=True)
+    ]
+    return Gallery("Examples", cards, "Evenly spaced through the repaired items.")

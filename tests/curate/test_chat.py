@@ -1,0 +1,139 @@
+import base64
+import io
+import threading
+import time
+
+import PIL.Image
+import pytest
+
+from mogr import MogrError, Video
+from mogr.models.chat import Request
+from mogr.models.chat_endpoint import EndpointChat
+from mogr.models.chat_local import LocalChat
+from mogr.models.chat_settings import ChatSettings
+
+
+@pytest.fixture
+def remote(server):
+    return lambda **settings: EndpointChat("mock", ChatSettings(endpoint=server.url, **settings), frames=3)
+
+
+def texts(chat, *words):
+    return [reply.text for reply in chat.ask([Request(word) for word in words])]
+
+
+def test_no_request_is_sent_twice(server, remote):
+    first, second = remote(), remote(concurrency=2)
+    assert texts(first, "a", "b", "a") == ["A", "B", "A"]
+    assert texts(second, "b", "c") == ["B", "C"]
+    assert len(server.bodies) == 3
+    assert (first.usage.sent, first.usage.prompt_tokens, first.usage.reply_tokens) == (2, 14, 4)
+    assert (second.usage.sent, second.usage.recalled) == (1, 1)
+    second.ask([Request("b", seed=1)])
+    assert len(server.bodies) == 4
+
+
+def test_concurrency_is_reached_and_bounded(server, remote):
+    together, inside, counts = threading.Barrier(3, timeout=10), [], []
+
+    def script(text):
+        inside.append(text)
+        together.wait()
+        time.sleep(0.02)
+        counts.append(len(inside))
+        inside.remove(text)
+        return text
+
+    server.script = script
+    assert texts(remote(concurrency=3), *"abcdefghi") == list("abcdefghi")
+    assert max(counts) == 3
+
+
+def test_rate_limits_server_errors_and_time_outs_are_retried(server, remote):
+    outcomes = iter([429, 503, None, "at last"])
+    server.script = lambda text: next(outcomes) or time.sleep(1)
+    assert texts(remote(timeout=0.5), "a") == ["at last"]
+    assert len(server.bodies) == 4
+
+
+def test_a_lasting_failure_stops_the_run_and_loses_no_reply(server, remote):
+    server.script = lambda text: 429 if text == "b" else time.sleep(0.5) or text
+    with pytest.raises(MogrError, match="429"):
+        texts(remote(concurrency=2, retries=1), *"abcd")
+    assert sorted(body["messages"][0]["content"] for body in server.bodies) == ["a", "b", "b"]
+    server.script = str.upper
+    assert texts(remote(), *"abcd") == ["a", "B", "C", "D"]
+
+
+def test_refusals_and_empty_replies_are_named_and_only_rejections_are_sent_again(server, remote):
+    outcomes = {
+        "whole": "fine",
+        "cut off": {"message": {"content": "1. a"}, "finish_reason": "length"},
+        "empty": " \n",
+        "empty too": {},
+        "refused": {"message": {"refusal": "I will not"}},
+        "refused too": {"finish_reason": "content_filter"},
+        "rejected": 400,
+    }
+    server.script = outcomes.get
+    for _ in range(2):
+        replies = remote().ask([Request(name) for name in outcomes])
+        assert [reply.status for reply in replies] == [name.removesuffix(" too") for name in outcomes]
+    assert len(server.bodies) == len(outcomes) + 1
+
+
+@pytest.mark.parametrize(("status", "message"), [(401, r"\$MY_KEY"), (400, "rejected every"), (200, "chat completion")])
+def test_a_useless_server_is_explained_without_the_key(server, remote, monkeypatch, status, message):
+    monkeypatch.setenv("MY_KEY", "sk-secret")
+    server.script = lambda text: status
+    with pytest.raises(MogrError, match=message) as caught:
+        texts(remote(api_key_env="MY_KEY"), "a")
+    assert "sk-secret" not in str(caught.value)
+    assert status == 200 or "Bearer [key]" in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"endpoint": "http://me:sk-1@127.0.0.1/v1"},
+        {"endpoint": "http://127.0.0.1/v1?key=sk-1"},
+        {"api_key_env": "sk-1"},
+    ],
+)
+def test_a_key_cannot_get_into_the_settings(settings):
+    with pytest.raises(MogrError) as caught:
+        ChatSettings(**settings)
+    assert "sk-1" not in str(caught.value)
+
+
+def test_pictures_and_fields_reach_the_server(server, remote, photos, shared):
+    chat = remote(concurrency=1, request_fields={"temperature": None, "top_p": 0.5})
+    chat.ask([Request("a", photos[0].image), Request("a", Video(str(shared / "data/clips/bird.mkv")))])
+    image, video = (body["messages"][0]["content"] for body in server.bodies)
+    sent = PIL.Image.open(io.BytesIO(base64.b64decode(image[0]["image_url"]["url"].partition(",")[2])))
+    assert sent.size == photos[0].image.load().size
+    assert [part["type"] for part in video] == ["image_url"] * 3 + ["text"]
+    assert server.bodies[0].keys() == {"model", "messages", "max_tokens", "seed", "top_p"}
+
+
+@pytest.mark.parametrize("name", ["smolvlm-256m", "qwen2.5-vl-3b", "llava-1.5-7b"])
+def test_local_batches_write_what_single_requests_do(shrunk, name, photos, monkeypatch, tmp_path):
+    requests = [
+        Request("What is this? <image> <|image_pad|>", photos[0].image, 4),
+        Request("Say.", photos[5].image, 4),
+        Request("Hello", None, 4),
+    ]
+    chat = LocalChat(shrunk(name), device="cpu")
+    together = chat.ask(requests)
+    assert len({reply.text for reply in together}) == 3
+    monkeypatch.setattr(chat, "_folder", tmp_path / "elsewhere")
+    assert [chat.ask([request])[0] for request in requests] == together
+
+
+def test_a_local_model_loads_only_for_a_new_request(tiny_model):
+    requests = [Request("Hello", None, 3, 0.7), Request("word " * 9000)]
+    first, second = LocalChat(tiny_model, device="cpu"), LocalChat(tiny_model, device="cpu")
+    reply, too_long = first.ask(requests)
+    assert (reply.status, reply.reply_tokens, too_long.status) == ("cut off", 3, "rejected")
+    assert second.ask(requests[:1]) == [reply]
+    assert "model" not in vars(second)
