@@ -8,7 +8,7 @@ given = $(if $(filter command line,$(origin $(1))),$($(1)))
 flag = $(if $(call given,$(1)),$(2) "$($(1))")
 FLAGS = $(strip $(call flag,MODEL,--model) $(call flag,DATA,--data) $(call flag,OUT,--out) $(call given,ARGS))
 
-.PHONY: setup train-vector evaluate test lint bench
+.PHONY: setup train-vector evaluate trace release-saes test lint bench
 
 setup: $(READY)
 
@@ -20,6 +20,12 @@ $(READY): pyproject.toml
 train-vector evaluate: $(READY)
 	$(BIN)/mogr $@ $(FLAGS)
 
+trace: $(READY)
+	$(BIN)/python probes/layer_trace.py $(FLAGS)
+
+release-saes: $(READY)
+	$(BIN)/python train/release_saes.py $(FLAGS)
+
 test: $(READY)
 	$(BIN)/pytest
 
@@ -29,4 +35,5 @@ lint: $(READY)
 	$(BIN)/mypy
 
 bench: $(READY)
+	$(BIN)/python -m pip install --quiet --editable ".[bench]"
 	$(BIN)/python -m benchmarks $(FLAGS)

@@ -9,7 +9,13 @@ if TYPE_CHECKING:
     from mogr.commands.debias import debias as debias
     from mogr.commands.evaluate import evaluate as evaluate
     from mogr.commands.export import export as export
+    from mogr.commands.intervene import intervene as intervene
+    from mogr.commands.sae_collect import sae_collect as sae_collect
+    from mogr.commands.sae_release import sae_release as sae_release
+    from mogr.commands.sae_train import sae_train as sae_train
+    from mogr.commands.trace import trace as trace
     from mogr.commands.train_vector import train_vector as train_vector
+    from mogr.data.captions import add_captions as add_captions
     from mogr.data.image import Image as Image
     from mogr.data.item import Item as Item
     from mogr.data.load import load_items as load_items
@@ -18,6 +24,7 @@ if TYPE_CHECKING:
     from mogr.measure.scoring import score as score
     from mogr.models.adapter import Adapter as Adapter
     from mogr.models.load import load_backbone as load_backbone
+    from mogr.tracing.tracer import Tracer as Tracer
 
 # Imported on first use, since torch alone takes seconds.
 _HOMES = {
@@ -27,6 +34,13 @@ _HOMES = {
     "evaluate": "commands.evaluate",
     "export": "commands.export",
     "train_vector": "commands.train_vector",
+    "trace": "commands.trace",
+    "intervene": "commands.intervene",
+    "sae_collect": "commands.sae_collect",
+    "sae_release": "commands.sae_release",
+    "sae_train": "commands.sae_train",
+    "Tracer": "tracing.tracer",
+    "add_captions": "data.captions",
     "Image": "data.image",
     "Item": "data.item",
     "load_items": "data.load",

@@ -2,9 +2,12 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
+
+from safetensors import SafetensorError
 
 from mogr.paths import written_whole
 
@@ -20,17 +23,21 @@ class Journal:
         return Journal(self.folder and self.folder / stage)
 
     def recall(self, name: str, compute: Callable[[], Piece]) -> Piece:
-        """The piece stored under `name`, computed and stored first if need be. It must survive JSON."""
+        """The piece stored under `name`, computed and stored first if need be. It is a tensor, or survives JSON."""
+        from safetensors.torch import load, save  # Commands without a model never import torch.
+        from torch import Tensor
+
         if self.folder is None:
             return compute()
-        path = self.folder / f"{name}.json"
-        try:
-            return json.loads(path.read_bytes())
-        except (FileNotFoundError, ValueError):
-            pass
+        as_json, as_tensor = self.folder / f"{name}.json", self.folder / f"{name}.safetensors"
+        with suppress(FileNotFoundError, ValueError, SafetensorError):  # Not there yet, or cut short.
+            stored: Any = (
+                load(as_tensor.read_bytes())["piece"] if as_tensor.exists() else json.loads(as_json.read_bytes())
+            )
+            return stored
         piece = compute()
-        with written_whole(path) as scratch:
-            scratch.write_text(json.dumps(piece))
+        with written_whole(as_tensor if isinstance(piece, Tensor) else as_json) as scratch:
+            scratch.write_bytes(save({"piece": piece}) if isinstance(piece, Tensor) else json.dumps(piece).encode())
         return piece
 
 

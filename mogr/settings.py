@@ -35,12 +35,18 @@ class Settings:
             if high is not None and value > high:
                 raise MogrError(f"{name} must be at most {high}, not {value}")
 
-    def accept_commas(self, *names: str) -> None:
+    def accept_commas(self, *names: str, kind: type = str) -> None:
         """Let list settings be given as 'a,b' too."""
         for name in names:
-            if (value := getattr(self, name)) is not None:
-                parts = str(value).split(",") if isinstance(value, str | os.PathLike) else map(str, value)
-                object.__setattr__(self, name, list(dict.fromkeys(part.strip() for part in parts if part.strip())))
+            if (value := getattr(self, name)) is None:
+                continue
+            parts = str(value).split(",") if isinstance(value, str | int | float) else map(str, value)
+            try:
+                object.__setattr__(
+                    self, name, list(dict.fromkeys(kind(part.strip()) for part in parts if part.strip()))
+                )
+            except ValueError:
+                raise MogrError(f"{name} must hold {'whole ' * (kind is int)}numbers, not {value!r}") from None
 
 
 Arguments = ParamSpec("Arguments")

@@ -1,9 +1,16 @@
+import functools
 import os
 from pathlib import Path
 
 import pytest
 
+import mogr
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+FAMILIES = (
+    *("smolvlm-256m", "qwen2.5-vl-3b", "qwen2-vl-2b", "internvl3-8b"),
+    *("llava-1.5-7b", "llava-next-8b", "llava-onevision-7b"),
+)
 
 
 @pytest.fixture(scope="session")
@@ -18,3 +25,49 @@ def _private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MOGR_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session")
+def shrunk(request, tmp_path_factory):
+    """Gives the folder of a preset's shrunk, random-weight model."""
+    from tests.architectures import LARGE, save_shrunk
+
+    @functools.cache
+    def folder(name, seed=0):
+        shared = request.getfixturevalue("shared") if name in LARGE else None
+        return save_shrunk(name, shared, tmp_path_factory.mktemp("model") / name, seed)
+
+    return folder
+
+
+@pytest.fixture(scope="session")
+def open_shrunk(shrunk):
+    """Gives that model's backbone. Tests share it, so they must leave it as they found it."""
+    return functools.cache(lambda name: mogr.load_backbone(model=shrunk(name), answer_prefix="", device="cpu"))
+
+
+@pytest.fixture(scope="session")
+def tiny_model(shrunk):
+    return shrunk("smolvlm-256m")
+
+
+@pytest.fixture(scope="session")
+def tiny(open_shrunk):
+    return open_shrunk("smolvlm-256m")
+
+
+@pytest.fixture(params=FAMILIES)
+def family(request):
+    return request.param
+
+
+@pytest.fixture
+def backbone(family, open_shrunk):
+    """One of each architecture."""
+    return open_shrunk(family)
+
+
+@pytest.fixture(scope="session")
+def smolvlm():
+    """Real weights."""
+    return mogr.load_backbone(model="smolvlm-256m", device="cpu")

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -43,7 +42,7 @@ def evaluate(settings: EvaluateSettings) -> Evaluation:
 
     outputs = (PREDICTIONS, ROTATIONS, RESULTS, PAGE)
     with open_run("evaluate", subject.settings, outputs=outputs, sources=subject.sources, items=items) as run:
-        with subject.adapter.at(subject.settings.w) if subject.adapter else nullcontext():
+        with subject.at_strength():
             rotated = [(item.rotated(steps), condition) for item, condition, steps in turns]
             scored = predict(backbone, rotated, journal=run.journal)
         rotations = [steps for *_, steps in turns]

@@ -8,6 +8,7 @@ from mogr.data.settings import DataSettings
 from mogr.errors import MogrError
 from mogr.models.conditions import CONDITIONS
 from mogr.models.settings import ModelSettings
+from mogr.sae.settings import CollectionSettings, DictionarySettings, require_apart
 from mogr.settings import Settings
 from mogr.vector.settings import ChoiceSettings, TrainingSettings
 
@@ -88,6 +89,26 @@ class ConvertSettings(DataSettings, RunSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class TraceSettings(SubjectSettings):
+    """Follow each answer through the layers: the logit lens, the commit layer and the patch."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class InterveneSettings(SubjectSettings):
+    """Try edits that might undo distraction, each against its control."""
+
+    layers: Sequence[int] | None = None
+    """The layers to edit, from 0. By default those at 60%, 75% and 90% of the depth."""
+    folds: int = 5
+    """Probes and gates are fitted on all folds but the one that they are applied to."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.accept_commas("layers", kind=int)
+        self.require_within(2, 100, "folds")
+
+
+@dataclass(frozen=True, kw_only=True)
 class AuditSettings(PanelSettings, DataSettings, RunSettings):
     """Find the questions that can be answered without being read."""
 
@@ -100,6 +121,49 @@ class DebiasSettings(SelectionSettings, PanelSettings, DataSettings, RunSettings
     """A VLM to test the repair with; --models takes several. By default there is none."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class SaeCollectSettings(CollectionSettings, SubjectSettings):
+    """Write the residuals of image-caption pairs or questions, for training SAEs."""
+
+    data: str = "drawn"
+    """Pairs in a table, an image folder, WebDataset shards or a hub data set; or any source of questions."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SaeTrainSettings(DictionarySettings, RunSettings):
+    """Train a Top-K sparse autoencoder on each collected layer."""
+
+    activations: str
+    """The folder that sae collect wrote."""
+    layers: Sequence[int] | None = None
+    """By default, all that were collected."""
+    device: str | None = None
+    """Such as cpu or cuda:1. By default, the best there is."""
+    checkpoint_seconds: float = 300.0
+    """The time between the checkpoints that a killed run resumes from."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.accept_commas("layers", kind=int)
+        require_apart(self.activations, self.out)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SaeReleaseSettings(RunSettings):
+    """Write trained SAEs as a folder that SAELens loads from the hub."""
+
+    saes: str
+    """The folder that sae train wrote, or one layer's folder in it."""
+    license: str = "unknown"
+    """The hub's name for the licence that you release them under, such as mit."""
+    upload: str | None = None
+    """A hub repository, as owner/name, to upload the folder to. A new one is private."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_apart(self.saes, self.out)
+
+
 COMMANDS: dict[str, type[RunSettings]] = {
     "evaluate": EvaluateSettings,
     "train-vector": TrainVectorSettings,
@@ -107,4 +171,9 @@ COMMANDS: dict[str, type[RunSettings]] = {
     "convert": ConvertSettings,
     "audit": AuditSettings,
     "debias": DebiasSettings,
+    "trace": TraceSettings,
+    "intervene": InterveneSettings,
+    "sae collect": SaeCollectSettings,
+    "sae train": SaeTrainSettings,
+    "sae release": SaeReleaseSettings,
 }

@@ -1,22 +1,25 @@
 """What the commands share in loading a model and its questions. The quick checks come first."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from mogr.commands.settings import SubjectSettings
 from mogr.data.captions import add_captions
-from mogr.data.load import DRAWN_SIZE, load_checked_pool
+from mogr.data.item import Item
+from mogr.data.load import load_checked_pool
 from mogr.data.pool import Pool, digest_items
 from mogr.data.settings import DataSettings
+from mogr.errors import MogrError
 from mogr.models.adapter import Adapter, StoredAdapter
 from mogr.models.backbone import Backbone
+from mogr.models.conditions import lacking
 from mogr.models.load import MIN_LETTER_MASS, open_backbone
 from mogr.models.presets import find_preset
 from mogr.models.settings import ModelSettings
 from mogr.models.source import find_source
 
-DRAWN_SIZE_LARGE = 3400
 LARGE_WIDTH = 1536
 
 Given = TypeVar("Given", bound=ModelSettings)
@@ -37,6 +40,19 @@ class Subject:
         strength = {"Adapter": f"{Path(self.settings.adapter).name}, w = {self.settings.w:g}"} if self.adapter else {}
         return report_facts(self.backbone, self.pool) | strength
 
+    def at_strength(self) -> AbstractContextManager[None]:
+        return self.adapter.at(self.settings.w) if self.adapter else nullcontext()
+
+    def distractible(self) -> tuple[list[Item], list[str]]:
+        """The items that have both an image and a caption, and the notes on the data."""
+        items = [item for item in self.pool.items if not lacking(item, "vt")]
+        advice = "--add-captions gives vision questions distracting ones"
+        if not items:
+            raise MogrError(f"no item of {self.pool.name} has both an image and a caption: {advice}")
+        left_out = len(self.pool.items) - len(items)
+        gaps = [f"{left_out:,} items without an image or a caption are left out; {advice}."] if left_out else []
+        return items, [*self.pool.notes, *gaps]
+
 
 def load_subject(settings: SubjectSettings) -> Subject:
     stored = StoredAdapter.read(settings.adapter) if settings.adapter else None
@@ -56,8 +72,17 @@ def load_subject(settings: SubjectSettings) -> Subject:
 
 
 def load_questions(data: DataSettings, model: ModelSettings) -> Pool:
-    large = data.data == "drawn" and _is_large(model)
-    return load_checked_pool(data, DRAWN_SIZE_LARGE if large else DRAWN_SIZE)
+    if data.data == "drawn" and not data.subset:
+        data = replace(data, subset=drawn_subset(model))
+    return load_checked_pool(data)
+
+
+def drawn_subset(settings: ModelSettings) -> str:
+    if preset := find_preset(settings.model):
+        large = preset.large
+    else:
+        large = find_source(settings.model, settings.revision).config().get_text_config().hidden_size >= LARGE_WIDTH
+    return "large" if large else "small"
 
 
 def as_trained(settings: Given, stored: StoredAdapter) -> Given:
@@ -96,9 +121,3 @@ def letter_mass_notes(mass: float | None) -> list[str]:
         f"Only {mass:.1%} of the model's probability is on the options' letters, so these are not the answers it "
         "would write. Give the words that come before its letter with --answer-prefix."
     ]
-
-
-def _is_large(settings: ModelSettings) -> bool:
-    if preset := find_preset(settings.model):
-        return preset.large
-    return find_source(settings.model, settings.revision).config().get_text_config().hidden_size >= LARGE_WIDTH

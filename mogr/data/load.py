@@ -1,5 +1,6 @@
 """From settings to a pool of items."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -14,24 +15,23 @@ from mogr.data.sources import find_sources
 from mogr.data.splits import split_name
 from mogr.data.tables.table import Table
 from mogr.errors import MogrError
-from mogr.progress import console
 from mogr.settings import takes
 
 MAX_ITEMS = 5_000_000
 FILES_NAMED = 5
-DRAWN_SIZE = 600
 
 
-def load_pool(settings: DataSettings, drawn_size: int = DRAWN_SIZE) -> Pool:
+def load_pool(settings: DataSettings) -> Pool:
     """Read the data and apply the filters, without decoding an image. Reading stops at the limit."""
     if settings.media_root and not Path(settings.media_root).expanduser().is_dir():
         raise MogrError(f"media_root {settings.media_root} is not a folder")
     if settings.data == "drawn":
-        from mogr.data.drawn.pool import draw_pool
+        from mogr.data.drawn.pool import SUBSETS, draw_pool
 
-        if settings.subset:
-            raise MogrError(f"the drawn pool has no subset {settings.subset!r}; --domains narrows it")
-        items, _, notes = _select(draw_pool(drawn_size, seed=0), settings)
+        if (subset := settings.subset or "small") not in SUBSETS:
+            raise MogrError(f"the drawn pool has no subset {subset!r}; it has {' and '.join(SUBSETS)}")
+        size, difficulties = SUBSETS[subset]
+        items, _, notes = _select(draw_pool(size, 0, difficulties), settings)
         return Pool(name="drawn", format="drawn", items=items, notes=notes)
 
     readers: dict[str, Reader] = {}
@@ -49,13 +49,13 @@ def load_items(settings: DataSettings) -> list[Item]:
     """The questions of any source. Rows left out are reported on standard error."""
     pool = load_pool(settings)
     for note in pool.notes:
-        console.print(note)
+        print(note, file=sys.stderr)
     return pool.items
 
 
-def load_checked_pool(settings: DataSettings, drawn_size: int = DRAWN_SIZE) -> Pool:
+def load_checked_pool(settings: DataSettings) -> Pool:
     """A pool whose every image and video is there and decodes."""
-    pool = load_pool(settings, drawn_size)
+    pool = load_pool(settings)
     try:
         check_media(pool.items)
     except MogrError as error:  # The notes say how to get a release's missing images.

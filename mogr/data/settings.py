@@ -16,7 +16,7 @@ class DataSettings(Settings):
     data: str = "drawn"
     """A file, a folder, a hub id, a known name (moground, mmstar, ...) or drawn, the built-in pool."""
     subset: str | None = None
-    """One part of the data: a hub data set's config, or MoGround's base, human or retrieved."""
+    """One part of the data: a hub config, MoGround's base, human or retrieved, or drawn's small or large."""
     split: str | None = None
     """Keep one split: train, val or test."""
     domains: Sequence[str] | None = None

@@ -28,7 +28,7 @@ def make_splits(items: Sequence[Item], shares: Mapping[str, float], seed: int) -
     if min(shares.values(), default=0) < 0 or not math.isclose(sum(shares.values()), 1):
         raise MogrError(f"the shares of the splits must be at least 0 and add up to 1, not {dict(shares)}")
     names = [name for name, share in shares.items() if share]
-    keys = [content or f"question {item.uid}" for item, content in zip(items, _contents(items), strict=True)]
+    keys = [content or f"question {item.uid}" for item, content in zip(items, content_keys(items), strict=True)]
     groups: dict[str, Counter[object]] = defaultdict(Counter)
     for key, item in zip(keys, items, strict=True):
         groups[key].update([(item.label, item.domain, str(item.extra.get("category"))), item.label, "all"])
@@ -54,10 +54,10 @@ def make_splits(items: Sequence[Item], shares: Mapping[str, float], seed: int) -
 
 def shared_media(first: Sequence[Item], second: Sequence[Item]) -> int:
     """How many distinct images, videos or passages occur in both, by content."""
-    return len(set(_contents(first)) & set(_contents(second)) - {None})
+    return len(set(content_keys(first)) & set(content_keys(second)) - {None})
 
 
-def _contents(items: Sequence[Item]) -> list[str | None]:
+def content_keys(items: Sequence[Item]) -> list[str | None]:
     """What each item asks about: its image, its whole video or, failing those, its passage."""
     digests = map_media(lambda media: media.file_digest if isinstance(media, Video) else media.digest, items)
     return [digests[item.media] if item.media else item.caption or None for item in items]

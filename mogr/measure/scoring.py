@@ -1,7 +1,7 @@
 """Asks a backbone each question and reads its letter."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -56,7 +56,7 @@ def predict(
 
 
 def map_windows(
-    work: Callable[[list[Query]], Sequence[Any]], queries: Sequence[Query], task: str, journal: Journal = NO_JOURNAL
+    work: Callable[[list[Query]], Iterable[Any]], queries: Sequence[Query], task: str, journal: Journal = NO_JOURNAL
 ) -> list[Any]:
     """Apply `work`, which gives one result a query, to a few images' queries at a time.
 

@@ -41,7 +41,7 @@ def open_backbone(settings: ModelSettings) -> Backbone:
         name=source.name,
         revision=source.revision,
         cache=FeatureCache(cache_folder() / "features", int(settings.cache_gb * 2**30)),
-        batch_tokens=settings.batch_tokens or (8192 if device.type == "cuda" else 2048),
+        batch_tokens=settings.batch_tokens or (8192 if device.type == "cuda" else 1024),
     )
     if model.config.model_type not in TESTED_ARCHITECTURES:
         require_exact_path(backbone)

@@ -23,7 +23,7 @@ class ModelSettings(Settings):
     dtype: Literal["float32", "bfloat16", "float16"] | None = None
     """By default bfloat16 on CUDA, and float32 elsewhere."""
     batch_tokens: int | None = None
-    """Tokens in one forward pass: by default 8,192 on CUDA and 2,048 elsewhere. Training takes half as many."""
+    """Tokens in one forward pass: by default 8,192 on CUDA and 1,024 elsewhere. Training takes half as many."""
     cache_gb: float = 50.0
     """The size cap of the feature cache; 0 turns it off."""
 

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import matplotlib
 import matplotlib.figure
@@ -18,7 +18,6 @@ styled = matplotlib.rc_context(
         "axes.prop_cycle": cycler(color=["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00"]),
         "axes.spines.right": False,
         "axes.spines.top": False,
-        "figure.constrained_layout.use": True,
         "font.size": 10,
         "legend.frameon": False,
         "svg.fonttype": "none",
@@ -29,8 +28,10 @@ styled = matplotlib.rc_context(
 """Decorates each function that draws."""
 
 
-def panels(count: int = 1, width: float = 4.6, height: float = 3.2) -> tuple[matplotlib.figure.Figure, Any]:
-    figure = matplotlib.figure.Figure((width * count, height))
+def panels(
+    count: int = 1, width: float = 4.6, height: float = 3.2, layout: Literal["constrained", "none"] = "constrained"
+) -> tuple[matplotlib.figure.Figure, Any]:
+    figure = matplotlib.figure.Figure((width * count, height), layout=layout)
     return figure, figure.subplots(1, count, squeeze=False)[0]
 
 
@@ -65,7 +66,8 @@ def rate_bars(charts: Mapping[str, Mapping[str, Mapping[str, Rate]]]) -> str:
                 places, values, lows, highs = zip(*bars, strict=True)
                 axes.bar(places, values, width * 0.92, label=label, color=f"C{number}")
                 axes.vlines(places, lows, highs, color="#1c2128", linewidth=1.2)
-        axes.set_xticks(range(len(names)), names, rotation=30 if sum(map(len, names)) > 45 else 0)
+        slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if sum(map(len, names)) > 45 else {}
+        axes.set_xticks(range(len(names)), names, **slant)
         axes.set(title=title, ylim=(0, None), xlim=(-0.6, len(names) - 0.4))
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         if len(series) > 1 and axes.patches:

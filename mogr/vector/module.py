@@ -71,3 +71,4 @@ class VectorModule(lightning.LightningModule):
     def _checkpoint_gradients(self) -> None:
         # The reentrant kind gives no gradients behind frozen inputs.
         self.backbone.decoder.activation_checkpointing_enable({"use_reentrant": False})
+        self.backbone.decoder.disable_input_require_grads()  # This kind has no use for that hook.

@@ -73,13 +73,11 @@ class ChoiceSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.accept_commas("w_grid", "capability")
+        self.accept_commas("capability")
+        self.accept_commas("w_grid", kind=float)
         self.require_within(0, None, "max_cost", "split_seed")
         self.require_within(1, None, "min_flips", "capability_rows")
-        try:
-            grid = {0.0, *map(float, self.w_grid)}
-        except ValueError:
-            grid = set()
+        grid = {0.0, *self.w_grid}
         if len(grid) < 2 or not all(abs(w) <= 100 for w in grid):
             raise MogrError(f"w_grid must hold numbers from -100 to 100, one of them not 0, and is {self.w_grid}")
         object.__setattr__(self, "w_grid", sorted(grid))

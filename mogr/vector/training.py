@@ -11,6 +11,7 @@ from mogr.fitting import fit
 from mogr.models.adapter import Adapter, StoredAdapter
 from mogr.models.backbone import Backbone
 from mogr.vector.data_module import VectorData
+from mogr.vector.dropout import quicken_dropout
 from mogr.vector.module import VectorModule
 from mogr.vector.settings import TrainingSettings
 
@@ -26,6 +27,7 @@ def train(
     """The trained vector at w = 1. The backbone is left as it was."""
     torch.manual_seed(settings.seed)
     adapter = Adapter.new(backbone, rank=settings.rank, alpha=settings.alpha, dropout=settings.dropout)
+    quicken_dropout(backbone.decoder)
     try:
         data = VectorData(adapter, items, settings)
         data.prepare()

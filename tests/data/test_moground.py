@@ -59,7 +59,7 @@ def test_missing_images_are_counted_by_source_with_the_way_to_get_them(release, 
     downloads, local, domains = pool.notes
     assert downloads.startswith("aokvqa: 1 of 1 images are missing") and downloads.endswith("--sources aokvqa.")
     assert "--sources dci --from" in local
-    assert "--domains '[cc3m]'" in domains
+    assert "--domains cc3m" in domains
     with pytest.raises(MogrError, match=r"dci/1.png is missing.*prepare_images.py"):
         check_media(pool.items)
 

@@ -216,7 +216,7 @@ def test_a_data_uri_is_an_image(write, load, png):
 def test_json_lines_need_no_heavy_library(write):
     script = (
         "import sys; from mogr.data.load import DataSettings, load_pool;"
-        f"load_pool(DataSettings(data={str(write('t.jsonl', [ROW]))!r})); load_pool(DataSettings(), 20);"
+        f"load_pool(DataSettings(data={str(write('t.jsonl', [ROW]))!r})); load_pool(DataSettings());"
         "print(sorted({'av', 'datasets', 'huggingface_hub', 'pandas', 'pyarrow', 'torch'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"

@@ -36,11 +36,18 @@ DIFFICULTY_CYCLE: tuple[Difficulty, ...] = ("easy", "medium", "easy", "hard", "m
 VISION_ITEMS_CYCLE = (2, 2, 3)
 
 
-def draw_pool(size: int, seed: int = 0) -> list[Item]:
+SUBSETS: dict[str, tuple[int, tuple[Difficulty, ...]]] = {
+    "small": (500, ("easy",)),  # On harder questions a small model only guesses, and its flips are noise.
+    "large": (3400, DIFFICULTY_CYCLE),
+}
+"""The size and the mix of each ready-made pool."""
+
+
+def draw_pool(size: int, seed: int = 0, difficulties: Sequence[Difficulty] = DIFFICULTY_CYCLE) -> list[Item]:
     """`size` items on lazily drawn pictures. A smaller pool is a prefix of a larger one with the same seed."""
     if size < 1:
         raise MogrError(f"the drawn pool needs a size of at least 1, not {size}")
-    return list(islice(_endless_pool(seed), size))
+    return list(islice(_endless_pool(seed, difficulties), size))
 
 
 def draw_text_items(hosts: Sequence[Item], count: int, seed: int = 0) -> list[Item]:
@@ -73,11 +80,11 @@ def draw_text_items(hosts: Sequence[Item], count: int, seed: int = 0) -> list[It
     ]
 
 
-def _endless_pool(seed: int) -> Iterator[Item]:
+def _endless_pool(seed: int, difficulties: Sequence[Difficulty]) -> Iterator[Item]:
     rng = Random(f"drawn/{seed}")
     writer = _ItemWriter(rng)
     seen: set[Drawing] = set()
-    plan = zip(cycle(SCENES), cycle(SPLIT_CYCLE), cycle(DIFFICULTY_CYCLE), cycle(VISION_ITEMS_CYCLE))
+    plan = zip(cycle(SCENES), cycle(SPLIT_CYCLE), cycle(difficulties), cycle(VISION_ITEMS_CYCLE))
     for domain, split, difficulty, vision_items in plan:
         marks, questions = SCENES[domain][difficulty](rng)
         drawing = Drawing(tuple(marks), paper=(rng.randint(243, 255), rng.randint(243, 255), rng.randint(243, 255)))

@@ -1,5 +1,6 @@
 """The MoGround release. It ships a manifest in place of its images."""
 
+import shlex
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -65,7 +66,9 @@ class MoGround(Reader):
         ]
         lacking = {item.domain for item in items if item.image and item.image.name in missing}
         if missing and (whole := sorted({item.domain for item in items if item.domain} - lacking)):
-            lines.append(f"To run on the domains that have all their images, add --domains '[{','.join(whole)}]'.")
+            lines.append(
+                f"To run on the domains that have all their images, add --domains {shlex.quote(','.join(whole))}"
+            )
         return lines
 
     def _remedy(self, source: str) -> str:

@@ -1,0 +1,1 @@
+"""Speed, as ratios to fairly configured peers timed in the same run."""

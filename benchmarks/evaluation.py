@@ -1,0 +1,61 @@
+"""Scoring and the w sweep, beside plain transformers and peft loops."""
+
+import tempfile
+from pathlib import Path
+
+import torch
+from peft import PeftModel
+from peft.helpers import rescale_adapter_scale
+
+import mogr
+from benchmarks.plain import Plain, best_batch_size, empty_cache, photos, require_agreement, warm_backbone
+from benchmarks.timing import Timing, timed
+from mogr.vector.choice import sweep
+from mogr.vector.settings import ChoiceSettings
+
+ITEMS, SWEEP_ITEMS = 24, 8
+CONDITIONS = ("v", "t", "vt")
+
+
+def run(shared: Path) -> list[Timing]:
+    backbone, items = warm_backbone(), photos(shared, ITEMS)
+    plain = Plain(backbone)
+    plain.score(items[:1], CONDITIONS, 1)
+    size = best_batch_size(lambda size: plain.score(items[:8], ["vt"], size))
+    text_size = best_batch_size(lambda size: plain.score(items[:8], ["t"], size))
+
+    def plain_score() -> torch.Tensor:
+        return torch.stack(
+            [plain.score(items, [name], text_size if name == "t" else size) for name in CONDITIONS], dim=1
+        )
+
+    peer_seconds, expected = timed(plain_score)
+    with empty_cache(backbone):
+        cold, predictions = timed(lambda: mogr.score(backbone, photos(shared, ITEMS), CONDITIONS))
+        warm, _ = timed(lambda: mogr.score(backbone, photos(shared, ITEMS), CONDITIONS))
+    require_agreement([row.logits for row in predictions], expected.flatten(0, 1))
+
+    adapter, grid, items = (
+        mogr.Adapter.new(backbone, rank=16, alpha=32, dropout=0),
+        ChoiceSettings().w_grid,
+        items[:SWEEP_ITEMS],
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        adapter.stored().write(Path(folder))
+        plain.model = PeftModel.from_pretrained(plain.model, folder)
+
+    def plain_sweep() -> None:
+        for w in grid:
+            with rescale_adapter_scale(plain.model, w):
+                plain.score(items, ["v", "vt"], size)
+
+    peer_sweep, _ = timed(plain_sweep)
+    with empty_cache(backbone):
+        own_sweep, _ = timed(lambda: sweep(adapter, photos(shared, SWEEP_ITEMS), grid))
+
+    peer = f"transformers, batch {size}"
+    return [
+        Timing(f"{ITEMS} items under v, t, vt; empty cache", cold, peer, peer_seconds, 2),
+        Timing(f"{ITEMS} items under v, t, vt; full cache", warm, peer, peer_seconds, 6),
+        Timing(f"{SWEEP_ITEMS} items at seven w; empty cache", own_sweep, f"peft, batch {size}", peer_sweep, 5),
+    ]

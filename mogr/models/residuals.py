@@ -1,0 +1,71 @@
+"""The one place that knows where a decoder keeps its blocks, and how nnsight reads them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import nnsight
+import torch
+from torch import Tensor
+
+from mogr.errors import MogrError
+from mogr.models.backbone import Backbone
+from mogr.models.batching import Batch
+from mogr.models.prompt import Prompt
+
+
+class Stream:
+    """A backbone's residual stream. Layer n is the output of block n, from 0, before the final norm."""
+
+    def __init__(self, backbone: Backbone) -> None:
+        if not all(hasattr(backbone.decoder, name) for name in ("layers", "norm")):
+            raise MogrError(f"mogr cannot find the blocks and the final norm of {backbone.name}")
+        self.backbone = backbone
+        self.model: Any = nnsight.NNsight(backbone.decoder)
+        self.depth = len(backbone.decoder.layers)
+
+    def checked(self, layers: Iterable[int] | None) -> list[int]:
+        """All layers by default. Negative numbers count from the end."""
+        layers = list(range(self.depth) if layers is None else layers)
+        if not layers or not all(-self.depth <= layer < self.depth for layer in layers):
+            raise MogrError(f"{self.backbone.name} has layers 0 to {self.depth - 1}, and {layers} were asked for")
+        return [layer % self.depth for layer in layers]
+
+    def output(self, layer: int) -> Tensor:
+        """Inside a trace: the layer's [rows, tokens, d], to read or to write into."""
+        output = self.model.layers[layer].output
+        return output[0] if isinstance(output, tuple) else output
+
+    @torch.no_grad()
+    def read(self, batch: Batch, layers: Sequence[int], where: Any, cache: Any = None) -> Tensor:
+        """[..., layers, d] at the index `where`. The pass stops after the deepest layer."""
+        found: dict[int, Tensor] = {}
+        with self.model.trace(**batch.inputs, past_key_values=cache, use_cache=cache is not None) as tracer:
+            for layer in sorted(set(layers)):
+                found[layer] = self.output(layer)[where]
+            tracer.stop()
+        return torch.stack([found[layer] for layer in layers], dim=-2)
+
+    def read_prompts(
+        self, prompts: Sequence[Prompt], layers: Sequence[int], all_positions: bool = False
+    ) -> list[Tensor]:
+        """For each prompt, on the CPU: [layers, d] at its last token or, at all positions, [tokens, layers, d]."""
+        found = {}
+        for batch in self.backbone.batches(prompts, share=not all_positions):
+            states = self.read(batch, layers, slice(None) if all_positions else batch.last).cpu()
+            for index, state in zip(batch.indices, states, strict=True):
+                found[index] = state[: len(prompts[index])] if all_positions else state
+        return [found[index] for index in range(len(prompts))]
+
+    @torch.no_grad()
+    def lens(self, residuals: Tensor, count: int) -> Tensor:
+        """[..., d] to the logits of `count` letters, [..., count], through the final norm and the head."""
+        normed = self.backbone.decoder.norm(residuals.to(self.backbone.device, self.backbone.model.dtype))
+        return self.backbone.letter_logits(normed, count).cpu()
+
+
+def read_residuals(
+    backbone: Backbone, prompts: Sequence[Prompt], layers: Sequence[int], all_positions: bool = False
+) -> list[Tensor]:
+    """For each prompt: [layers, d] at its last token or, at all positions, [tokens, layers, d]."""
+    stream = Stream(backbone)
+    return stream.read_prompts(prompts, stream.checked(layers), all_positions)

@@ -1,0 +1,1 @@
+"""Where in the layers an answer commits, and which edits bring it back."""

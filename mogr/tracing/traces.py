@@ -1,0 +1,117 @@
+"""One item's path through the layers: the lens, and the patch at every layer."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+
+from mogr.data.item import Item, Label
+from mogr.journal import NO_JOURNAL, Journal
+from mogr.measure.scoring import map_windows
+from mogr.models.backbone import Query
+from mogr.models.conditions import grounded_condition
+from mogr.models.residuals import Stream
+from mogr.tracing.replay import Replay
+
+ByLayer = list[list[float]]
+"""[layer][option] logits."""
+
+
+@dataclass(frozen=True)
+class Trace:
+    """An item that is right from its grounded modality. For a text item, `v` stands for `t` throughout."""
+
+    uid: str
+    label: Label
+    correct_index: int
+    distracted: bool
+    margin: float
+    """Under `v`, the right option's logit less the best other's."""
+    commit_layer: int
+    """From this layer on, the lens under `vt` agrees with the final answer."""
+    commit_depth: float
+    v_logits: list[float]
+    vt_logits: list[float]
+    v_lens: ByLayer
+    lens: ByLayer
+    patch: ByLayer
+    """Under `vt`, with that layer's last-token residual taken from the item's own `v` pass."""
+    control: ByLayer | None
+    """The same with another item's. None if there was no other."""
+    control_uid: str | None
+
+
+def trace_items(
+    stream: Stream, items: Sequence[Item], seed: int = 0, task: str = "Tracing", journal: Journal = NO_JOURNAL
+) -> list[Trace]:
+    queries = [(item, grounded_condition(item)) for item in items]
+    rows = map_windows(partial(_trace_window, stream, seed, queries), queries, task, journal)
+    return [Trace(**row) for row in rows if row]
+
+
+def _trace_window(
+    stream: Stream, seed: int, everything: list[Query], window: list[Query]
+) -> list[dict[str, Any] | None]:
+    backbone, layers = stream.backbone, range(stream.depth)
+    # Controls come from the same window, which bounds memory. A lone item borrows one.
+    spare = [query for query in everything[:2] if query is not window[0]][:1] if len(window) == 1 else []
+    items = [item for item, _ in (*window, *spare)]
+    count = max(len(item.options) for item in items)
+    donors = torch.stack(stream.read_prompts(backbone.prompts([*window, *spare]), layers))
+    alone = stream.lens(donors, count)
+    solved = [
+        at for at, (item, _) in enumerate(window) if alone[at, -1, : len(item.options)].argmax() == item.correct_index
+    ]
+
+    rows: list[dict[str, Any] | None] = [None] * len(window)
+    for batch in backbone.batches(backbone.prompts([(items[at], "vt") for at in solved]), share=False):
+        places = [solved[index] for index in batch.indices]
+        others = [_control_for(at, items, solved, seed) for at in places]
+        replay = Replay(stream, batch)
+        patched = replay.run([*layers, *layers], torch.cat([donors[places], donors[others]], dim=1), count)
+        both = stream.lens(replay.residuals, count)
+        for at, other, lens, edited in zip(places, others, both, patched, strict=True):
+            item = items[at]
+            v_lens, lens, patch, control = (
+                logits[:, : len(item.options)] for logits in (alone[at], lens, *edited.chunk(2))
+            )
+            if not (v_lens.isfinite().all() and lens.isfinite().all() and edited.isfinite().all()):
+                raise item.error("the model's logits are not finite: try --dtype float32 or a smaller w")
+            answers = lens.argmax(-1).tolist()
+            commit = max((layer + 1 for layer in layers if answers[layer] != answers[-1]), default=0)
+            trace = Trace(
+                uid=item.uid,
+                label=item.label,
+                correct_index=item.correct_index,
+                distracted=answers[-1] != item.correct_index,
+                margin=float(v_lens[-1].topk(2).values.diff().abs()),
+                commit_layer=commit,
+                commit_depth=commit / max(1, stream.depth - 1),
+                v_logits=v_lens[-1].tolist(),
+                vt_logits=lens[-1].tolist(),
+                v_lens=v_lens.tolist(),
+                lens=lens.tolist(),
+                patch=patch.tolist(),
+                control=control.tolist() if other != at else None,
+                control_uid=items[other].uid if other != at else None,
+            )
+            rows[at] = vars(trace)
+    return rows
+
+
+def _control_for(place: int, items: Sequence[Item], solved: Sequence[int], seed: int) -> int:
+    """Another item at random: as far as there is a choice, on another image, of the same label, and solved."""
+    item, rng, right = items[place], random.Random(f"{seed}/{items[place].uid}"), set(solved)
+    return max(
+        range(len(items)),
+        key=lambda at: (
+            at != place,
+            items[at].media != item.media,
+            items[at].label == item.label,
+            at in right,
+            rng.random(),
+        ),
+    )

@@ -1,0 +1,23 @@
+"""Which edits beat their controls? The paper finds that the patch does, and the probe direction does not."""
+
+from jsonargparse import auto_cli
+
+import mogr
+
+
+def main(
+    model: str = "smolvlm-256m",
+    data: str = "drawn",
+    out: str | None = None,
+    limit: int | None = None,
+    answer_prefix: str | None = None,
+) -> None:
+    for row in mogr.intervene(**locals(), add_captions=True).grid:
+        if row.p_value is not None:
+            print(
+                f"layer {row.layer}: {row.edit} recovers {row.recovery}; against {row.control}, p = {row.p_value:.2g}"
+            )
+
+
+if __name__ == "__main__":
+    auto_cli(main)

@@ -1,0 +1,25 @@
+"""The paper's whole tracing experiment, with its report: `make trace`."""
+
+from jsonargparse import auto_cli
+
+import mogr
+
+
+def main(
+    model: str = "smolvlm-256m",
+    data: str = "drawn",
+    out: str | None = None,
+    limit: int | None = None,
+    adapter: str | None = None,
+    w: float | None = None,
+    answer_prefix: str | None = None,
+    overwrite: bool = False,
+) -> None:
+    result = mogr.trace(**locals(), add_captions=True)
+    if vision := result.analysis.get("vision"):
+        print(f"Commitment: {vision.commit or 'none'}. The paper finds 45% to 89% of the depth.")
+        print(f"AUROC of the margin: {vision.auroc or 'too few items'}. The paper finds 0.87 and 0.92.")
+
+
+if __name__ == "__main__":
+    auto_cli(main)

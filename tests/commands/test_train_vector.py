@@ -1,0 +1,95 @@
+import hashlib
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+import mogr
+from mogr.commands import subject
+from mogr.commands.settings import TrainVectorSettings
+from mogr.commands.train_vector import _benchmark_names
+from mogr.data.native import write_items
+from mogr.models.adapter import StoredAdapter
+from mogr.models.backbone import Backbone
+from tests.plain import picture, question
+
+QUICK = ("--epochs", 1, "--w-grid", "0.5,1", "--learning-rate", 0.01)
+
+
+def test_the_main_job(shell, written, tmp_path, monkeypatch):
+    out = tmp_path / "out"
+    status, printed = shell("train-vector", "--limit", 20, *QUICK)
+    results = written("results.json")
+    assert status == 0 and results["w"] == 0.5 and "too few to choose" in printed
+    assert [point["w"] for point in results["sweep"]] == [0, 0.5, 1]
+    for text in (printed, written("export/README.md")):
+        assert "from the drawn pool" in text and "Capability was not checked" in text and "DATA=" in text
+    assert StoredAdapter.read(out / "export").digest == StoredAdapter.read(out / "adapter").scaled(0.5).digest
+    assert "loss" in written("logs/version_0/metrics.csv")
+
+    for name, adapter in (("base", []), ("tuned", ["--adapter", out / "export"])):
+        shell("evaluate", "--data", out / "items.jsonl", "--split", "test", *adapter, "--out", tmp_path / name)
+        again = json.loads((tmp_path / name / "results.json").read_text())
+        assert again.pop("letter_mass") == pytest.approx(results["test"][name]["letter_mass"], rel=1e-4)
+        assert all(again[key] == results["test"][name][key] for key in ("accuracy", "v_distraction", "t_distraction"))
+    for source in ("adapter", "export"):
+        exported = mogr.export(adapter=out / source, out=tmp_path / source)
+        assert StoredAdapter.read(exported.out).digest == StoredAdapter.read(out / "export").digest
+
+    monkeypatch.setattr(Backbone, "forward", lambda *_: pytest.fail("finished work was done again"))
+    assert shell("train-vector", "--limit", 20, *QUICK)[0] == 0 and written("results.json") == results
+
+
+def test_plain_questions_with_a_capability_benchmark(shell, written, tmp_path):
+    items = [question(str(number), image=picture(20, 20, number), caption=None) for number in range(14)]
+    data, guard = (
+        write_items(part, tmp_path / name, copy_media=True) for name, part in (("d", items[:8]), ("guard", items[8:]))
+    )
+    status, printed = shell("train-vector", "--data", data, "--capability", guard.parent, *QUICK)
+    results = written("results.json")
+    assert status == 0 and "Capability was checked on guard" in printed
+    assert all(point["capability"]["guard"]["total"] == 3 for point in results["sweep"])
+    assert results["capability"]["guard"]["paired"]["accuracy"]["vt"]["tuned"]["total"] == 3
+    assert {row["label"] for row in written("items.jsonl") if row["caption"]} == {"vision", "text"}
+
+
+def test_the_papers_protocol_on_a_moground_release(shell, written, tmp_path):
+    release, manifest = tmp_path / "release", []
+    (release / "images/cc3m").mkdir(parents=True)
+    parts = {
+        "base": [{"split": split, "pass_v": True} for split in ("train", "train", "val", "test")],
+        "retrieved": [{"half": "dev"}, {"half": "heldout"}],
+        "human": [{}],
+    }
+    for pool, rows in parts.items():
+        for number, row in enumerate(rows):
+            name, content = f"images/cc3m/{pool}{number}.png", picture(20, 20, len(manifest)).read()
+            (release / name).write_bytes(content)
+            manifest.append({"file": name, "source": "cc3m", "sha256": hashlib.sha256(content).hexdigest()})
+            row |= {"uid": name, "candidate_id": "c", "seed_id": "s", "rationale": "r", "image": name, "caption": "Hi."}
+            row |= {
+                "question": "?",
+                "options": ["x", "y"],
+                "correct_index": 0,
+                "label": "text" if number == 1 else "vision",
+            }
+        (release / f"moground_{pool}").mkdir()
+        (release / f"moground_{pool}/items.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    (release / "images/MANIFEST.jsonl").write_text("\n".join(map(json.dumps, manifest)))
+    paper = Path(__file__).parents[2] / "configs/paper.yaml"
+    assert shell("train-vector", "--config", paper, "--data", release, "--capability", "none")[0] == 0
+    results = written("results.json")
+    assert results["sweep"][0]["distraction"].keys() == {"base", "retrieved"} and len(results["sweep"]) == 7
+    assert results["test"]["paired_by_pool"].keys() == {"base", "retrieved", "human"}
+    assert written("run.json")["settings"]["capability_order"] == "paper"
+
+
+def test_large_presets_get_a_guard_and_a_large_pool():
+    small, large = TrainVectorSettings(), TrainVectorSettings(model="qwen2.5-vl-3b")
+    assert [_benchmark_names(each) for each in (small, large, replace(large, capability="none"))] == [
+        [],
+        ["mmstar"],
+        [],
+    ]
+    assert [len(mogr.load_items(subset=subject.drawn_subset(each))) for each in (small, large)] == [500, 3400]

@@ -1,0 +1,81 @@
+import random
+
+import pytest
+from scipy.stats import binomtest
+
+from mogr.measure import scoring
+from mogr.measure.distraction import Answers, circular_accuracy, compare, measure
+from mogr.measure.scoring import Prediction
+from mogr.measure.statistics import Paired, Rate
+from tests.plain import picture, question
+
+
+def predictions(**right_under):
+    """Each uid's conditions that were answered rightly."""
+    return [
+        Prediction(uid, condition, "", [], [], 0, condition in right.split(), 1.0)
+        for uid, right in right_under.items()
+        for condition in ("v", "t", "vt")
+    ]
+
+
+def counts(rate):
+    return rate.count, rate.total
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_intervals_and_p_values_equal_scipys(seed):
+    rng = random.Random(seed)
+    total = rng.choice([1, 2, 10, 500])
+    for count in (0, total, rng.randint(0, total)):
+        rate, interval = Rate.from_counts(count, total), binomtest(count, total).proportion_ci(method="wilson")
+        assert (rate.low, rate.high) == pytest.approx(tuple(interval))
+        assert 0 <= rate.low <= rate.rate <= rate.high <= 1
+        pairs = [(True, False)] * count + [(False, True)] * (total - count) + [(True, True), (False, False)]
+        assert Paired.of(pairs).p_value == pytest.approx(binomtest(count, total).pvalue)
+
+
+def test_nothing_has_no_rate():
+    assert Rate.of([]) == Rate(0, 0, None, None, None)
+    assert Paired.of([]).p_value == 1
+
+
+def test_distraction_and_recovery_by_hand():
+    items = [question(uid, domain="x" if uid in "ab" else "y") for uid in "abcd"]
+    items += [question(uid, label="text", domain="y") for uid in "ef"]
+    measures = measure(items, predictions(a="v vt", b="v t", c="v", d="vt", e="t", f="v vt"))
+    assert {name: counts(rate) for name, rate in measures.accuracy.items()} == {"v": (4, 6), "t": (2, 6), "vt": (3, 6)}
+    assert [counts(measures.v_grounding), counts(measures.t_grounding)] == [(3, 4), (1, 2)]
+    assert [counts(measures.v_distraction), counts(measures.t_distraction)] == [(2, 3), (1, 1)]
+    assert [counts(measures.v_recovery), counts(measures.t_recovery)] == [(1, 1), (1, 1)]
+    assert {name: counts(rates.v_distraction) for name, rates in measures.by_domain.items()} == {
+        "x": (1, 2),
+        "y": (1, 1),
+    }
+
+
+def test_solving_fewer_looks_better_only_on_the_own_set():
+    items = [question(uid) for uid in "abc"]
+    base, tuned = predictions(a="v vt", b="v", c="v"), predictions(a="v vt", b="", c="")
+    assert measure(items, tuned).v_distraction.rate == 0
+    paired = compare(items, Answers(base), Answers(tuned)).v_distraction
+    assert counts(paired.base) == counts(paired.tuned) == (2, 3)
+
+
+def test_circular_accuracy_needs_every_rotation():
+    rows = predictions(a="v t", b="v") + predictions(a="v", b="v")
+    assert {name: counts(rate) for name, rate in circular_accuracy(rows).items()} == {
+        "v": (2, 2),
+        "t": (0, 2),
+        "vt": (0, 2),
+    }
+
+
+def test_windows_are_bounded_and_cover_each_query_once(monkeypatch):
+    monkeypatch.setattr(scoring, "WINDOW_MEDIA", 2)
+    monkeypatch.setattr(scoring, "WINDOW_QUERIES", 7)
+    rng, images = random.Random(0), [None, *(picture(4, 4, seed) for seed in range(9))]
+    queries = [(question(image=rng.choice(images)), "v") for _ in range(80)]
+    windows = list(scoring.windows(queries))
+    assert sorted(index for window in windows for index in window) == list(range(80))
+    assert all(len(window) <= 7 and len({queries[i][0].image for i in window} - {None}) <= 2 for window in windows)

@@ -1,0 +1,130 @@
+"""The cached, batched, prefix-sharing path against a plain transformers forward."""
+
+import random
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from transformers import AutoModelForImageTextToText
+from transformers.video_utils import VideoMetadata
+
+import mogr
+from mogr.measure.scoring import queries_for
+from mogr.models.batching import collate, shared_rows, single_rows
+from mogr.models.conditions import CONDITIONS
+from mogr.models.prompt import Prompt
+from tests.plain import gap, logits, mixed_items, picture, plain_inputs, plain_logits, question
+
+TOLERANCE = 1e-5
+
+
+def stock(backbone):
+    return AutoModelForImageTextToText.from_pretrained(backbone.name, dtype=torch.float32), backbone.template.processor
+
+
+def test_logits_equal_a_plain_forward_in_any_order(backbone):
+    items = {item.uid: item for item in mixed_items()}
+    model, processor = stock(backbone)
+    predictions = mogr.score(backbone, list(items.values()), list(CONDITIONS))
+    assert len(predictions) == 16
+    for row in predictions:
+        assert gap(row.logits, plain_logits(model, processor, row, items[row.uid].image)) < TOLERANCE
+    from_cache = mogr.score(backbone, list(items.values())[::-1], list(CONDITIONS)[::-1])[::-1]
+    assert gap(logits(from_cache), logits(predictions)) < TOLERANCE
+
+
+def test_the_tolerance_catches_a_swapped_image_and_shifted_positions(backbone):
+    right, swapped = mogr.score(backbone, [question(), question("other", image=picture(60, 60, seed=9))], ["vt"])
+    assert gap(right.logits, swapped.logits) > 100 * TOLERANCE
+
+    (prompt,) = backbone.prompts([(question(), "vt")])
+    positions = prompt.features.positions.clone()
+    positions[:, -1] += 1  # The text after the image starts one late.
+    shifted = replace(prompt, features=replace(prompt.features, positions=positions))
+    assert gap(right.logits, backbone.letter_logits(backbone.last_states([shifted]), 3)[0]) > 10 * TOLERANCE
+
+
+def test_real_weights_equal_a_plain_forward(smolvlm):
+    items = {item.uid: item for item in mixed_items()[1:3]}
+    model, processor = stock(smolvlm)
+    for row in mogr.score(smolvlm, list(items.values()), list(CONDITIONS)):
+        assert gap(row.logits, plain_logits(model, processor, row, items[row.uid].image)) < 5e-4  # Logits are near 20.
+        assert row.letter_mass > 0.5
+
+
+def test_shared_rows_equal_single_rows(backbone):
+    """Forces sharing, which a model this narrow would seldom find worth it."""
+    items = [item.rotated(steps) for item in mixed_items()[:3] for steps in (0, 1, 1)]
+    prompts = backbone.prompts(queries_for(items, ["v", "t", "vt"] if backbone.context_length < 8192 else ["vt", "t"]))
+    rows = shared_rows(prompts, width=10**6, max_tokens=512)
+    assert sum(row.length for row in rows) < 0.6 * sum(map(len, prompts))
+    expected = torch.cat([backbone.last_states([prompt]) for prompt in prompts])
+    for start in range(0, len(rows), 2):
+        batch = collate(rows[start : start + 2], backbone.model.get_input_embeddings())
+        assert gap(backbone.forward(batch), expected[batch.indices]) < 2 * TOLERANCE
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_any_tree_of_prompts_gives_each_its_own_state(tiny, seed):
+    rng = random.Random(seed)
+    spellings = [torch.tensor(rng.choices([5, 6], k=rng.randint(1, 6))) for _ in range(20)]
+    prompts = [Prompt("", ids, torch.zeros_like(ids, dtype=torch.bool), None, []) for ids in spellings]
+    embed = tiny.model.get_input_embeddings()
+    batch = collate(shared_rows(prompts, width=10**6, max_tokens=rng.randint(4, 40)), embed)
+    assert sorted(batch.indices) == list(range(20))
+    assert gap(tiny.forward(batch), tiny.forward(collate(single_rows(prompts), embed))[batch.indices]) < TOLERANCE
+
+
+def test_generation_leaves_no_stale_positions(open_shrunk):
+    backbone = open_shrunk("qwen2.5-vl-3b")
+    before = mogr.score(backbone, mixed_items(), ["t", "v"])
+    inputs = plain_inputs(backbone.template.processor, before[1].prompt, images=[picture(200, 120).load()])
+    backbone.model.generate(**inputs, max_new_tokens=2)
+    assert backbone.model.model.rope_deltas is not None
+    assert mogr.score(backbone, mixed_items(), ["t"]) == mogr.score(
+        mogr.load_backbone(model=backbone.name, answer_prefix=""), mixed_items(), ["t"]
+    )
+    assert mogr.score(backbone, mixed_items(), ["t", "v"]) == before
+
+
+@pytest.mark.parametrize("size", [(1, 1), (27, 300), (31, 639)])
+def test_tiny_images_are_scored(backbone, size):
+    (row,) = mogr.score(backbone, [question(image=picture(*size))], ["v"])
+    assert len(set(row.logits)) == 3
+
+
+@pytest.mark.parametrize(
+    "name", ["smolvlm2-256m", "qwen2.5-vl-3b", "llava-onevision-7b", "internvl3-8b", "llava-1.5-7b"]
+)
+def test_video_logits_equal_a_plain_forward(shrunk, shared, name):
+    real = name.startswith("smol")
+    backbone = mogr.load_backbone(model=name if real else shrunk(name), answer_prefix="", frames=2 if real else 4)
+    video = mogr.Video(str(shared / "data/clips/bottle-detection.mp4"), start=2, end=18)
+    frames = video.load(backbone.template.frames)
+    if name == "llava-1.5-7b":
+        pixels = {"images": [frames.pictures]}
+    else:
+        indices = [round(time * 30) for time in frames.times]
+        clock = VideoMetadata(total_num_frames=16 * 30, fps=30, duration=16, frames_indices=indices)
+        pixels = {"videos": [np.array(frames.pictures)], "video_metadata": [clock], "do_sample_frames": False}
+    model, processor = stock(backbone)
+    rows = mogr.score(backbone, [question(image=None, video=video)], ["v", "vt"])
+    for row in rows:
+        assert gap(row.logits, plain_logits(model, processor, row, **pixels)) < (5e-4 if real else TOLERANCE)
+    if not real:
+        (other,) = mogr.score(backbone, [question(image=None, video=replace(video, start=20, end=36))], ["v"])
+        assert gap(other.logits, rows[0].logits) > 10 * TOLERANCE
+
+
+def test_bfloat16_logits_are_read_in_float32(tiny, tiny_model):
+    half = mogr.load_backbone(model=tiny_model, answer_prefix="", dtype="bfloat16")
+    rounded = logits(mogr.score(half, mixed_items()))
+    assert not torch.equal(rounded, rounded.bfloat16().float())
+    assert 0 < gap(rounded, logits(mogr.score(tiny, mixed_items()))) < 0.2
+
+
+def test_letter_mass_is_the_softmax_over_the_vocabulary(tiny):
+    (row,) = mogr.score(tiny, [question()], ["t"])
+    everything = tiny.model(**plain_inputs(tiny.template.processor, row.prompt)).logits[0, -1].softmax(-1)
+    assert row.letter_mass == pytest.approx(float(everything[row.token_ids].sum()), rel=1e-4)

@@ -1,0 +1,65 @@
+"""The slow, obvious computations that the fast paths are held to, and items to try them on."""
+
+import io
+
+import numpy as np
+import PIL.Image
+import torch
+
+from mogr import Adapter, Image, Item
+
+
+def picture(width, height, seed=0):
+    """Coarse coloured blocks, which survive resizing."""
+    blocks = np.random.default_rng(seed).integers(0, 256, (3, 3, 3), dtype=np.uint8)
+    content = io.BytesIO()
+    PIL.Image.fromarray(blocks).resize((width, height), PIL.Image.Resampling.NEAREST).save(content, "PNG")
+    return Image(f"{width}x{height}-{seed}", content.getvalue)
+
+
+def question(uid="q", **fields):
+    usual = {"question": "Which one?", "options": ("cat", "dog", "eel"), "correct_index": 1, "caption": "A cat."}
+    return Item(uid=uid, **({"image": picture(60, 60)} | usual | fields))
+
+
+def mixed_items():
+    """Unequal lengths, option counts and image sizes; the first two share an image and a caption."""
+    return [
+        question("a"),
+        question("b", question="And which one, of all these, is the largest?", options=("x", "y"), correct_index=0),
+        question("c", image=picture(130, 100, 1), caption="Long ago, far away. " * 4, options=tuple("vwxyz")),
+        question("d", image=picture(90, 100, 2), label="text", hint="Think of pets."),
+    ]
+
+
+def plain_inputs(processor, text, **pixels):
+    bos = processor.tokenizer.bos_token
+    return processor(text=[text], **pixels, add_special_tokens=not (bos and text.startswith(bos)), return_tensors="pt")
+
+
+@torch.no_grad()
+def plain_logits(model, processor, prediction, image=None, **pixels):
+    """The letters' logits from one transformers forward, from pixels."""
+    if image and prediction.condition != "t":
+        pixels["images"] = [[image.load()]]
+    inputs = plain_inputs(processor, prediction.prompt, **pixels)
+    return model(**inputs, logits_to_keep=1).logits[0, -1, prediction.token_ids]
+
+
+def logits(predictions):
+    return torch.tensor([logit for prediction in predictions for logit in prediction.logits])
+
+
+def gap(first, second):
+    return float((torch.as_tensor(first) - torch.as_tensor(second)).abs().max())
+
+
+def random_adapter(backbone, std=0.05):
+    """A stored adapter whose B is not zero."""
+    torch.manual_seed(0)
+    adapter = Adapter.new(backbone, rank=4, alpha=8, dropout=0.0)
+    for weight in adapter.parameters():
+        weight.data.normal_(std=std)
+    stored = adapter.stored()
+    adapter.remove()
+    return stored
