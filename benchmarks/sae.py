@@ -52,7 +52,7 @@ class Feed(lightning.LightningDataModule):
 
 
 def train_mogr(feed: Feed, rate: float | None = None) -> Reconstruct:
-    settings = DictionarySettings(learning_rate=rate or PAPER.learning_rate)
+    settings = DictionarySettings(learning_rate=rate)
     sae = new_sae(torch.cat(feed.batches), settings)
     fit(SaeModule(sae, settings, len(feed.batches)), feed, steps=len(feed.batches), device=DEVICE)
     return sae

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from mogr.commands.layers import chosen_layers
 from mogr.commands.run import PAGE, RESULTS, open_run
 from mogr.commands.settings import InterveneSettings
 from mogr.commands.subject import load_subject
@@ -12,19 +13,20 @@ from mogr.data.drawn.pool import draw_text_items
 from mogr.measure.scoring import queries_for
 from mogr.report.page import Report
 from mogr.report.tracing import grid_sections
+from mogr.sae.results import SaeUse
 from mogr.settings import takes
 from mogr.tracing.analysis import MIN_ITEMS
 from mogr.tracing.interventions import Outcome, directions, patches, run_grid
 from mogr.tracing.readings import take_readings
 from mogr.tracing.tracer import Tracer
 
-DEPTHS = (0.6, 0.75, 0.9)
-"""Fixed beforehand, so that no layer is picked for looking good on the items that it is scored on."""
+FEATURES = "features.html"
 
 
 @dataclass(frozen=True)
 class Interventions:
     grid: list[Outcome]
+    saes: dict[int, SaeUse]
     notes: list[str]
     out: Path
 
@@ -40,24 +42,33 @@ def intervene(settings: InterveneSettings) -> Interventions:
         notes.append(f"mogr added {len(supplied):,} text-grounded items, to measure the cost in text accuracy.")
     subject.backbone.check(queries_for(items, ("v", "vt")))
     tracer = Tracer(subject.backbone)
-    usual = [round(depth * (tracer.depth - 1)) for depth in DEPTHS]
-    layers = sorted(set(tracer.stream.checked(settings.layers or usual)))
+    layers, sources, study = chosen_layers(tracer.stream, settings.layers), subject.sources, None
+    if settings.sae:
+        from mogr.commands.sae_ablation import SaeStudy  # SAELens takes seconds to import.
 
-    recorded = replace(subject.settings, layers=layers)
-    with (
-        open_run("intervene", recorded, outputs=(RESULTS, PAGE), sources=subject.sources, items=items) as run,
-        subject.at_strength(),
-    ):
+        study = SaeStudy(settings.sae, subject.backbone, layers if settings.layers else None)
+        layers, sources = layers if settings.layers else sorted(study.saes), sources | {"sae_hash": study.digests}
+
+    recorded, outputs = replace(subject.settings, layers=layers), (RESULTS, PAGE, FEATURES)
+    with open_run("intervene", recorded, outputs=outputs, sources=sources, items=items) as run, subject.at_strength():
         readings = take_readings(tracer, items, layers, folds=settings.folds, seed=settings.seed, journal=run.journal)
         if not readings.folds:
             notes.append(
-                f"Too few items to fit the probe and the gate: {readings.distracted.sum()} are distracted and "
-                f"{readings.robust.sum()} robust, and {MIN_ITEMS} of each, on several images, are needed."
+                f"Too few items to fit the probe and the gate{', or to rank features' * bool(study)}: "
+                f"{readings.distracted.sum()} are distracted and {readings.robust.sum()} robust, "
+                f"and {MIN_ITEMS} of each, on several images, are needed."
             )
         interventions = []
         for layer in layers:
             rng = np.random.default_rng([settings.seed, layer])
             interventions += [*directions(readings, layer, rng), *patches(readings, layer, rng)]
-        result = Interventions(run_grid(tracer, readings, interventions, run.journal / "edits"), notes, run.folder)
-        run.publish(result, Report("Interventions", grid_sections(result.grid), notes, subject.facts))
+            interventions += study.examine(readings, layer, rng) if study else []
+        grid = run_grid(tracer, readings, interventions, run.journal / "edits")
+        sections = grid_sections(grid)
+        if study:
+            study.write_page(run.folder / FEATURES, subject.facts)
+            sections.insert(1, study.table())
+            notes += [*study.notes, f"{FEATURES} shows the features and what they fire on."]
+        result = Interventions(grid, study.uses if study else {}, notes, run.folder)
+        run.publish(result, Report("Interventions", sections, notes, subject.facts))
         return result

@@ -31,7 +31,7 @@ class SaeStudy:
         if not self.saes:
             raise MogrError(f"the SAEs in {place} are for layers {list(found)}, and --layers asks for {layers}")
         self.uses: dict[int, SaeUse] = {}
-        self.notes = [f"Layer {layer} has no SAE." for layer in layers or () if layer not in found]
+        self.notes: list[str] = []
         if not all("model_fingerprint" in stored.facts for stored in self.saes.values()):
             self.notes.append("The SAE does not record its model's weights, so only its width and layer were checked.")
         self._pages: list[Section] = []
@@ -40,30 +40,28 @@ class SaeStudy:
     def digests(self) -> list[str]:
         return [stored.digest for stored in self.saes.values()]
 
-    def examine(self, readings: Readings, seed: int) -> list[Intervention]:
-        """Measure each SAE on the vision items' `vt` prompts, and return its ablations with their controls."""
-        interventions = []
-        for layer, stored in self.saes.items():
-            residuals, rng = readings.vt[layer], np.random.default_rng([seed, layer, 1])
-            codes = Codes(stored.sae, residuals, readings.distracted, readings.robust)
-            removed = {}
-            for size in SIZES if readings.folds else ():
-                names = f"ablate top {size} features", f"ablate {size} random features"
-                ablations = codes.ablations(size, readings.folds, rng)
-                for name, ablation, control in zip(names, ablations, (names[1], None), strict=True):
-                    interventions.append(Intervention(name, _edit(layer, ablation), control, ablation.removed > 0))
-                    removed[name] = float(ablation.removed[readings.distracted].mean())
-            quality = measure_quality(
-                stored.sae, [residuals if readings.is_text.all() else residuals[~readings.is_text]]
+    def examine(self, readings: Readings, layer: int, rng: np.random.Generator) -> list[Intervention]:
+        """Measure the layer's SAE on the vision items' `vt` prompts, and return its ablations with their controls."""
+        if layer not in self.saes:
+            self.notes.append(f"Layer {layer} has no SAE.")
+            return []
+        sae, residuals = self.saes[layer].sae, readings.vt[layer]
+        codes = Codes(sae, residuals, readings.distracted, readings.robust)
+        interventions, removed = [], {}
+        for size in SIZES if readings.folds else ():
+            names = f"ablate top {size} features", f"ablate {size} random features"
+            ablations = codes.ablations(size, readings.folds, rng)
+            for name, ablation, control in zip(names, ablations, (names[1], None), strict=True):
+                interventions.append(Intervention(name, _edit(layer, ablation), control, ablation.removed > 0))
+                removed[name] = float(ablation.removed[readings.distracted].mean())
+        quality = measure_quality(sae, [residuals if readings.is_text.all() else residuals[~readings.is_text]])
+        use = self.uses[layer] = SaeUse(quality.fvu, quality.rows, removed, codes.ranked(LISTED_FEATURES))
+        self._pages += feature_sections(layer, use.features, codes, readings.items)
+        if use.fvu and use.fvu > POOR_FVU:
+            self.notes.append(
+                f"The SAE of layer {layer} has an FVU of {use.fvu:.2f} on these prompts, so its ablation says little. "
+                "Train one on more prompts and positions like these."
             )
-            features = codes.ranked(LISTED_FEATURES)
-            self.uses[layer] = SaeUse(quality.fvu, quality.rows, removed, features)
-            self._pages += feature_sections(layer, features, codes, readings.items)
-            if (quality.fvu or 0) > POOR_FVU:
-                self.notes.append(
-                    f"The SAE of layer {layer} has an FVU of {quality.fvu:.2f} on these prompts, so its ablation says "
-                    "little. Train one on prompts and positions like these."
-                )
         return interventions
 
     def table(self) -> Table:

@@ -60,14 +60,16 @@ def sae_train(settings: SaeTrainSettings) -> TrainedSaes:
 def _train_layer(activations: Activations, layer: int, settings: SaeTrainSettings, run: Run) -> dict[str, Any]:
     rows = Rows(activations, layer, settings.held_out, settings.seed)
     folder, checkpoint = run.folder / rows.name, run.folder / PROGRESS / f"{rows.name}.ckpt"
-    sae, curves = train(rows, settings, pick_device(settings.device), checkpoint, settings.checkpoint_seconds)
+    sae, curves, rate = train(rows, settings, pick_device(settings.device), checkpoint, settings.checkpoint_seconds)
     quality = measure_quality(sae, rows.held_out(settings.batch_size))
     fit = Fit(quality.fvu, quality.alive, quality.rows, rows.training_rows, sae.cfg.d_sae, len(curves))
     facts = dict(activations.facts)
     hooks = {"hook_layer": layer, "hook_name": f"blocks.{layer}.hook_resid_post"}
     hooks["hf_hook_name"] = f"{facts.pop('blocks', 'layers')}.{layer}"
     recipe = {setting.name: getattr(settings, setting.name) for setting in fields(DictionarySettings)}
-    write_sae(sae, folder, quality.density, **facts, **hooks, training=recipe | {"steps": fit.steps})
+    write_sae(
+        sae, folder, quality.density, **facts, **hooks, training=recipe | {"steps": fit.steps, "learning_rate": rate}
+    )
     write_json(folder / METRICS, asdict(fit))
     checkpoint.unlink(missing_ok=True)
     return {"fit": asdict(fit), "curves": curves.T.tolist(), "density": quality.density.tolist()}

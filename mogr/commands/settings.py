@@ -101,11 +101,14 @@ class InterveneSettings(SubjectSettings):
     """The layers to edit, from 0. By default those at 60%, 75% and 90% of the depth."""
     folds: int = 5
     """Probes and gates are fitted on all folds but the one that they are applied to."""
+    sae: str | None = None
+    """A folder of SAEs, or one layer's, whose features to ablate. Its layers become the default."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.accept_commas("layers", kind=int)
         self.require_within(2, 100, "folds")
+        require_apart(self.sae, self.out)
 
 
 @dataclass(frozen=True, kw_only=True)

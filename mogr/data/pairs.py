@@ -38,6 +38,7 @@ def stream_pairs(settings: DataSettings) -> Iterator[Pair | Skipped] | None:
     if settings.data == "drawn" or (published(settings.data) and not Path(settings.data).exists()):
         return None
     path = Path(settings.data).expanduser()
+    rows: Iterator[Located]
     if shards := find_shards(settings.data):
         if settings.split or settings.subset:
             raise MogrError("shards have no split or subset: name the ones you want, as in 'train-*.tar'")
@@ -47,16 +48,25 @@ def stream_pairs(settings: DataSettings) -> Iterator[Pair | Skipped] | None:
     else:
         rows = _rows(settings.data, _hub_records(settings), settings)
     top = list(islice(rows, ROWS_SEEN))
-    if not shards and not _holds_pairs(row for row, _ in top):
+    if not shards and not _holds_pairs(settings.data, (row for row, _ in top), alone=True):
         return None
     if settings.domains or settings.media_kind:
         raise MogrError("domains and media_kind choose among questions, and this data holds image-caption pairs")
     return (_pair(*located) for located in islice(chain(top, rows), settings.limit))
 
 
-def _holds_pairs(rows: Iterable[Row]) -> bool:
-    names = {name for row in rows for name in (*row.columns.named, *["options"] * bool(row.columns.options))}
-    return bool(names & {"image", *IMAGE_ENDINGS}) and not names & {"options", "answer", "correct_index"}
+def _holds_pairs(name: str, rows: Iterable[Row], *, alone: bool) -> bool:
+    """False for questions. A table of something else is passed over, unless it is all there is."""
+    columns = [row.columns for row in rows]
+    names = dict.fromkeys(name for each in columns for name in each.named)
+    if names.keys() & {"options", "answer", "correct_index"} or any(each.options for each in columns):
+        return False
+    if not (found := names.keys() & {"image", *IMAGE_ENDINGS}) and names and alone:
+        raise MogrError(
+            f"{name} holds neither questions nor image files (its columns are {', '.join(names):.300}); "
+            "--columns '{image: NAME, caption: NAME}' can name a pair's columns"
+        )
+    return bool(found)
 
 
 def _pair(row: Row, find_image: Callable[[Row], Image | None]) -> Pair | Skipped:
@@ -85,7 +95,8 @@ def _table_rows(settings: DataSettings) -> Iterator[Located]:
     wanted = settings.split and split_name(settings.split)
     for source in find_sources(settings):
         table = Table(source.path, settings.columns or {})
-        if source.path.suffix != ".txt" and _holds_pairs(islice(table.rows(), ROWS_SEEN)):
+        top, alone = islice(table.rows(), ROWS_SEEN), source.path == Path(settings.data).expanduser()
+        if source.path.suffix != ".txt" and _holds_pairs(settings.data, top, alone=alone):
             for row in table.rows():
                 reader = Reader(table, source, settings)  # One for all rows would remember every image.
                 splits.add(split := reader.split(row))

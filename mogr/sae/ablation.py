@@ -48,7 +48,7 @@ class Codes:
             rates = self._rates(self.distracted, fitted)
             if np.count_nonzero(rates) >= 2 * len(top):
                 rates[top] = 0
-            others = rng.choice(len(rates), len(top), replace=False, p=rates / rates.sum()) if top else []
+            others = rng.choice(len(rates), len(top), replace=False, p=rates / rates.sum()).tolist() if top else []
             for mask, features in zip(masks, (top, others), strict=True):
                 mask[held] = torch.isin(self.choice.features[held], torch.as_tensor(features, dtype=torch.long))
         edit, control = (

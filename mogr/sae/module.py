@@ -1,5 +1,6 @@
 """An SAE's loss and optimiser step."""
 
+import math
 from typing import Any
 
 import lightning
@@ -12,7 +13,9 @@ from mogr.sae.quality import measure_quality
 from mogr.sae.settings import DictionarySettings
 from mogr.sae.sparse import backward, feature_major, reconstruct
 
+RATE_SCALE = 0.75
 DECAY_SHARE = 0.2
+"""The learning rate falls to zero over this share of the steps."""
 HELD_OUT_CHECKS = 20
 
 
@@ -27,6 +30,7 @@ class SaeModule(lightning.LightningModule):
         self.sae = feature_major(sae)
         self.settings = settings
         self.steps = steps
+        self.learning_rate = settings.learning_rate or RATE_SCALE / math.sqrt(steps * sae.cfg.d_in)
         self.held_out = held_out
         self.automatic_optimization = False  # The gradients are written by hand.
         self.register_buffer("idle_steps", torch.zeros(sae.cfg.d_sae, dtype=torch.long))
@@ -40,7 +44,7 @@ class SaeModule(lightning.LightningModule):
         self.set_gradients(x)
         optimizer: Any = self.optimizers()
         decay = min(1, (1 - self.global_step / self.steps) / DECAY_SHARE)
-        optimizer.param_groups[0]["lr"] = decay * self.settings.learning_rate
+        optimizer.param_groups[0]["lr"] = decay * self.learning_rate
         directions: Any = self.sae.W_dec
         for rows, gradients in zip(directions.detach().split(256), directions.grad.split(256), strict=True):
             gradients.addcmul_(rows, (rows * gradients).sum(1, keepdim=True), value=-1)  # Only turn them.

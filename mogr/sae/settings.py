@@ -53,8 +53,8 @@ class DictionarySettings(Settings):
     """Rows in one step, or all the training rows if there are fewer."""
     steps: int | None = None
     """By default, ten passes over the training rows and at least 200."""
-    learning_rate: float = 3e-4
-    """AdamW's. It falls to zero over the last fifth of the steps."""
+    learning_rate: float | None = None
+    """By default 0.75 / sqrt(steps × width): the paper's 3e-4 at its scale, and more for a short run."""
     aux_weight: float = 0.0
     """The weight of the auxiliary loss that revives dead features. 0.03 is usual; the paper has none."""
     dead_after: int = 50
@@ -68,7 +68,8 @@ class DictionarySettings(Settings):
         super().__post_init__()
         self.require_within(1, None, "k", "expansion", "steps", "dead_after")
         self.require_within(2, None, "batch_size")
-        self.require_within(0, None, "learning_rate", "aux_weight")
+        self.require_within(1e-9, None, "learning_rate")
+        self.require_within(0, None, "aux_weight")
         self.require_within(0.001, 0.9, "held_out")
         self.require_within(0, 2**32 - 1, "seed")
 

@@ -19,7 +19,6 @@ from mogr.sae.settings import DictionarySettings
 from mogr.sae.sparse import feature_major, reconstruct
 
 PASSES, MIN_STEPS = 10, 200
-NOISE = 1.0
 
 
 class Trained(NamedTuple):
@@ -27,6 +26,7 @@ class Trained(NamedTuple):
     """It takes residuals as they are."""
     curves: Tensor
     """[steps, 3], as `SaeModule` records them."""
+    learning_rate: float
 
 
 class Batches(lightning.LightningDataModule):
@@ -66,7 +66,7 @@ def train(
     # Scaling both biases scales every activation alike, so the same features win and the decoder keeps its norm.
     sae.b_enc.data *= data.scale
     sae.b_dec.data = sae.b_dec.data * data.scale + data.mean.to(device)
-    return Trained(sae, module.curves.cpu())
+    return Trained(sae, module.curves.cpu(), module.learning_rate)
 
 
 @torch.no_grad()
@@ -77,7 +77,7 @@ def new_sae(sample: Tensor, settings: DictionarySettings) -> TopKSAE:
     if settings.k > features:
         raise MogrError(f"k is {settings.k}, and there are only {features} features: raise --expansion")
     noise = torch.randn(features, width, generator=torch.Generator().manual_seed(settings.seed))
-    directions = nn.functional.normalize(nn.functional.normalize(sample[:features]) + NOISE * noise / width**0.5)
+    directions = nn.functional.normalize(nn.functional.normalize(sample[:features]) + noise / width**0.5)
     sae = TopKSAE(TopKSAEConfig(d_in=width, d_sae=features, k=settings.k))
     sae.W_dec.data, sae.W_enc.data = directions, directions.clone().T
     probe = sample[-1024:]

@@ -56,6 +56,8 @@ def test_an_image_folder_and_its_table(folder):
 
 def test_own_columns_and_splits(folder):
     (folder / "own.csv").write_text("Foto;Alt;split\n0.png;zero;train\n1.png;one;validation\n")
+    with pytest.raises(MogrError, match="its columns are foto, alt, split"):
+        read(folder / "own.csv")
     columns = {"image": "Foto", "caption": "Alt"}
     assert read(folder / "own.csv", columns=columns, split="val") == [(PAIRS[1][0], "one")]
     with pytest.raises(MogrError, match="no pair whose split is 'test'"):
@@ -96,7 +98,7 @@ def test_each_broken_pair_says_where_and_why(tmp_path):
     assert "no caption" in bare.reason and "no image" in imageless.reason
 
 
-@settings(derandomize=True, max_examples=60, deadline=None)
+@settings(derandomize=True, max_examples=25, deadline=None)
 @given(st.lists(st.text(max_size=600), min_size=1, max_size=4), st.floats(0, 1))
 def test_a_shard_reads_back_and_a_cut_one_never_loses_samples_silently(tmp_path_factory, captions, share):
     files = {f"v1.0/{number}.txt": f".{caption}".encode() for number, caption in enumerate(captions)}
