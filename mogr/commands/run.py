@@ -106,7 +106,7 @@ def _make_room(folder: Path, record: dict[str, Any], inputs: set[Path], *, overw
                 "Choose another --out, or replace it with --overwrite"
             )
     for path in own:
-        if any(source.is_relative_to(path.resolve()) for source in inputs):
+        if folder.resolve() in inputs or any(source.is_relative_to(path.resolve()) for source in inputs):
             raise MogrError(f"this run reads {path}, which replacing the run there would delete: choose another --out")
     for path in own:
         shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
@@ -149,6 +149,5 @@ def _changes(earlier: dict[str, Any], record: dict[str, Any]) -> list[str]:
 def _inputs(settings: RunSettings, items: Iterable[Item]) -> set[Path]:
     values = [getattr(settings, name, None) or [] for name in PATH_SETTINGS]
     paths = {Path(path).expanduser() for value in values for path in ([value] if isinstance(value, str) else value)}
-    paths |= {path / "items.jsonl" for path in paths if path.is_dir()}
-    paths |= {item.media.path.parent for item in items if item.media and item.media.path}
+    paths |= {item.media.path for item in items if item.media and item.media.path}
     return {path.resolve() for path in paths if path.exists()}

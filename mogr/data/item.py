@@ -4,6 +4,7 @@ import string
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from pathlib import PurePath
 from typing import Any, Literal, Self
 
 from mogr.data.image import Image
@@ -39,6 +40,11 @@ class Item:
     """The file and row, for messages."""
 
     def __post_init__(self) -> None:
+        # A notebook may give a list and paths.
+        object.__setattr__(self, "options", tuple(self.options))
+        for name, kind in (("image", Image), ("video", Video)):
+            if isinstance(path := getattr(self, name), str | PurePath):
+                object.__setattr__(self, name, kind(str(path)))
         count = len(self.options)
         if not 2 <= count <= len(LETTERS):
             raise self.error(f"a question needs 2 to {len(LETTERS)} options, and this has {count}")

@@ -45,7 +45,7 @@ def distraction_queries(items: Sequence[Item]) -> list[Query]:
 
 def score(backbone: Backbone, items: Sequence[Item], conditions: Sequence[str] = ("v", "t", "vt")) -> list[Prediction]:
     """A prediction for each item and each condition that the item can be shown under."""
-    return predict(backbone, queries_for(items, conditions))
+    return predict(backbone, queries_for(items, conditions.split(",") if isinstance(conditions, str) else conditions))
 
 
 def predict(

@@ -67,13 +67,16 @@ class Encoder:
 
     def process(self, text: str, media: Media | None) -> BatchFeature:
         """The processor's own output for a rendered prompt, from pixels."""
-        return self.template.processor(
+        inputs = self.template.processor(
             text=[text],
             **(self._pixels(media) if media else {}),
             add_special_tokens=self.template.needs_special_tokens(text),
             return_text_replacement_offsets=True,
             return_tensors="pt",
         )
+        # Pixels alone take the model's dtype: rounding a video's frame interval would move its positions.
+        inputs.update({name: value.to(self.model.dtype) for name, value in inputs.items() if "pixel_values" in name})
+        return inputs
 
     def _key(self, media: Media) -> str:
         frames = None if isinstance(media, Image) else self.template.frames
@@ -116,7 +119,7 @@ class Encoder:
     def _encode(self, key: str, inputs: BatchFeature) -> Features:
         expansions = [(slot["text"], slot["replacement"]) for slot in inputs.pop("text_replacement_offsets")[0]]
         places = torch.isin(inputs["input_ids"][0], self.media_token_ids).nonzero()[:, 0]
-        passed = self._decoder_arguments(inputs.to(self.model.device, self.model.dtype))
+        passed = self._decoder_arguments(inputs.to(self.model.device))
         length = inputs["input_ids"].shape[1]
         positions = torch.arange(length) if passed.get("position_ids") is None else passed["position_ids"].cpu()
         span = positions.reshape(-1, length)[:, places[0] : places[-1] + 2]

@@ -68,7 +68,7 @@ def require_exact_path(backbone: Backbone) -> None:
     try:
         (prompt,) = backbone.prompts([(item, "vt")])
         fast = backbone.head(backbone.last_states([prompt]))[0].float()
-        inputs: Any = backbone.encoder.process(prompt.text, item.media).to(backbone.device, backbone.model.dtype)
+        inputs: Any = backbone.encoder.process(prompt.text, item.media).to(backbone.device)
         del inputs["text_replacement_offsets"]
         plain = backbone.model(**inputs).logits[0, -1].float()
         if not (fast - plain).norm() <= (1e-4 if backbone.model.dtype == torch.float32 else 1e-2) * plain.norm():

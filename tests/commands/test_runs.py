@@ -7,7 +7,7 @@ import pytest
 import mogr
 from mogr.cli import main
 from mogr.commands.settings import COMMANDS
-from tests.plain import picture
+from tests.plain import picture, random_adapter
 
 
 def test_convert_writes_items_that_stand_alone(shell, data, tmp_path):
@@ -40,6 +40,18 @@ def test_a_run_never_replaces_what_it_reads_or_did_not_write(shell, data, writte
     shell("convert", "--data", data)
     assert "would delete" in shell("evaluate", "--data", tmp_path / "out", "--overwrite")[1]
     assert data.read_bytes() == content and len(written("items.jsonl")) == 4
+
+
+def test_an_export_never_replaces_its_own_source(shell, tiny, tmp_path):
+    random_adapter(tiny).write(tmp_path / "adapter")
+    shell("export", "--adapter", tmp_path / "adapter", "--w", 1)
+    assert "would delete" in shell("export", "--adapter", tmp_path / "out", "--w", 2, "--overwrite")[1]
+
+
+def test_python_takes_paths_lists_and_commas(tiny, tmp_path):
+    (path := tmp_path / "a.png").write_bytes(picture(9, 9).read())
+    item = mogr.Item(uid="a", question="?", options=["x", "y"], correct_index=0, image=path, caption="Hi.")
+    assert [row.condition for row in mogr.score(tiny, [item], "vt")] == ["vt"] and item in {item}
 
 
 def test_two_runs_cannot_share_a_folder(shell, data, tmp_path):

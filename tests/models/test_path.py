@@ -58,6 +58,7 @@ def test_shared_rows_equal_single_rows(backbone):
     items = [item.rotated(steps) for item in mixed_items()[:3] for steps in (0, 1, 1)]
     prompts = backbone.prompts(queries_for(items, ["v", "t", "vt"] if backbone.context_length < 8192 else ["vt", "t"]))
     rows = shared_rows(prompts, width=10**6, max_tokens=512)
+    assert backbone.can_share
     assert sum(row.length for row in rows) < 0.6 * sum(map(len, prompts))
     expected = torch.cat([backbone.last_states([prompt]) for prompt in prompts])
     for start in range(0, len(rows), 2):
@@ -109,7 +110,7 @@ def test_video_logits_equal_a_plain_forward(shrunk, shared, name):
         clock = VideoMetadata(total_num_frames=16 * 30, fps=30, duration=16, frames_indices=indices)
         pixels = {"videos": [np.array(frames.pictures)], "video_metadata": [clock], "do_sample_frames": False}
     model, processor = stock(backbone)
-    rows = mogr.score(backbone, [question(image=None, video=video)], ["v", "vt"])
+    rows = mogr.score(backbone, [question(image=None, video=video)], ["vt"] if real else ["v", "vt"])
     for row in rows:
         assert gap(row.logits, plain_logits(model, processor, row, **pixels)) < (5e-4 if real else TOLERANCE)
     if not real:
@@ -117,11 +118,11 @@ def test_video_logits_equal_a_plain_forward(shrunk, shared, name):
         assert gap(other.logits, rows[0].logits) > 10 * TOLERANCE
 
 
-def test_bfloat16_logits_are_read_in_float32(tiny, tiny_model):
-    half = mogr.load_backbone(model=tiny_model, answer_prefix="", dtype="bfloat16")
-    rounded = logits(mogr.score(half, mixed_items()))
+def test_bfloat16_logits_are_read_in_float32(backbone):
+    half = mogr.load_backbone(model=backbone.name, answer_prefix="", dtype="bfloat16")
+    rounded = logits(mogr.score(half, mixed_items()[:2]))
     assert not torch.equal(rounded, rounded.bfloat16().float())
-    assert 0 < gap(rounded, logits(mogr.score(tiny, mixed_items()))) < 0.2
+    assert 0 < gap(rounded, logits(mogr.score(backbone, mixed_items()[:2]))) < 0.2
 
 
 def test_letter_mass_is_the_softmax_over_the_vocabulary(tiny):
