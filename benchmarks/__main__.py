@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mogr.report.page import Report, Table
 
-BENCHMARKS = ("evaluation", "training", "tracing", "sae")
+BENCHMARKS = ("evaluation", "training", "tracing", "sae", "selection")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", default=BENCHMARKS, help=f"any of {', '.join(BENCHMARKS)}")

@@ -23,7 +23,7 @@ from mogr.measure.audit import Bias, Repair
 from mogr.models.chat import Usage
 from mogr.paths import write_json_lines
 from mogr.progress import progress_bar
-from mogr.report.debias import debias_sections
+from mogr.report.debias import debias_sections, remaining_shortcuts
 from mogr.report.page import Report
 from mogr.settings import takes
 
@@ -87,7 +87,7 @@ def debias(settings: DebiasSettings) -> Debiasing:
 
         kept = dict(Counter(item.extra["kept_because"] for item in items if not item.extra["debiased"]))
         before, after = original.bias(settings.dependent), by_selector[settings.selector]
-        notes = [*_account(items, kept, supply), *panel.notes]
+        notes = [remaining_shortcuts(after), *_account(items, kept, supply), *panel.notes]
         result = Debiasing(
             after.repaired, kept, supply.dropped, before, after, by_selector, by_m, supply.usage, notes, run.folder
         )
@@ -114,6 +114,8 @@ def _account(items: Sequence[Item], kept: Mapping[str, int], supply: Supply) -> 
         f"{sum(len(item.options) - 1 for item in repaired):,} options are new. {new.count(0):,} items got none."
     ]
     lines += [f"{count:,} keep their original options: {reason}." for reason, count in kept.items()]
+    if supply.undescribed:
+        lines.append(f"{supply.undescribed:,} items have no description, so the llm was not asked about them.")
     if dropped := supply.dropped:
         lines.append(f"Candidates dropped: {'; '.join(f'{why}, {count:,}' for why, count in dropped.items())}.")
     if not (supply.settings.has_llm and supply.settings.judge):

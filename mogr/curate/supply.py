@@ -58,6 +58,11 @@ class Supply:
     def dropped(self) -> dict[str, int]:
         return dict(Counter(reason for each in self.shortlists for reason in each.dropped.values()))
 
+    @property
+    def undescribed(self) -> int:
+        """How many items the llm could not work on, for want of a description."""
+        return sum(each.item.uid not in self.descriptions for each in self._open) if self.chats else 0
+
     def fill(self, folder: Path) -> list[Shortlist]:
         """A shortlist for every item. Each stage is written to `folder` as it ends."""
         settings, items = self.settings, [each.item for each in self._open]

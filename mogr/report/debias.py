@@ -8,6 +8,7 @@ from mogr.report.audit import category_table, edges_figure, named_scores, points
 from mogr.report.page import Card, Gallery, Section, Table
 
 PAIRS_SHOWN = 16
+TOLERANCE = 0.03
 
 
 def debias_sections(
@@ -28,6 +29,13 @@ def debias_sections(
         category_table("Points above chance by category, after", repaired.by_category())._replace(printed=False),
         _pairs_gallery(original, repaired),
     ]
+
+
+def remaining_shortcuts(after: Bias) -> str:
+    left = [f"{name} ({points(score)})" for name, score in after.tricks.items() if abs(score.above_chance) > TOLERANCE]
+    if not left:
+        return f"The matcher and every cheap trick are now within {100 * TOLERANCE:g} points of chance."
+    return f"Still more than {100 * TOLERANCE:g} points from chance: {', '.join(left)}."
 
 
 def _selector_table(before: Bias, repairs: Mapping[str, Repair]) -> Table:
