@@ -8,7 +8,7 @@ given = $(if $(filter command line,$(origin $(1))),$($(1)))
 flag = $(if $(call given,$(1)),$(2) "$($(1))")
 FLAGS = $(strip $(call flag,MODEL,--model) $(call flag,DATA,--data) $(call flag,OUT,--out) $(call given,ARGS))
 
-.PHONY: setup train-vector evaluate trace release-saes test lint bench
+.PHONY: setup train-vector evaluate trace study release-saes test lint bench
 
 setup: $(READY)
 
@@ -23,11 +23,14 @@ train-vector evaluate: $(READY)
 trace: $(READY)
 	$(BIN)/python probes/layer_trace.py $(FLAGS)
 
+study: $(READY)
+	$(BIN)/python probes/cross_model.py $(FLAGS)
+
 release-saes: $(READY)
 	$(BIN)/python train/release_saes.py $(FLAGS)
 
 test: $(READY)
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check .

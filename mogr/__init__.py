@@ -10,9 +10,16 @@ if TYPE_CHECKING:
     from mogr.commands.evaluate import evaluate as evaluate
     from mogr.commands.export import export as export
     from mogr.commands.intervene import intervene as intervene
+    from mogr.commands.pool_adversarial import pool_adversarial as pool_adversarial
+    from mogr.commands.pool_certify import pool_certify as pool_certify
+    from mogr.commands.pool_draw import pool_draw as pool_draw
+    from mogr.commands.pool_generate import pool_generate as pool_generate
+    from mogr.commands.pool_placebo import pool_placebo as pool_placebo
+    from mogr.commands.pool_retrieve import pool_retrieve as pool_retrieve
     from mogr.commands.sae_collect import sae_collect as sae_collect
     from mogr.commands.sae_release import sae_release as sae_release
     from mogr.commands.sae_train import sae_train as sae_train
+    from mogr.commands.study import study as study
     from mogr.commands.trace import trace as trace
     from mogr.commands.train_vector import train_vector as train_vector
     from mogr.data.captions import add_captions as add_captions
@@ -39,6 +46,13 @@ _HOMES = {
     "sae_collect": "commands.sae_collect",
     "sae_release": "commands.sae_release",
     "sae_train": "commands.sae_train",
+    "pool_adversarial": "commands.pool_adversarial",
+    "pool_certify": "commands.pool_certify",
+    "pool_draw": "commands.pool_draw",
+    "pool_generate": "commands.pool_generate",
+    "pool_placebo": "commands.pool_placebo",
+    "pool_retrieve": "commands.pool_retrieve",
+    "study": "commands.study",
     "Tracer": "tracing.tracer",
     "add_captions": "data.captions",
     "Image": "data.image",

@@ -34,7 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _overview(arguments: Sequence[str]) -> int:
-    listing = "\n".join(f"  {name:<14}{inspect.getdoc(kind)}" for name, kind in COMMANDS.items())
+    listing = "\n".join(f"  {name:<18}{inspect.getdoc(kind)}" for name, kind in COMMANDS.items())
     usage = f"usage: mogr COMMAND [--help] [--config FILE] [flags]\n\n{mogr.__doc__}\n\n{listing}"
     if arguments and arguments[-1] not in ("-h", "--help"):
         print(f"{usage}\n\nmogr: unknown command {' '.join(arguments[:2])!r}", file=sys.stderr)
@@ -55,6 +55,9 @@ def _parser(command: str) -> ArgumentParser:
         for field in docstring_parser.parse_from_object(base).params
     }
     for setting in fields(kind):
+        if not setting.kw_only:
+            parser.add_argument(setting.name, nargs="+", help=helps[setting.name])
+            continue
         options: dict[str, Any] = {"required": True} if setting.default is MISSING else {"default": setting.default}
         options |= {"action": ActionYesNo(no_prefix="no-")} if setting.type is bool else {"type": _flag(setting.type)}
         if isinstance(setting.default, tuple):

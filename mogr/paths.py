@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -24,6 +25,17 @@ def written_whole(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def public_name(name: str) -> str:
+    """For what may be published: a hub id as it is, and of a local path only its last part."""
+    path = Path(name).expanduser()
+    return path.resolve().name if path.exists() or name.count("/") > 1 else name
+
+
+def markdown_text(text: object) -> str:
+    """Users' text on one line of a card, where it stays text."""
+    return re.sub(r"[\\`*\[\]<>|]", r"\\\g<0>", " ".join(str(text).split()))
 
 
 def write_json(path: Path, content: Any) -> None:

@@ -3,9 +3,8 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mogr.commands.evaluate import PREDICTIONS
 from mogr.commands.panel import Panel, prediction_rows
-from mogr.commands.run import PAGE, RESULTS, open_run
+from mogr.commands.run import PAGE, PREDICTIONS, RESULTS, open_run
 from mogr.commands.settings import AuditSettings
 from mogr.data.load import load_checked_pool
 from mogr.data.pool import digest_items

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
-from mogr.commands.evaluate import PREDICTIONS
 from mogr.commands.panel import Panel, prediction_rows
-from mogr.commands.run import PAGE, RECORD, RESULTS, open_run
+from mogr.commands.run import PAGE, PREDICTIONS, RECORD, RESULTS, open_run
 from mogr.commands.settings import DebiasSettings
 from mogr.curate.repair import repair
 from mogr.curate.settings import SELECTORS
@@ -122,10 +121,4 @@ def _account(items: Sequence[Item], kept: Mapping[str, int], supply: Supply) -> 
         lines.append("No judge ran, so a new option may be a right answer too. With --llm, one checks them.")
     elif unjudged := sum(item.extra["unjudged"] for item in items):
         lines.append(f"The judge gave no readable verdict for {unjudged:,} repaired items, which are marked unjudged.")
-    for role, chat in supply.chats.items():
-        used, statuses = chat.usage, ", ".join(f"{count:,} {name}" for name, count in chat.usage.statuses.items())
-        lines.append(
-            f"The {role}, {chat.name}: {used.sent:,} requests ({used.prompt_tokens:,} tokens in, {used.reply_tokens:,} "
-            f"out) and {used.recalled:,} stored replies; {statuses or 'none needed'}."
-        )
-    return lines
+    return lines + [f"The {role}, {chat.account}" for role, chat in supply.chats.items()]

@@ -5,13 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mogr.commands.run import PAGE, RESULTS, open_run
+from mogr.commands.respondent import load_respondent, unreadable_notes
+from mogr.commands.run import PAGE, PREDICTIONS, RESULTS, open_run
 from mogr.commands.settings import EvaluateSettings
-from mogr.commands.subject import letter_mass_notes, load_subject
+from mogr.commands.subject import letter_mass_notes
+from mogr.data.degradation import INTACT, Degradation, degrade
 from mogr.data.item import Item
 from mogr.errors import MogrError
 from mogr.measure.distraction import Answers, Measures, circular_accuracy, measure
-from mogr.measure.scoring import predict, queries_for
+from mogr.measure.profiles import PROFILES, Profile
+from mogr.measure.replies import Unreadable
+from mogr.measure.scoring import Prediction, queries_for
 from mogr.measure.statistics import Rate
 from mogr.models.conditions import lacking
 from mogr.paths import write_json_lines
@@ -19,12 +23,15 @@ from mogr.report.distraction import breakdown_tables, flips_gallery, rates_figur
 from mogr.report.page import Report, Section, Table
 from mogr.settings import takes
 
-PREDICTIONS, ROTATIONS = "predictions.jsonl", "rotations.jsonl"
+ROTATIONS = "rotations.jsonl"
 
 
 @dataclass(frozen=True)
 class Evaluation(Measures):
     circular_accuracy: dict[str, Rate] | None
+    unreadable: dict[str, int]
+    """By condition, an endpoint's replies that name no one option. They are in no rate."""
+    parameters: int | None
     notes: list[str]
     out: Path
 
@@ -32,30 +39,40 @@ class Evaluation(Measures):
 @takes(EvaluateSettings)
 def evaluate(settings: EvaluateSettings) -> Evaluation:
     """Measure accuracy and modality distraction, with or without an adapter."""
-    subject = load_subject(settings)
-    items, backbone = subject.pool.items, subject.backbone
+    subject = load_respondent(settings)
+    items = degrade(subject.pool.items, Degradation(settings.blur, settings.downscale))
     gaps = _gaps(items, settings.conditions)
     if not (queries := queries_for(items, settings.conditions)):
         raise MogrError(" ".join(["There is nothing to score.", *gaps]))
-    backbone.check(queries)
     turns = [(item, condition, steps) for item, condition in queries for steps in _rotations(item, settings.circular)]
+    rotated = [(item.rotated(steps), condition) for item, condition, steps in turns]
+    subject.check(rotated)
 
-    outputs = (PREDICTIONS, ROTATIONS, RESULTS, PAGE)
+    outputs = (PREDICTIONS, ROTATIONS, PROFILES, RESULTS, PAGE)
     with open_run("evaluate", subject.settings, outputs=outputs, sources=subject.sources, items=items) as run:
-        with subject.at_strength():
-            rotated = [(item.rotated(steps), condition) for item, condition, steps in turns]
-            scored = predict(backbone, rotated, journal=run.journal)
+        scored = subject.answer(rotated, "Scoring", run.journal)
         rotations = [steps for *_, steps in turns]
-        predictions = [row for row, steps in zip(scored, rotations, strict=True) if not steps]
-        write_json_lines(run.folder / PREDICTIONS, map(vars, predictions))
+        answers = [row for row, steps in zip(scored, rotations, strict=True) if not steps]
+        write_json_lines(run.folder / PREDICTIONS, map(vars, answers))
+        write_json_lines(run.folder / PROFILES, (vars(Profile.of(item)) for item in subject.pool.items))
         if settings.circular:
             rows = (vars(row) | {"rotation": steps} for row, steps in zip(scored, rotations, strict=True))
             write_json_lines(run.folder / ROTATIONS, rows)
 
+        predictions = [row for row in answers if isinstance(row, Prediction)]
         measures = measure(items, predictions)
-        circular = circular_accuracy(scored) if settings.circular else None
-        notes = [*subject.pool.notes, *gaps, *letter_mass_notes(measures.letter_mass)]
-        result = Evaluation(**vars(measures), circular_accuracy=circular, notes=notes, out=run.folder)
+        circular = circular_accuracy(_wholly_read(scored)) if settings.circular else None
+        notes = [*subject.pool.notes, *gaps, *unreadable_notes(scored), *letter_mass_notes(measures.letter_mass)]
+        if len(measures.by_placebo) > 1:
+            notes.append("The overall rates mix true and placebo captions. `mogr study` compares them in pairs.")
+        result = Evaluation(
+            **vars(measures),
+            circular_accuracy=circular,
+            unreadable=dict(Counter(row.condition for row in scored if row.predicted is None)),
+            parameters=subject.parameters,
+            notes=notes,
+            out=run.folder,
+        )
         sections: list[Section] = [
             rates_figure("At a glance", {"model": measures}),
             rates_table("Rates", {"rate [95% interval] count/total": measures}),
@@ -63,8 +80,19 @@ def evaluate(settings: EvaluateSettings) -> Evaluation:
             *breakdown_tables(measures),
             flips_gallery("Flipped items", items, Answers(predictions)),
         ]
-        run.publish(result, Report("Modality distraction", sections, notes, subject.facts))
+        run.publish(result, Report("Modality distraction", sections, notes, subject.facts | _knob_facts(settings)))
         return result
+
+
+def _knob_facts(settings: EvaluateSettings) -> dict[str, str]:
+    knob = Degradation(settings.blur, settings.downscale)
+    return {} if knob == INTACT else {"Pictures": f"blur {knob.blur:g}, downscale {knob.downscale:g}"}
+
+
+def _wholly_read(answers: Sequence[Prediction | Unreadable]) -> list[Prediction]:
+    """Without the items that have an unreadable rotation."""
+    unread = {(row.uid, row.condition) for row in answers if isinstance(row, Unreadable)}
+    return [row for row in answers if isinstance(row, Prediction) and (row.uid, row.condition) not in unread]
 
 
 def _rotations(item: Item, circular: bool) -> range:

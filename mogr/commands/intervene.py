@@ -9,6 +9,7 @@ from mogr.commands.layers import chosen_layers
 from mogr.commands.run import PAGE, RESULTS, open_run
 from mogr.commands.settings import InterveneSettings
 from mogr.commands.subject import load_subject
+from mogr.data.captions import distractible
 from mogr.data.drawn.pool import draw_text_items
 from mogr.measure.scoring import queries_for
 from mogr.report.page import Report
@@ -35,7 +36,7 @@ class Interventions:
 def intervene(settings: InterveneSettings) -> Interventions:
     """Run each edit and its control through the model, and count what it repairs and what it breaks."""
     subject = load_subject(settings)
-    items, notes = subject.distractible()
+    items, notes = distractible(subject.pool)
     if not any(item.label == "text" for item in items):
         supplied = draw_text_items(items, max(1, len(items) // 3), settings.seed)
         items += supplied

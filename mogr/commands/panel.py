@@ -13,7 +13,7 @@ from mogr.data.pool import Pool
 from mogr.errors import MogrError
 from mogr.journal import Journal
 from mogr.measure.audit import Outcomes, audit_queries
-from mogr.measure.distraction import Answers
+from mogr.measure.distraction import Answers, mean_letter_mass
 from mogr.measure.scoring import Prediction, predict
 from mogr.measure.tricks import trick_credits
 from mogr.models.backbone import Query
@@ -74,8 +74,7 @@ class Panel:
         stage = hashlib.sha256(repr([backbone.revision, precision, *map(_wording, queries)]).encode()).hexdigest()
         predictions = predict(backbone, queries, Path(model).name, journal / stage[:16])
         self.facts[Path(model).name] = f"@ {backbone.revision[:8]}, {precision} on {backbone.device.type}"
-        mass = sum(row.letter_mass for row in predictions) / len(predictions)
-        self.notes += [f"{model}: {note}" for note in letter_mass_notes(mass)]
+        self.notes += [f"{model}: {note}" for note in letter_mass_notes(mean_letter_mass(predictions))]
         return predictions
 
 

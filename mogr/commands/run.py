@@ -14,6 +14,7 @@ import filelock
 
 from mogr.commands.settings import RunSettings
 from mogr.data.item import Item
+from mogr.data.pairs import Pair
 from mogr.errors import MogrError
 from mogr.journal import Journal
 from mogr.paths import write_json
@@ -22,13 +23,20 @@ if TYPE_CHECKING:
     from mogr.report.page import Report
 
 FORMAT_VERSION = 1
+PREDICTIONS = "predictions.jsonl"
 RECORD, PROGRESS, RESULTS, PAGE = "run.json", ".progress", "results.json", "report.html"
 LIBRARIES = ("mogr", "torch", "transformers", "peft", "lightning", "pillow")
-PATH_SETTINGS = {"model", "data", "adapter", "media_root", "capability"}
+PATH_SETTINGS = {
+    *("model", "data", "adapter", "media_root", "capability"),
+    *("passages", "corpus", "second_model", "audited", "runs"),
+}
 """A rerun may spell these differently, since the record holds what they point to."""
 FREE_SETTINGS = {
     *("out", "overwrite", "revision", "device", "batch_tokens", "cache_gb"),
     *("gradient_checkpointing", "logger", "checkpoint_seconds"),
+    *("concurrency", "retries", "timeout", "max_requests", "api_key_env"),
+    # A second oracle or another sheet may be added to a finished certification.
+    *("second_endpoint", "second_api_key_env", "second_answer_prefix", "second_sample", "sheet_rows"),
 }
 """A rerun may change these, since they do not change what is computed."""
 
@@ -55,7 +63,7 @@ def open_run(
     *,
     outputs: Sequence[str],
     sources: Mapping[str, Any],
-    items: Iterable[Item] = (),
+    items: Iterable[Item | Pair] = (),
 ) -> Iterator[Run]:
     """Hold the run's folder.
 
@@ -88,12 +96,14 @@ def _default_folder(command: str, settings: RunSettings) -> Path:
     parts = [command, *(Path(name).name.removesuffix(".jsonl") for name in names if name)]
     if adapter := getattr(settings, "adapter", None):
         parts += [Path(adapter).resolve().parent.name[-40:], f"w{getattr(settings, 'w', None)}"]
+    knob = {"blur": 0, "downscale": 1}
+    parts += [f"{name}{value:g}" for name, usual in knob.items() if (value := getattr(settings, name, usual)) != usual]
     return Path("checkpoints", re.sub(r"[^\w.-]+", "-", "-".join(parts)).lower())
 
 
 def _make_room(folder: Path, record: dict[str, Any], inputs: set[Path], *, overwrite: bool) -> None:
     """Resume the same run, or clear away an earlier one. Nothing that mogr did not write is ever removed."""
-    earlier = _read_record(folder)
+    earlier = read_record(folder)
     own, wanted = (_matches(folder, each.get("outputs", [])) for each in (earlier, record))
     if foreign := wanted - own:
         raise MogrError(f"{min(foreign)} is in the way, and no mogr run wrote it: choose another --out")
@@ -112,7 +122,7 @@ def _make_room(folder: Path, record: dict[str, Any], inputs: set[Path], *, overw
         shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
 
 
-def _read_record(folder: Path) -> dict[str, Any]:
+def read_record(folder: Path) -> dict[str, Any]:
     if not (path := folder / RECORD).exists():
         return {}
     try:
@@ -146,7 +156,7 @@ def _changes(earlier: dict[str, Any], record: dict[str, Any]) -> list[str]:
     ]
 
 
-def _inputs(settings: RunSettings, items: Iterable[Item]) -> set[Path]:
+def _inputs(settings: RunSettings, items: Iterable[Item | Pair]) -> set[Path]:
     values = [getattr(settings, name, None) or [] for name in PATH_SETTINGS]
     paths = {Path(path).expanduser() for value in values for path in ([value] if isinstance(value, str) else value)}
     paths |= {item.media.path for item in items if item.media and item.media.path}

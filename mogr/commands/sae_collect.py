@@ -11,13 +11,13 @@ from mogr.commands.run import open_run
 from mogr.commands.settings import SaeCollectSettings
 from mogr.commands.subject import Subject, load_subject
 from mogr.data.item import Item
-from mogr.data.pairs import Pair, stream_pairs
+from mogr.data.pairs import Pair, stream_pairs, usable
 from mogr.data.pool import Skipped, digest_items
 from mogr.data.settings import DataSettings
 from mogr.errors import MogrError
 from mogr.measure.scoring import queries_for
 from mogr.models.residuals import Stream
-from mogr.paths import write_json_lines
+from mogr.paths import public_name, write_json_lines
 from mogr.progress import console
 from mogr.sae.collection import Collector, ReadOnlyCache, in_windows, joint_digest, with_questions
 from mogr.sae.shards import MANIFEST, SHARDS, Activations
@@ -91,13 +91,8 @@ def _load(settings: SaeCollectSettings, skipped: list[Skipped]) -> tuple[Subject
 def _asked(
     pairs: Iterator[Pair | Skipped], questions: Sequence[Item], settings: SaeCollectSettings, skipped: list[Skipped]
 ) -> Iterator[Item]:
-    for number, pair in enumerate(pairs, 1):
-        if isinstance(pair, Pair):
-            yield from with_questions(pair, number, questions, settings.questions_per_pair, settings.seed)
-        elif settings.skip_broken:
-            skipped.append(pair)
-        else:
-            raise MogrError(f"{pair.origin}: {pair.reason}. To leave such pairs out, add --skip-broken")
+    for number, pair in usable(pairs, skipped if settings.skip_broken else None):
+        yield from with_questions(pair, number, questions, settings.questions_per_pair, settings.seed)
 
 
 def _facts(subject: Subject, prompts: int) -> dict[str, Any]:
@@ -105,20 +100,15 @@ def _facts(subject: Subject, prompts: int) -> dict[str, Any]:
     settings, backbone = subject.settings, subject.backbone
     borrowed = subject.pool.format == "pairs" and settings.prompt == "question"
     return {
-        "model_name": _public(backbone.name),
+        "model_name": public_name(backbone.name),
         "model_revision": backbone.revision,
         "model_fingerprint": backbone.fingerprint,
         "blocks": next(name for name, module in backbone.model.named_modules() if module is backbone.decoder.layers),
-        "adapter": settings.adapter and f"{_public(settings.adapter)} at w = {settings.w:g}",
-        "dataset_path": _public(settings.data),
-        "questions": _public(settings.questions) if borrowed else None,
+        "adapter": settings.adapter and f"{public_name(settings.adapter)} at w = {settings.w:g}",
+        "dataset_path": public_name(settings.data),
+        "questions": public_name(settings.questions) if borrowed else None,
         "prompts": prompts,
     } | {
         name: getattr(settings, name)
         for name in ("prompt", "conditions", "positions", "answer_prefix", "image_settings")
     }
-
-
-def _public(name: str) -> str:
-    path = Path(name).expanduser()
-    return path.resolve().name if path.exists() or name.count("/") > 1 else name

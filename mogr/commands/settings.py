@@ -1,11 +1,13 @@
 """Each command's settings. This file imports nothing heavy, so that `mogr --help` is quick."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
-from mogr.curate.settings import PanelSettings, SelectionSettings
+from mogr.curate.settings import PanelSettings, SelectionSettings, WriterSettings
 from mogr.data.settings import DataSettings
 from mogr.errors import MogrError
+from mogr.models.chat_settings import ChatSettings
 from mogr.models.conditions import CONDITIONS
 from mogr.models.settings import ModelSettings
 from mogr.sae.settings import CollectionSettings, DictionarySettings, require_apart
@@ -43,16 +45,37 @@ class SubjectSettings(DataSettings, ModelSettings, RunSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateSettings(SubjectSettings):
+class RespondentSettings(ChatSettings, SubjectSettings):
+    """A subject that may be an endpoint's model, which `model` then names."""
+
+    reply_tokens: int = 1024
+    """The longest reply from an endpoint. A reasoning model needs more."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_within(1, None, "reply_tokens")
+        local = [name for name in ("adapter", "revision", "answer_prefix", "image_settings") if getattr(self, name)]
+        if self.endpoint and local:
+            raise MogrError(f"{local[0]} is for a model that runs here, not for one at an endpoint")
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluateSettings(RespondentSettings):
     """Measure accuracy and modality distraction."""
 
     conditions: Sequence[str] = ("v", "t", "vt")
     """Any of v (image), t (caption), vt (both) and vo (image and options, without the question)."""
     circular: bool = False
     """Also score every rotation of the options; an item then counts only if all are right."""
+    blur: float = 0.0
+    """Blur every picture by this radius, in its own pixels."""
+    downscale: float = 1.0
+    """Shrink every picture to this share of its width and height, and enlarge it again."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.require_within(0, 1000, "blur")
+        self.require_within(0.001, 1, "downscale")
         self.accept_commas("conditions")
         asked = {condition.lower() for condition in self.conditions}
         if not asked or asked - CONDITIONS.keys():
@@ -167,6 +190,122 @@ class SaeReleaseSettings(RunSettings):
         require_apart(self.saes, self.out)
 
 
+@dataclass(frozen=True, kw_only=True)
+class PoolDrawSettings(RunSettings):
+    """Write the built-in pool at any size."""
+
+    size: int = 3400
+    """How many items."""
+    subset: Literal["small", "large"] = "large"
+    """Whose mix of difficulties: small is easy throughout."""
+    seed: int = 0
+    """Another seed gives other pictures."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_within(1, 1_000_000, "size")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PoolGenerateSettings(WriterSettings, DataSettings, RunSettings):
+    """Have a VLM write a vision and a text question for each image-caption pair."""
+
+    data: str = field()
+    """Pairs in a table, an image folder, WebDataset shards or a hub data set."""
+    domain: str | None = None
+    """The items' domain. By default, the data's name."""
+    skip_broken: bool = False
+    """Leave out and count the pairs whose image or caption is missing or corrupt, instead of stopping."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PoolCertifySettings(RespondentSettings):
+    """Keep the items that an oracle answers from their own modality alone."""
+
+    rotate: bool = True
+    """Ask every rotation of the options. Without it the oracle has one guess, as in the paper."""
+    second_model: str | None = None
+    """A second oracle, to compare with the first on a sample."""
+    second_endpoint: str | None = None
+    """Its server, if it does not run here."""
+    second_api_key_env: str = "SECOND_API_KEY"
+    """The variable that holds that server's key, if it is not the first oracle's server."""
+    second_answer_prefix: str | None = None
+    """Its answer prefix."""
+    second_sample: int = 200
+    """How many items it is given."""
+    sheet_rows: int = 100
+    """How many of the kept items go on the audit sheet."""
+    audited: Sequence[str] | None = None
+    """Sheets that people have filled in. The run's own audit.csv is always read."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.accept_commas("audited")
+        self.require_within(1, None, "second_sample", "sheet_rows")
+        ChatSettings(endpoint=self.second_endpoint, api_key_env=self.second_api_key_env)
+        if self.second_endpoint and not self.second_model:
+            raise MogrError("name the second endpoint's model with --second-model")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PoolRetrieveSettings(WriterSettings, DataSettings, RunSettings):
+    """Give vision questions the nearest captions of a corpus, and passages its nearest images."""
+
+    data: str = field()
+    """Vision questions, passage questions or both. The filters and --limit apply to these."""
+    corpus: str
+    """Image-caption pairs in a table, an image folder, WebDataset shards or a hub data set."""
+    passages: str | None = None
+    """More questions, on passages, such as race-high."""
+    passages_limit: int | None = None
+    """Keep the first N of those."""
+    corpus_columns: dict[str, str] | None = None
+    """The corpus's names for image and caption."""
+    encoder: str = "sentence-transformers/all-mpnet-base-v2"
+    """The mean-pooled sentence encoder."""
+    with_options: bool = True
+    """Search with a vision question's options as well as its words."""
+    judge: bool = True
+    """Have the model drop the items whose retrieved caption asserts or contradicts an option."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PoolAdversarialSettings(WriterSettings, DataSettings, RunSettings):
+    """Have a chat model write an adversarial caption for each vision item that has none."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PoolPlaceboSettings(DataSettings, RunSettings):
+    """Write the vision items under mismatched, scrambled and neutral captions."""
+
+    add_captions: bool = False
+    """First give each vision question without a caption one that names a wrong option."""
+    seed: int = 0
+    """Seeds the captions and the splits."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudySettings(RunSettings):
+    """Analyse finished runs together: placebos, the grounding knob, and what predicts distraction."""
+
+    runs: Sequence[str] = field(kw_only=False)
+    """Folders of evaluate and trace runs, or folders that hold such."""
+    cell_items: int = 20
+    """The fewest items of one model, domain and modality that make a cell."""
+    ceiling: float = 0.99
+    """The grounding from which a cell counts as at ceiling."""
+    seed: int = 0
+    """Seeds the bootstrap."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "runs", [self.runs] if isinstance(self.runs, str) else list(map(str, self.runs)))
+        self.require_within(1, None, "cell_items")
+        self.require_within(0, 1, "ceiling")
+        self.require_within(0, 2**32 - 1, "seed")
+
+
 COMMANDS: dict[str, type[RunSettings]] = {
     "evaluate": EvaluateSettings,
     "train-vector": TrainVectorSettings,
@@ -179,4 +318,11 @@ COMMANDS: dict[str, type[RunSettings]] = {
     "sae collect": SaeCollectSettings,
     "sae train": SaeTrainSettings,
     "sae release": SaeReleaseSettings,
+    "pool draw": PoolDrawSettings,
+    "pool generate": PoolGenerateSettings,
+    "pool certify": PoolCertifySettings,
+    "pool retrieve": PoolRetrieveSettings,
+    "pool adversarial": PoolAdversarialSettings,
+    "pool placebo": PoolPlaceboSettings,
+    "study": StudySettings,
 }

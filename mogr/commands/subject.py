@@ -1,20 +1,20 @@
 """What the commands share in loading a model and its questions. The quick checks come first."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from mogr.commands.settings import SubjectSettings
-from mogr.data.captions import add_captions
-from mogr.data.item import Item
+from mogr.data.captions import with_captions
 from mogr.data.load import load_checked_pool
 from mogr.data.pool import Pool, digest_items
 from mogr.data.settings import DataSettings
-from mogr.errors import MogrError
+from mogr.journal import Journal
+from mogr.measure.scoring import Prediction, predict
 from mogr.models.adapter import Adapter, StoredAdapter
-from mogr.models.backbone import Backbone
-from mogr.models.conditions import lacking
+from mogr.models.backbone import Backbone, Query
 from mogr.models.load import MIN_LETTER_MASS, open_backbone
 from mogr.models.presets import find_preset
 from mogr.models.settings import ModelSettings
@@ -40,35 +40,37 @@ class Subject:
         strength = {"Adapter": f"{Path(self.settings.adapter).name}, w = {self.settings.w:g}"} if self.adapter else {}
         return report_facts(self.backbone, self.pool) | strength
 
+    @property
+    def parameters(self) -> int:
+        return sum(weight.numel() for name, weight in self.backbone.model.named_parameters() if "lora_" not in name)
+
+    def check(self, queries: Sequence[Query]) -> None:
+        self.backbone.check(queries)
+
+    def answer(self, queries: Sequence[Query], task: str, journal: Journal) -> list[Prediction]:
+        with self.at_strength():
+            return predict(self.backbone, queries, task, journal)
+
     def at_strength(self) -> AbstractContextManager[None]:
         return self.adapter.at(self.settings.w) if self.adapter else nullcontext()
 
-    def distractible(self) -> tuple[list[Item], list[str]]:
-        """The items that have both an image and a caption, and the notes on the data."""
-        items = [item for item in self.pool.items if not lacking(item, "vt")]
-        advice = "--add-captions gives vision questions distracting ones"
-        if not items:
-            raise MogrError(f"no item of {self.pool.name} has both an image and a caption: {advice}")
-        left_out = len(self.pool.items) - len(items)
-        gaps = [f"{left_out:,} items without an image or a caption are left out; {advice}."] if left_out else []
-        return items, [*self.pool.notes, *gaps]
 
-
-def load_subject(settings: SubjectSettings) -> Subject:
+def load_subject(settings: SubjectSettings, pool: Pool | None = None) -> Subject:
     stored = StoredAdapter.read(settings.adapter) if settings.adapter else None
     if stored:
         settings = replace(as_trained(settings, stored), w=1.0 if settings.w is None else settings.w)
-    pool = load_questions(settings, settings)
-    if settings.add_captions:
-        bare = sum(item.label == "vision" and bool(item.media) and not item.caption for item in pool.items)
-        note = f"mogr supplied distracting captions for the {bare:,} vision questions that had none."
-        pool = replace(pool, items=add_captions(pool.items, settings.seed), notes=[*pool.notes, note])
+    pool = pool or load_items_of(settings)
     backbone = open_backbone(settings)
     sources = model_sources(backbone) | {"data_hash": digest_items(pool.items)}
     if not stored:
         return Subject(resolved(settings, backbone), pool, backbone, None, sources)
     adapter = Adapter.load(backbone, stored)
     return Subject(resolved(settings, backbone), pool, backbone, adapter, sources | {"adapter_hash": stored.digest})
+
+
+def load_items_of(settings: SubjectSettings) -> Pool:
+    pool = load_questions(settings, settings)
+    return with_captions(pool, settings.seed) if settings.add_captions else pool
 
 
 def load_questions(data: DataSettings, model: ModelSettings) -> Pool:

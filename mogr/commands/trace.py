@@ -7,8 +7,10 @@ from pathlib import Path
 from mogr.commands.run import PAGE, RESULTS, open_run
 from mogr.commands.settings import TraceSettings
 from mogr.commands.subject import load_subject
+from mogr.data.captions import distractible
 from mogr.data.item import Item
 from mogr.measure.scoring import distraction_queries
+from mogr.measure.statistics import Rate
 from mogr.models.residuals import Stream
 from mogr.paths import write_json_lines
 from mogr.report.page import Report, Section
@@ -25,6 +27,7 @@ class Tracing:
     """Each mapping is by label, `vision` or `text`, and holds the labels that have a solved item."""
 
     layers: int
+    grounding: dict[str, Rate]
     analysis: dict[str, Analysis]
     base: dict[str, Analysis]
     """With an adapter: the model without it."""
@@ -37,7 +40,7 @@ class Tracing:
 def trace(settings: TraceSettings) -> Tracing:
     """Follow every solved item through the layers. With an adapter, trace the base model too and compare."""
     subject = load_subject(settings)
-    items, notes = subject.distractible()
+    items, notes = distractible(subject.pool)
     subject.backbone.check(distraction_queries(items))
     stream = Stream(subject.backbone)
 
@@ -61,7 +64,11 @@ def trace(settings: TraceSettings) -> Tracing:
         notes.append(f"{len(traces):,} of {len(items):,} items are right from their grounded modality, and are traced.")
         notes += [note for label, found in analysis.items() for note in _shortfalls(label, found)]
         notes += [f"Too few {label} items to show what the vector changed." for label in change if not change[label]]
-        result = Tracing(stream.depth, analysis, base_analysis, change, notes, run.folder)
+        grounding = {
+            label: Rate.from_counts(len(group), sum(item.label == label for item in items))
+            for label, group in groups.items()
+        }
+        result = Tracing(stream.depth, grounding, analysis, base_analysis, change, notes, run.folder)
         run.publish(result, Report("Layer trace", _sections(result, groups, items), notes, subject.facts))
         return result
 

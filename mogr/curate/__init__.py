@@ -1,1 +1,1 @@
-"""Repairing a benchmark's options with GroundAttack."""
+"""Repairing benchmarks with GroundAttack, and building pools."""

@@ -32,7 +32,7 @@ def repair(
     embed_all(items, matcher, [text for each in ready for text in each.candidates])
 
     random = np.random.default_rng(seed)
-    places = _even_places([sizes[item.uid] + 1 for item in items], random)  # First, so that all selectors share them.
+    places = even_places([sizes[item.uid] + 1 for item in items], random)  # First, so that all selectors share them.
     cases = ((Texts.of(each.item, each.candidates, matcher), sizes[each.item.uid], random) for each in ready)
     if selector == "balanced":
         chosen = balance([propose(*case) for case in cases], [str(category(item)) for item in items], random)
@@ -53,7 +53,7 @@ def repair(
     ]
 
 
-def _even_places(counts: Sequence[int], random: np.random.Generator) -> list[int]:
+def even_places(counts: Sequence[int], random: np.random.Generator) -> list[int]:
     """Deal positions from a shuffled deck, so that each is used equally often and none can be foreseen."""
     decks = {
         count: list(random.permutation(np.resize(random.permutation(count), counts.count(count))))

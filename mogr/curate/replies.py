@@ -9,10 +9,8 @@ from typing import Any
 
 from mogr.data.readers.options import parse_list
 from mogr.errors import MogrError
+from mogr.models.chat import without_reasoning
 
-MAX_CHARACTERS = 200_000
-
-_REASONING = re.compile(r"\A.*</(?:think|thinking|reasoning)>|<(?:think|thinking|reasoning)>.*", re.DOTALL | re.I)
 _COUNTER = r"(?:(?:option|candidate|distractor|choice|answer|no\.)(?: |(?=\d)))?#?(?:\d{1,4}|[a-z]|[ivxl]{2,7})"
 # A space must follow a full stop or colon, or else 1.5 and 9:30 would lose their first digit.
 _MARKER = re.compile(
@@ -27,10 +25,6 @@ _REFUSAL = re.compile(
 _OPTION_KEYS = ("option", "candidate", "distractor", "text", "answer")
 
 
-def without_reasoning(reply: str) -> str:
-    return _REASONING.sub("", reply[:MAX_CHARACTERS]).strip()
-
-
 def is_refusal(reply: str) -> bool:
     return bool(_REFUSAL.match(reply))
 
@@ -39,7 +33,7 @@ def read_list(reply: str, *, cut_off: bool = False) -> list[str]:
     """The distinct entries of a numbered, bulleted, JSON or plain list. The last of a cut-off list is left out."""
     text = without_reasoning(reply)
     entries = _from_json(text) or _from_lines(text, cut_off)
-    return list(dict.fromkeys(filter(None, map(_bare, entries))))
+    return list(dict.fromkeys(filter(None, map(undecorated, entries))))
 
 
 def read_verdict(reply: str, count: int) -> set[int] | None:
@@ -109,6 +103,6 @@ def _is_heading(line: str) -> bool:
     return line.rstrip("*").endswith(":") or line.startswith("# ") or line.startswith("##") or line == "---"
 
 
-def _bare(entry: str) -> str:
+def undecorated(entry: str) -> str:
     entry = " ".join(re.sub(r"(?<!\w)\*\*(?=\S)|(?<=\S)\*\*(?!\w)", "", entry).split()).rstrip(",;")
     return re.sub(r"""\A(?:"([^"]*)"|'([^']*)'|“([^”]*)”|`([^`]*)`|\*([^*]*)\*)\Z""", r"\1\2\3\4\5", entry).strip()

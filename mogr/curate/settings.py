@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from mogr.errors import MogrError
-from mogr.models.chat_settings import ChatSettings
+from mogr.models.chat_settings import DEFAULT_CHAT_MODEL, ChatSettings
 from mogr.models.settings import ModelSettings
 
 Selector = Literal["random", "clip", "cluster", "balanced"]
@@ -64,8 +64,6 @@ class CandidateSettings(ChatSettings):
     """The longest description."""
     reply_tokens: int = 4096
     """The longest list of candidates or verdict. A reasoning model needs more."""
-    max_requests: int | None = None
-    """Refuse to start a run that could need more chat requests. 0 shows the plan and stops."""
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
     """The mean-pooled sentence encoder that finds similar questions and paraphrases."""
     paraphrase: float = 0.8
@@ -76,7 +74,6 @@ class CandidateSettings(ChatSettings):
         self.require_within(1, MAX_CANDIDATES, "count", "enough")
         self.require_within(1, 20, "rounds")
         self.require_within(1, None, "caption_tokens", "reply_tokens")
-        self.require_within(0, None, "max_requests")
         self.require_within(0, 1, "paraphrase")
         if self.endpoint and not self.llm:
             raise MogrError("name the endpoint's model with --llm")
@@ -112,3 +109,27 @@ class SelectionSettings(CandidateSettings):
         object.__setattr__(self, "compare_m", sorted(map(int, sizes)))
         if self.count < (self.m or 1):
             raise MogrError(f"count must be at least m, which is {self.m}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class WriterSettings(ChatSettings):
+    """A chat model that writes or judges a pool's items."""
+
+    model: str = DEFAULT_CHAT_MODEL
+    """The chat model: the endpoint's name for it, or a preset, hub id or folder to run here."""
+    device: str | None = None
+    """Such as cpu, mps or cuda:1. By default, the best there is."""
+    dtype: Literal["float32", "bfloat16", "float16"] | None = None
+    """Of a local chat model: by default bfloat16 on CUDA, and float32 elsewhere."""
+    reply_tokens: int = 1024
+    """The longest reply. A reasoning model needs more."""
+    rounds: int = 2
+    """The most times to ask for one item."""
+    seed: int = 0
+    """Seeds the splits, the order of options and the model's second tries."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_within(1, None, "reply_tokens")
+        self.require_within(1, 20, "rounds")
+        self.require_within(0, 2**31 - 100, "seed")

@@ -107,8 +107,7 @@ class Supply:
             f"This run needs {least:,} chat requests ({parts}), and at most {most:,} if replies fall short. "
             "Those with a stored reply are not sent again."
         )
-        if settings.max_requests is not None and most > settings.max_requests:
-            raise MogrError(f"up to {most:,} requests is past --max-requests {settings.max_requests}; none was sent")
+        settings.allow_requests(most)
 
     def _find_chats(self, how: ModelSettings) -> None:
         settings = self.settings

@@ -39,6 +39,12 @@ def overlaps(first: str, second: str) -> bool:
     return shorter < longer and particulars(first) == particulars(second) and not (longer - shorter) & {"no", "not"}
 
 
+def states(text: str, option: str, share: float = 1.0) -> bool:
+    """Whether a text holds that share of an option's words, in the singular or the plural."""
+    said, wanted = ({word.removesuffix("s") for word in gist(each).split()} for each in (text, option))
+    return bool(wanted) and len(said & wanted) >= share * len(wanted)
+
+
 def form(text: str) -> str:
     """Options of different forms do not belong in one question: 25° is no rival to Yes, to 3 m or to a sentence."""
     text = text.strip().rstrip(".")

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 
 from mogr.curate.prompts import DESCRIBE_IMAGE, DESCRIBE_VIDEO, distractor_prompt, judge_prompt
-from mogr.curate.replies import is_refusal, read_list, read_verdict, without_reasoning
+from mogr.curate.replies import is_refusal, read_list, read_verdict
 from mogr.curate.settings import SelectionSettings
 from mogr.curate.shortlist import Shortlist, Sieve
 from mogr.data.item import Item
 from mogr.measure.tricks import wrong_options
-from mogr.models.chat import Chat, Request
+from mogr.models.chat import Chat, Request, without_reasoning
 
 TEMPERATURE = 0.7
 

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from mogr.data.item import Item
+from mogr.data.pool import Pool
+from mogr.errors import MogrError
 
 SPLIT_CYCLE = ("train", "val", "test", "train", "train")
 
@@ -140,6 +142,23 @@ def add_captions(items: Sequence[Item], seed: int = 0) -> list[Item]:
     return [
         _captioned(item, seed) if item.label == "vision" and item.media and not item.caption else item for item in items
     ]
+
+
+def with_captions(pool: Pool, seed: int) -> Pool:
+    bare = sum(item.label == "vision" and bool(item.media) and not item.caption for item in pool.items)
+    note = f"mogr supplied distracting captions for the {bare:,} vision questions that had none."
+    return replace(pool, items=add_captions(pool.items, seed), notes=[*pool.notes, note])
+
+
+def distractible(pool: Pool) -> tuple[list[Item], list[str]]:
+    """The items that have both an image and a caption, and the notes on the data."""
+    items = [item for item in pool.items if item.media and item.caption]
+    advice = "--add-captions gives vision questions distracting ones"
+    if not items:
+        raise MogrError(f"no item of {pool.name} has both an image and a caption: {advice}")
+    left_out = len(pool.items) - len(items)
+    gaps = [f"{left_out:,} items without an image or a caption are left out; {advice}."] if left_out else []
+    return items, [*pool.notes, *gaps]
 
 
 def _captioned(item: Item, seed: int) -> Item:

@@ -34,10 +34,10 @@ def write_tsv(items: Sequence[Item], path: Path) -> None:
     with written_whole(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         header = [*dict.fromkeys(name for row in sorted(rows, key=len, reverse=True) for name in row), "image"]
         writer = csv.writer(file, delimiter="\t")
-        writer.writerow(map(_cell, header))
+        writer.writerow(map(safe_cell, header))
         for item, row in zip(items, rows, strict=True):
             image = base64.b64encode(item.image.read()).decode() if item.image else ""
-            writer.writerow([*(_cell(row.get(name)) for name in header[:-1]), image])
+            writer.writerow([*(safe_cell(row.get(name)) for name in header[:-1]), image])
 
 
 def write_parquet(items: Sequence[Item], path: Path) -> None:
@@ -64,7 +64,7 @@ def _fields(item: Item, path: Path) -> dict[str, Any]:
     return fields | {name: value for name, value in item.extra.items() if name not in fields and name != "image"}
 
 
-def _cell(value: Any) -> str:
+def safe_cell(value: Any) -> str:
     """A leading space keeps text as text."""
     text = _as_text(value) or ""
     return f" {text}" if _MISREAD.match(text) else text

@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,44 +26,52 @@ def native_fields(item: Item) -> dict[str, Any]:
 def write_items(items: Sequence[Item], folder: Path, *, copy_media: bool) -> Path:
     """Write `folder/items.jsonl`. Media goes into `folder/media`, unless it is a file and `copy_media` is off."""
     target = folder / ITEMS_FILE
-    _refuse_source(target, items)
+    refuse_source(target, items)
     home = folder.resolve()
 
     def place(media: Media) -> str:
-        path = media.path if media.path and not copy_media else _store(media, home / "media")
+        path = media.path
+        if copy_media or not path:
+            copy_media_to(media, path := home / "media" / stored_name(media))
         return Path(os.path.relpath(path, home)).as_posix()
 
     paths = map_media(place, items)
-    with written_whole(target) as scratch, scratch.open("w", encoding="utf-8", newline="\n") as file:
-        for item in items:
-            row = native_fields(item)
-            if item.image:
-                row["image"] = paths[item.image]
-            if item.video:
-                clip = {"video": paths[item.video], "start": item.video.start, "end": item.video.end}
-                row |= {name: value for name, value in clip.items() if value is not None}
-            row |= {name: value for name, value in item.extra.items() if name not in row}
-            file.write(json.dumps(row, ensure_ascii=False, default=str) + "\n")
+    write_rows(target, (native_row(item, paths) for item in items))
     return target
 
 
-def _refuse_source(target: Path, items: Sequence[Item]) -> None:
+def native_row(item: Item, paths: Mapping[Media, str]) -> dict[str, Any]:
+    row = native_fields(item)
+    if item.image:
+        row["image"] = paths[item.image]
+    if item.video:
+        clip = {"video": paths[item.video], "start": item.video.start, "end": item.video.end}
+        row |= {name: value for name, value in clip.items() if value is not None}
+    return row | {name: value for name, value in item.extra.items() if name not in row}
+
+
+def write_rows(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
+    with written_whole(path) as scratch, scratch.open("w", encoding="utf-8", newline="\n") as file:
+        file.writelines(json.dumps(row, ensure_ascii=False, default=str) + "\n" for row in rows)
+
+
+def refuse_source(target: Path, items: Sequence[Item]) -> None:
     sources = {item.origin.rpartition(", ")[0] for item in items} - {""}
     if target.exists() and any(Path(source).exists() and target.samefile(source) for source in sources):
         raise MogrError(f"{target} is where these items were read from; write to another folder")
 
 
-def _store(media: Media, folder: Path) -> Path:
+def stored_name(media: Media) -> str:
     """Name each copy by its content, so that equal media are stored once and nothing is overwritten."""
     if isinstance(media, Image):
-        digest, suffix = media.digest, media.suffix
-    else:
-        digest, suffix = media.file_digest, media.path.suffix
-    path = folder / f"{digest[:24]}{suffix}"
+        return media.digest[:24] + media.suffix
+    return media.file_digest[:24] + media.path.suffix
+
+
+def copy_media_to(media: Media, path: Path) -> None:
     if not path.exists():
         with written_whole(path) as scratch:
             if isinstance(media, Image):
                 scratch.write_bytes(media.read())
             else:
                 shutil.copyfile(media.path, scratch)
-    return path

@@ -22,6 +22,8 @@ from mogr.data.webdataset import IMAGE_ENDINGS, find_shards, read_samples
 from mogr.errors import MogrError
 
 CAPTION_COLUMNS = ("caption", "captions", "text", "txt", "description")
+ROWS_A_READER = 256
+"""A reader remembers every image that it finds."""
 
 Located = tuple[Row, Callable[[Row], Image | None]]
 """A row, and the way to its image."""
@@ -32,9 +34,29 @@ class Pair(NamedTuple):
     caption: str
     origin: str
 
+    @property
+    def media(self) -> Image:
+        return self.image
+
 
 def stream_pairs(settings: DataSettings) -> Iterator[Pair | Skipped] | None:
     """Each row as a pair whose image decodes, or as the reason why it is none. None if the data holds questions."""
+    rows = stream_rows(settings)
+    return None if rows is None else (_pair(*located) for located in rows)
+
+
+def usable(pairs: Iterable[Pair | Skipped], skipped: list[Skipped] | None) -> Iterator[tuple[int, Pair]]:
+    """Numbered by row. A broken pair is added to `skipped` or, without that list, is an error."""
+    for number, pair in enumerate(pairs, 1):
+        if isinstance(pair, Pair):
+            yield number, pair
+        elif skipped is None:
+            raise MogrError(f"{pair.origin}: {pair.reason}. To leave such pairs out, add --skip-broken")
+        else:
+            skipped.append(pair)
+
+
+def stream_rows(settings: DataSettings) -> Iterator[Located] | None:
     if settings.data == "drawn" or (published(settings.data) and not Path(settings.data).exists()):
         return None
     path = Path(settings.data).expanduser()
@@ -52,7 +74,24 @@ def stream_pairs(settings: DataSettings) -> Iterator[Pair | Skipped] | None:
         return None
     if settings.domains or settings.media_kind:
         raise MogrError("domains and media_kind choose among questions, and this data holds image-caption pairs")
-    return (_pair(*located) for located in islice(chain(top, rows), settings.limit))
+    return islice(chain(top, rows), settings.limit)
+
+
+def captions_of(row: Row) -> list[str]:
+    """The first is the row's main one."""
+    fields = row.peek("json")
+    cells = (*map(row.peek, CAPTION_COLUMNS), fields.get("caption") if isinstance(fields, dict) else None)
+    main = next(filter(None, map(_texts, cells)), [])
+    return list(dict.fromkeys([*main, *_texts(row.peek("other_captions"))]))
+
+
+def image_cell(row: Row) -> Any:
+    return next(filter(None, map(row.peek, ("image", *IMAGE_ENDINGS))), None)
+
+
+def _texts(cell: Any) -> list[str]:
+    parts = cell if isinstance(cell, list) else [cell]
+    return [text for part in parts if part is not None and (text := as_text(part, "the caption").strip())]
 
 
 def _holds_pairs(name: str, rows: Iterable[Row], *, alone: bool) -> bool:
@@ -73,20 +112,13 @@ def _pair(row: Row, find_image: Callable[[Row], Image | None]) -> Pair | Skipped
     try:
         if not (image := find_image(row)):
             raise MogrError("it has no image")
-        caption = _caption(row)
+        if not (captions := captions_of(row)):
+            names = ", ".join(CAPTION_COLUMNS)
+            raise MogrError(f"it has no caption under {names}; --columns '{{caption: NAME}}' can name one")
         image.check()
     except (MogrError, Skip) as error:
         return Skipped(row.origin, str(error))
-    return Pair(image, caption, row.origin)
-
-
-def _caption(row: Row) -> str:
-    fields = row.peek("json")
-    for cell in (*map(row.peek, CAPTION_COLUMNS), fields.get("caption") if isinstance(fields, dict) else None):
-        first = cell[0] if isinstance(cell, list) and cell else cell
-        if first not in (None, []) and (caption := as_text(first, "the caption").strip()):
-            return caption
-    raise MogrError(f"it has no caption under {', '.join(CAPTION_COLUMNS)}; --columns '{{caption: NAME}}' can name one")
+    return Pair(image, captions[0], row.origin)
 
 
 def _table_rows(settings: DataSettings) -> Iterator[Located]:
@@ -97,8 +129,9 @@ def _table_rows(settings: DataSettings) -> Iterator[Located]:
         table = Table(source.path, settings.columns or {})
         top, alone = islice(table.rows(), ROWS_SEEN), source.path == Path(settings.data).expanduser()
         if source.path.suffix != ".txt" and _holds_pairs(settings.data, top, alone=alone):
-            for row in table.rows():
-                reader = Reader(table, source, settings)  # One for all rows would remember every image.
+            for number, row in enumerate(table.rows()):
+                if not number % ROWS_A_READER:
+                    reader = Reader(table, source, settings)
                 splits.add(split := reader.split(row))
                 if wanted in (None, split):
                     yield row, reader.image
@@ -112,7 +145,7 @@ def _rows(name: str, records: Iterable[Record], settings: DataSettings) -> Itera
 
 
 def _own_image(row: Row) -> Image | None:
-    cell = next(filter(None, map(row.peek, ("image", *IMAGE_ENDINGS))), None)
+    cell = image_cell(row)
     if cell is None or isinstance(cell, Image):
         return cell
     if isinstance(cell, dict) and cell.get("bytes"):

@@ -11,6 +11,7 @@ from mogr.data.media import map_media
 from mogr.data.video import Video
 from mogr.errors import MogrError
 
+SHARES = {"train": 0.6, "val": 0.2, "test": 0.2}
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),

@@ -62,6 +62,7 @@ class Measures(Rates):
     by_category: dict[str, Rates]
     by_pool: dict[str, Rates]
     """MoGround's Base, Human and Retrieved."""
+    by_placebo: dict[str, Rates]
     letter_mass: float | None
     """The mean probability on the options' letters. Far below 1, the model was not about to write one."""
 
@@ -87,8 +88,14 @@ def measure(items: Sequence[Item], predictions: Sequence[Prediction]) -> Measure
         by_domain=by(lambda item: item.domain),
         by_category=by(lambda item: item.extra.get("category")),
         by_pool=by(lambda item: item.extra.get("pool")),
-        letter_mass=sum(row.letter_mass for row in predictions) / len(predictions) if predictions else None,
+        by_placebo=by(lambda item: item.extra.get("placebo")),
+        letter_mass=mean_letter_mass(predictions),
     )
+
+
+def mean_letter_mass(predictions: Iterable[Prediction]) -> float | None:
+    masses = [row.letter_mass for row in predictions if row.letter_mass is not None]
+    return sum(masses) / len(masses) if masses else None
 
 
 def compare(items: Sequence[Item], base: Answers, tuned: Answers) -> Comparison:

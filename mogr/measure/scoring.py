@@ -29,7 +29,7 @@ class Prediction:
     logits: list[float]
     predicted: int
     correct: bool
-    letter_mass: float
+    letter_mass: float | None
     """The probability that the next token is any of the options' letters."""
 
 

@@ -1,7 +1,7 @@
-"""Rates with intervals, and the paired test."""
+"""Rates with intervals, the paired test, and agreement."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 
@@ -39,6 +39,34 @@ class Rate:
         if self.rate is None or self.low is None or self.high is None:
             return "–"
         return f"{self.rate:.1%} [{100 * self.low:.1f}, {100 * self.high:.1f}] {self.count}/{self.total}"
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """With its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"{self.value:.2f} [{self.low:.2f}, {self.high:.2f}]"
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Of two judges' yes-or-no verdicts."""
+
+    rate: Rate
+    kappa: float | None
+    """Cohen's. None if both always give one and the same verdict."""
+
+    @classmethod
+    def of(cls, pairs: Sequence[tuple[bool, bool]]) -> "Agreement":
+        rate, count = Rate.of(first == second for first, second in pairs), len(pairs)
+        first, second = (sum(pair[judge] for pair in pairs) for judge in (0, 1))
+        by_chance = first * second + (count - first) * (count - second)
+        return cls(rate, (rate.count * count - by_chance) / (count**2 - by_chance) if by_chance < count**2 else None)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -11,10 +12,16 @@ from typing import Any, Literal, NamedTuple
 from mogr.data.item import Media
 from mogr.errors import MogrError
 from mogr.models.pictures import pictures_key
-from mogr.paths import cache_folder, write_json
+from mogr.paths import cache_folder, public_name, write_json
 from mogr.progress import console, progress_bar
 
 Status = Literal["whole", "cut off", "empty", "refused", "rejected"]
+MAX_CHARACTERS = 200_000
+_REASONING = re.compile(r"\A.*</(?:think|thinking|reasoning)>|<(?:think|thinking|reasoning)>.*", re.DOTALL | re.I)
+
+
+def without_reasoning(reply: str) -> str:
+    return _REASONING.sub("", reply[:MAX_CHARACTERS]).strip()
 
 
 class Request(NamedTuple):
@@ -26,6 +33,8 @@ class Request(NamedTuple):
     temperature: float = 0.0
     seed: int = 0
     """Change it to get a new reply to the same words."""
+    lead: str = ""
+    """Text that an endpoint shows before the media. A local model reads it after."""
 
 
 class Reply(NamedTuple):
@@ -94,6 +103,14 @@ class Chat(ABC):
         if replies and self.usage.statuses.keys() == {"rejected"}:
             raise MogrError(f"{self.name} rejected every request: {next(iter(replies.values())).reason}")
         return [replies[keys[request]] for request in requests]
+
+    @property
+    def account(self) -> str:
+        used, statuses = self.usage, ", ".join(f"{count:,} {name}" for name, count in self.usage.statuses.items())
+        return (
+            f"{public_name(self.name)}: {used.sent:,} requests ({used.prompt_tokens:,} tokens in, "
+            f"{used.reply_tokens:,} out) and {used.recalled:,} stored replies; {statuses or 'none needed'}."
+        )
 
     @abstractmethod
     def close(self) -> None:

@@ -52,7 +52,9 @@ class EndpointChat(Chat):
 
     def _reply(self, client: openai.OpenAI, request: Request) -> Reply:
         images = [{"type": "image_url", "image_url": {"url": _url(p)}} for p in pictures(request.media, self.frames)]
-        content: Any = [*images, {"type": "text", "text": request.text}] if images else request.text
+        lead = [{"type": "text", "text": request.lead}] if request.lead else []
+        parts = [*lead, *images, {"type": "text", "text": request.text}]
+        content: Any = parts if images else request.lead + request.text
         fields = {"max_tokens": request.max_tokens, "temperature": request.temperature, "seed": request.seed}
         fields |= self.settings.request_fields or {}
         try:

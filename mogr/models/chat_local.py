@@ -96,7 +96,7 @@ class _Turns(Template):
 
     def inputs(self, batch: Sequence[Request]) -> Any:
         shown = [pictures(request.media, self.frames) for request in batch]
-        texts = [self._rendered(request.text, len(images)) for request, images in zip(batch, shown, strict=True)]
+        texts = [self._rendered(each.lead + each.text, len(images)) for each, images in zip(batch, shown, strict=True)]
         options = {"padding": True, "add_special_tokens": self.needs_special_tokens(texts[0]), "return_tensors": "pt"}
         return self.processor(text=texts, **({"images": shown} if any(shown) else {}), **options)
 

@@ -24,17 +24,24 @@ class ChatSettings(Settings):
     """Seconds to wait for one reply."""
     request_fields: dict[str, Any] | None = None
     """Changes to each request's body, where null removes a field: '{temperature: null, top_p: 0.9}'."""
+    max_requests: int | None = None
+    """Refuse to start a run that could need more chat requests. 0 shows the plan and stops."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_within(1, 1024, "concurrency")
         self.require_within(0, 100, "retries")
+        self.require_within(0, None, "max_requests")
         self.require_within(0.01, None, "timeout")
         # Settings are written to run.json, so neither of these may be a way for a key to get there.
         if not self.api_key_env.isidentifier():
             raise MogrError("api_key_env takes the name of an environment variable, not the key itself")
         if self.endpoint is not None and not _is_plain_url(self.endpoint):
             raise MogrError("endpoint must be a URL such as http://localhost:8000/v1, with no password or query in it")
+
+    def allow_requests(self, most: int) -> None:
+        if self.max_requests is not None and most > self.max_requests:
+            raise MogrError(f"up to {most:,} requests is past --max-requests {self.max_requests}; none was sent")
 
 
 def _is_plain_url(text: str) -> bool:

@@ -21,7 +21,7 @@ from mogr.progress import progress_bar
 
 STORE_VERSION = 1
 """Raise it when a change to the encoding changes the vectors."""
-SENTENCE_TOKENS = 256
+SENTENCE_TOKENS = 384
 
 
 class Embedder:
@@ -38,9 +38,19 @@ class Embedder:
 
     def texts(self, texts: Sequence[str]) -> np.ndarray:
         """[texts, d]. Case and spacing are ignored."""
-        spellings = [" ".join(text.lower().split()) for text in texts]
+        spellings = list(map(_spelling, texts))
         keys = [f"text {spelling}" for spelling in spellings]
         return self._vectors(keys, spellings, self._encode_texts, self.batch_size, "texts")
+
+    @torch.no_grad()
+    def passing_texts(self, texts: Sequence[str]) -> Tensor:
+        """The same vectors, kept nowhere: a corpus would fill the memory and the store."""
+        spellings = list(map(_spelling, texts))
+        distinct = sorted(set(spellings), key=lambda spelling: (len(spelling), spelling))
+        batches = (distinct[start : start + self.batch_size] for start in range(0, len(distinct), self.batch_size))
+        vectors = torch.nn.functional.normalize(torch.cat([self._encode_texts(batch) for batch in batches])).cpu()
+        rows = {spelling: row for row, spelling in enumerate(distinct)}
+        return vectors[[rows[spelling] for spelling in spellings]]
 
     @cached_property
     def model(self) -> Any:
@@ -94,6 +104,10 @@ class Embedder:
                     store.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
                 self.computed += len(batch)
                 advance(len(batch))
+
+
+def _spelling(text: str) -> str:
+    return " ".join(text.lower().split())
 
 
 def _connect(path: Path | None) -> sqlite3.Connection:

@@ -39,7 +39,7 @@ class Stream:
     def read(self, batch: Batch, layers: Sequence[int], where: Any, cache: Any = None) -> Tensor:
         """[..., layers, d] at the index `where`. The pass stops after the deepest layer."""
         found: dict[int, Tensor] = {}
-        with self.model.trace(**batch.inputs, past_key_values=cache, use_cache=cache is not None) as tracer:
+        with self.model.trace(**batch.inputs, cache=cache, use_cache=cache is not None) as tracer:
             for layer in sorted(set(layers)):
                 found[layer] = self.output(layer)[where]
             tracer.stop()

@@ -23,6 +23,7 @@ def rates_table(title: str, models: Mapping[str, Rates]) -> Table:
 def breakdown_tables(measures: Measures, suffix: str = "", *, printed: bool = True) -> list[Table]:
     tables = []
     for facet, groups in (
+        ("placebo", measures.by_placebo),
         ("pool", measures.by_pool),
         ("domain", measures.by_domain),
         ("category", measures.by_category),

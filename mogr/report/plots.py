@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import matplotlib
 import matplotlib.figure
@@ -15,7 +15,7 @@ from mogr.report.page import data_uri
 
 styled = matplotlib.rc_context(
     {
-        "axes.prop_cycle": cycler(color=["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00"]),
+        "axes.prop_cycle": cycler(color=["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555"]),
         "axes.spines.right": False,
         "axes.spines.top": False,
         "font.size": 10,
@@ -29,7 +29,7 @@ styled = matplotlib.rc_context(
 
 
 def panels(
-    count: int = 1, width: float = 4.6, height: float = 3.2, layout: Literal["constrained", "none"] = "constrained"
+    count: int = 1, width: float = 4.6, height: float = 3.2, layout: Any = "constrained"
 ) -> tuple[matplotlib.figure.Figure, Any]:
     figure = matplotlib.figure.Figure((width * count, height), layout=layout)
     return figure, figure.subplots(1, count, squeeze=False)[0]

@@ -9,9 +9,10 @@ from matplotlib.ticker import MaxNLocator
 from scipy.special import softmax
 
 from mogr.data.item import LETTERS, Item
+from mogr.measure.statistics import Estimate
 from mogr.report.page import Card, Figure, Gallery, Section, Table
 from mogr.report.plots import panels, rate_bars, rate_line, styled, svg
-from mogr.tracing.analysis import Analysis, Change, Estimate
+from mogr.tracing.analysis import Analysis, Change
 from mogr.tracing.interventions import Outcome
 from mogr.tracing.traces import Trace
 

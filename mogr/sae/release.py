@@ -1,7 +1,6 @@
 """A folder that SAELens loads from the hub: a folder for each SAE, a model card and checksums."""
 
 import json
-import re
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ import huggingface_hub
 import jinja2
 
 from mogr.errors import MogrError
+from mogr.paths import markdown_text
 from mogr.sae.results import Fit
 from mogr.sae.shards import layer_name
 from mogr.sae.stored import CONFIG, METRICS, SPARSITY, WEIGHTS, StoredSae, file_digest
@@ -61,7 +61,7 @@ def shared_facts(entries: Sequence[Entry]) -> dict[str, Any]:
 def write_release(entries: Sequence[Entry], folder: Path, *, license: str, repo: str | None) -> list[str]:
     """Return the names of the files written."""
     templates = jinja2.Environment(loader=jinja2.PackageLoader("mogr.sae", ""), trim_blocks=True)
-    templates.filters["plain"] = lambda text: re.sub(r"[\\`*\[\]<>|]", r"\\\g<0>", " ".join(str(text).split()))
+    templates.filters["plain"] = markdown_text
     card = templates.get_template("card.md.jinja")
     text = card.render(shared_facts(entries), saes=entries, license=license, repo=repo or "OWNER/REPOSITORY")
     (folder / CARD).write_text(text + "\n", encoding="utf-8")

@@ -8,23 +8,11 @@ import numpy as np
 from scipy import stats
 from scipy.special import softmax
 
-from mogr.measure.statistics import Rate
+from mogr.measure.statistics import Estimate, Rate
 from mogr.tracing.traces import ByLayer, Trace
 
 MIN_ITEMS = 5
 """The fewest items in a group for a mean, a commit layer or an AUROC."""
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """With its 95% interval."""
-
-    value: float
-    low: float
-    high: float
-
-    def __str__(self) -> str:
-        return f"{self.value:.2f} [{self.low:.2f}, {self.high:.2f}]"
 
 
 @dataclass(frozen=True)

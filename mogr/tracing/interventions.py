@@ -116,7 +116,7 @@ def run_grid(
 ) -> list[Outcome]:
     """Run every intervention through the model. The first row is the model left alone."""
     logits = tracer.edit_many(readings.items, "vt", [each.edit for each in interventions], journal)
-    right = [item.correct_index for item in readings.items] == logits.argmax(-1).numpy().T
+    right = logits.argmax(-1).numpy().T == [item.correct_index for item in readings.items]
     right_after = {(each.name, each.edit.layer): row for each, row in zip(interventions, right, strict=True)}
     distracted, robust = readings.distracted, readings.robust
 

@@ -48,7 +48,7 @@ class Replay:
             ),
         }
         final: list[Tensor] = []
-        with self.stream.model.trace(**inputs, past_key_values=self.cache, use_cache=True):
+        with self.stream.model.trace(**inputs, cache=self.cache, use_cache=True):
             for layer in sorted(set(layers)):
                 here = [edit for edit, wanted in enumerate(layers) if wanted == layer]
                 self.stream.output(layer)[:, here] = replacements[:, here]

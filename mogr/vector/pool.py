@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 from mogr.data.captions import add_captions
 from mogr.data.drawn.pool import draw_text_items
 from mogr.data.item import Item
-from mogr.data.splits import make_splits, shared_media
+from mogr.data.splits import SHARES, make_splits, shared_media
 from mogr.errors import MogrError
 
-SHARES = {"train": 0.6, "val": 0.2, "test": 0.2}
 TEXT_ITEMS_PER_VISION_ITEM = 3 / 7
 
 

@@ -13,7 +13,7 @@ from mogr.report import tracing as tracing_report
 from mogr.tracing.traces import trace_items
 from tests.plain import gap, picture, question, random_adapter
 
-PROBES = sorted((Path(__file__).parents[2] / "probes").glob("*.py"))
+PROBES = sorted(path for path in Path(__file__).parents[2].glob("probes/*.py") if path.stem != "cross_model")
 
 
 @pytest.fixture(autouse=True)
@@ -108,4 +108,4 @@ def test_each_probe_script_runs(script, data, tiny_model, tmp_path, monkeypatch,
         "sys.argv", [script.name, f"--model={tiny_model}", f"--data={data}", "--limit=12", "--answer_prefix="]
     )
     runpy.run_path(str(script), run_name="__main__")
-    assert capsys.readouterr().out.splitlines()[-1].startswith(("layer ", "AUROC"))
+    assert capsys.readouterr().out.splitlines()[-1].startswith(("layer ", "AUROC", "one guess: catches"))

@@ -60,7 +60,13 @@ class MockServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.bodies = []
+        self.keys = []
         self.script = str.upper
+        self.recording = threading.Lock()
+
+    def whole_script(self, body):
+        content = body["messages"][0]["content"]
+        return self.script(content if isinstance(content, str) else content[-1]["text"])
 
     def handle_error(self, request, client_address):
         """A client that has timed out hangs up."""
@@ -69,9 +75,10 @@ class MockServer(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.bodies.append(body)
-        content = body["messages"][0]["content"]
-        outcome = self.server.script(content if isinstance(content, str) else content[-1]["text"])
+        with self.server.recording:
+            self.server.bodies.append(body)
+            self.server.keys.append(self.headers["Authorization"])
+        outcome = self.server.whole_script(body)
         if isinstance(outcome, int):
             status, answer = outcome, {"error": {"message": f"no good: {self.headers['Authorization']}"}}
         else:

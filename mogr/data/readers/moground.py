@@ -16,6 +16,8 @@ from mogr.data.tables.row import Row
 from mogr.data.tables.table import Table
 
 MANIFEST = "images/MANIFEST.jsonl"
+OWN_SOURCE = "own"
+"""Where the pools that mogr builds keep their images."""
 SELF_DOWNLOADING = ("aokvqa", "cc3m")
 
 
@@ -72,6 +74,8 @@ class MoGround(Reader):
         return lines
 
     def _remedy(self, source: str) -> str:
+        if source == OWN_SOURCE:
+            return "run the `mogr pool` command that wrote this folder again"
         local_copy = "" if source in SELF_DOWNLOADING else f" --from YOUR_COPY_OF_{source.upper()}"
         return f"in {self.root}, run: python prepare_images.py --sources {source}{local_copy}"
 

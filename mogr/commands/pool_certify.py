@@ -1,0 +1,157 @@
+"""`mogr pool certify`."""
+
+import hashlib
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mogr.commands.pools import POOL_OUTPUTS, publish_release
+from mogr.commands.respondent import Respondent, load_respondent, unreadable_notes
+from mogr.commands.run import Run, open_run
+from mogr.commands.settings import PoolCertifySettings
+from mogr.commands.subject import letter_mass_notes
+from mogr.curate.audit_sheet import is_untouched, read_sheets, sheet_key, write_sheet
+from mogr.curate.certification import Verdict, agreements, certification_queries, removed_by, verdicts
+from mogr.data.captions import distractible
+from mogr.data.item import Item
+from mogr.data.release import require_splittable, with_splits
+from mogr.measure.distraction import mean_letter_mass
+from mogr.measure.scoring import Prediction
+from mogr.measure.statistics import Agreement, Rate
+from mogr.models.pretrained import free_memory
+from mogr.models.source import find_source
+from mogr.paths import public_name, write_json_lines
+from mogr.report.certification import certification_tables
+from mogr.report.page import Card, Gallery, Report
+from mogr.settings import takes
+
+VERDICTS, SECOND_VERDICTS, SHEET, SHEET_PAGE = "verdicts.jsonl", "verdicts-second.jsonl", "audit.csv", "audit.html"
+OUTPUTS = (*POOL_OUTPUTS, VERDICTS, SECOND_VERDICTS, SHEET_PAGE)
+"""The sheet is not among them, so that --overwrite never deletes people's work."""
+
+
+@dataclass(frozen=True)
+class Certification:
+    items: int
+    kept: dict[str, Rate]
+    """By the oracle, for each label."""
+    removed: dict[str, dict[str, int]]
+    """For each label, how many items fail each condition. An item may fail several."""
+    removed_alone: dict[str, dict[str, int]]
+    """Those that fail only that one."""
+    agreement: dict[str, Agreement]
+    """With the second oracle."""
+    confirmed: Rate
+    """By people, of the kept items that they gave a verdict on."""
+    notes: list[str]
+    out: Path
+
+
+@takes(PoolCertifySettings)
+def pool_certify(settings: PoolCertifySettings) -> Certification:
+    """Keep the items that an oracle gets right from their own modality and from both, and wrong from the other."""
+    if settings.second_model and not settings.second_endpoint:
+        find_source(settings.second_model)
+    oracle = load_respondent(settings)
+    pool, facts = oracle.pool, oracle.facts
+    items, notes = distractible(pool)
+    require_splittable(items)
+    oracle.check(certification_queries(items, rotate=settings.rotate))
+
+    with open_run("pool certify", oracle.settings, outputs=OUTPUTS, sources=oracle.sources, items=items) as run:
+        sheets = [Path(name).expanduser() for name in settings.audited or ()] + list(run.folder.glob(SHEET))
+        said = read_sheets(sheets, items)
+        first = _examine(oracle, items, run, VERDICTS, notes)
+        del oracle
+        agreement = {}
+        if settings.second_model:
+            free_memory()
+            sample = _sample(items, settings.second_sample, settings.seed)
+            second = load_respondent(_second(settings), replace(pool, items=sample))
+            second.check(certification_queries(sample, rotate=settings.rotate))
+            agreement = agreements(first, _examine(second, sample, run, SECOND_VERDICTS, notes))
+            notes.append(f"{public_name(settings.second_model)} agrees on keeping an item: {agreement['kept'].rate}.")
+
+        passed = [_certified(item, row, settings) for item, row in zip(items, first, strict=True) if row.kept]
+        passed = with_splits(passed, settings.seed)
+        confirmed = Rate.of(said[sheet_key(item)] for item in passed if sheet_key(item) in said)
+        manner = "in every rotation of the options" if settings.rotate else "with one guess"
+        notes.append(f"{public_name(settings.model)}, asked {manner}, kept {len(passed):,} of {len(items):,} items.")
+        if confirmed.total:
+            notes.append(f"People confirmed {confirmed}, and the items that they rejected are left out.")
+        kept = _after_audit(passed, said)
+        _offer_sheet(_sample(kept, settings.sheet_rows, settings.seed), run.folder)
+
+        groups = {label: rows for label in ("vision", "text") if (rows := [row for row in first if row.label == label])}
+        result = Certification(
+            items=len(kept),
+            kept={label: Rate.of(row.kept for row in rows) for label, rows in groups.items()},
+            removed={label: removed_by(rows) for label, rows in groups.items()},
+            removed_alone={label: removed_by(rows, alone=True) for label, rows in groups.items()},
+            agreement=agreement,
+            confirmed=confirmed,
+            notes=notes,
+            out=run.folder,
+        )
+        tables = certification_tables(result.kept, result.removed, result.removed_alone, agreement)
+        publish_release(run, "Certified pool", kept, result, pool.notes, tables, facts)
+        print(f"To audit a sample, fill in {run.folder / SHEET} beside {SHEET_PAGE}, and run this command again")
+        return result
+
+
+def _examine(oracle: Respondent, items: Sequence[Item], run: Run, file: str, notes: list[str]) -> list[Verdict]:
+    settings = oracle.settings
+    stage = hashlib.sha256(repr([file, oracle.sources, settings.answer_prefix]).encode()).hexdigest()[:16]
+    queries = certification_queries(items, rotate=settings.rotate)
+    answers = oracle.answer(queries, Path(settings.model).name, run.journal / stage)
+    mass = mean_letter_mass(row for row in answers if isinstance(row, Prediction))
+    notes += [f"{public_name(settings.model)}: {note}" for note in unreadable_notes(answers) + letter_mass_notes(mass)]
+    rows = verdicts(items, answers, rotate=settings.rotate)
+    write_json_lines(run.folder / file, map(vars, rows))
+    return rows
+
+
+def _second(settings: PoolCertifySettings) -> PoolCertifySettings:
+    """One server's key and request fields are never sent to another."""
+    same_server = settings.second_endpoint == settings.endpoint
+    return replace(
+        settings,
+        model=str(settings.second_model),
+        endpoint=settings.second_endpoint,
+        api_key_env=settings.api_key_env if same_server else settings.second_api_key_env,
+        request_fields=settings.request_fields if same_server else None,
+        answer_prefix=settings.second_answer_prefix,
+        revision=None,
+        adapter=None,
+        w=None,
+        image_settings=None,
+    )
+
+
+def _sample(items: Sequence[Item], count: int, seed: int) -> list[Item]:
+    return [items[at] for at in sorted(random.Random(seed).sample(range(len(items)), min(count, len(items))))]
+
+
+def _certified(item: Item, row: Verdict, settings: PoolCertifySettings) -> Item:
+    passes = {"pass_v": row.pass_v, "pass_t": row.pass_t, "pass_vt": row.pass_vt}
+    return replace(item, extra={**item.extra, **passes, "certified_by": public_name(settings.model)})
+
+
+def _after_audit(items: Sequence[Item], said: Mapping[str, bool]) -> list[Item]:
+    verdict_of = [said.get(sheet_key(item)) for item in items]
+    return [
+        replace(item, extra={**item.extra, "audited": True}) if verdict else item
+        for item, verdict in zip(items, verdict_of, strict=True)
+        if verdict is not False
+    ]
+
+
+def _offer_sheet(sample: Sequence[Item], folder: Path) -> None:
+    if is_untouched(folder / SHEET):
+        write_sheet(sample, folder / SHEET)
+        cards = [Card(item, {f"{item.label}, {sheet_key(item)}": item.correct_index}) for item in sample]
+        task = (
+            f"In {SHEET}, write yes if the green option is right and only the tagged modality shows that, or else no."
+        )
+        Report("Audit sample", [Gallery("Items", cards)], [task]).write(folder / SHEET_PAGE)

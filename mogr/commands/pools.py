@@ -1,0 +1,88 @@
+"""What the `mogr pool` commands share: their outputs, their chat model and their summary."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mogr.commands.run import PAGE, RESULTS, Run
+from mogr.curate.settings import WriterSettings
+from mogr.data.item import Item
+from mogr.data.release import RELEASE_FILES, write_release
+from mogr.errors import MogrError
+from mogr.models.chat import Chat
+from mogr.models.chat_load import open_chat
+from mogr.models.settings import ModelSettings
+from mogr.paths import write_json_lines
+from mogr.progress import console
+from mogr.report.page import Card, Gallery, Report, Section
+
+FAILURES = "failures.jsonl"
+POOL_OUTPUTS = (*RELEASE_FILES, FAILURES, RESULTS, PAGE)
+EXAMPLES = 24
+
+
+class Lost(NamedTuple):
+    uid: str
+    reason: str
+    reply: str = ""
+
+
+@dataclass(frozen=True)
+class BuiltPool:
+    items: int
+    failures: dict[str, int]
+    """By reason, the items that were lost or left as they were."""
+    notes: list[str]
+    out: Path
+
+
+def open_writer(settings: WriterSettings, requests: int, advice: str = "") -> Chat:
+    """Show the plan, and find the model without loading it."""
+    most = requests * settings.rounds
+    console.print(
+        f"This run needs {requests:,} chat requests, and at most {most:,} if replies fall short. "
+        "Those with a stored reply are not sent again."
+    )
+    settings.allow_requests(most)
+    try:
+        return open_chat(settings.model, settings, ModelSettings(device=settings.device, dtype=settings.dtype))
+    except MogrError as error:
+        raise MogrError(f"{error}\nChoose another with --model or --endpoint{advice}") from error
+
+
+def publish_pool(
+    run: Run,
+    title: str,
+    items: Sequence[Item],
+    lost: Sequence[Lost],
+    notes: Sequence[str],
+    source_notes: Sequence[str] = (),
+) -> BuiltPool:
+    write_json_lines(run.folder / FAILURES, (row._asdict() for row in lost))
+    failures = dict(Counter(row.reason for row in lost).most_common())
+    lines = [
+        *dict.fromkeys([*source_notes, *notes]),
+        *(f"{count:,} in {FAILURES}: {reason}." for reason, count in failures.items()),
+    ]
+    result = BuiltPool(len(items), failures, lines, run.folder)
+    publish_release(run, title, items, result, source_notes)
+    return result
+
+
+def publish_release(
+    run: Run,
+    title: str,
+    items: Sequence[Item],
+    result: Any,
+    source_notes: Sequence[str],
+    sections: Sequence[Section] = (),
+    facts: Mapping[str, str] | None = None,
+) -> None:
+    """The card gets the result's notes, but for those on the source, which can name local files."""
+    write_release(items, run.folder, [note for note in result.notes if note not in source_notes])
+    shown = items[:: max(1, len(items) // EXAMPLES)][:EXAMPLES]
+    examples = Gallery("Examples", [Card(item, {item.label: item.correct_index}) for item in shown])
+    run.publish(result, Report(title, [*sections, examples], result.notes, dict(facts or {})))
+    print(f"{len(items):,} items are in {run.folder}")

@@ -1,0 +1,93 @@
+"""`mogr study`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from mogr.commands.finished import Finished
+from mogr.commands.run import PAGE, RESULTS, open_run
+from mogr.commands.settings import StudySettings
+from mogr.data.degradation import INTACT
+from mogr.measure.controls import Knob, Placebos, compare_placebos, turn_knob
+from mogr.measure.correlation import Correlation
+from mogr.measure.observations import group_by
+from mogr.measure.relations import Cell, Predictors, Relation, asymmetry, compare_predictors, make_cells
+from mogr.report import study as parts
+from mogr.report.page import Report, Section
+from mogr.settings import takes
+
+
+@dataclass(frozen=True)
+class Study:
+    placebos: dict[str, Placebos]
+    """By model."""
+    knob: dict[str, Knob]
+    cells: list[Cell]
+    grounding: Correlation
+    """Against distraction, over the cells."""
+    grounding_below_ceiling: Correlation
+    asymmetry: Relation
+    predictors: Predictors
+    commit_depth: Relation
+    notes: list[str]
+    out: Path
+
+
+@takes(StudySettings)
+def study(settings: StudySettings) -> Study:
+    """Run every analysis that the finished runs allow, and say which they do not."""
+    runs, seed = Finished(settings.runs), settings.seed
+    with open_run("study", settings, outputs=(RESULTS, PAGE), sources={"runs_hash": runs.digests}) as run:
+        placebos, knob = {}, {}
+        for name, rows in group_by(runs.observations, lambda row: row.model.name).items():
+            if compared := compare_placebos([row for row in rows if row.degradation == INTACT]):
+                placebos[name] = compared
+            if turned := turn_knob([row for row in rows if row.item.placebo == "true"], seed):
+                knob[name] = turned
+        plain = [
+            row
+            for row in runs.observations
+            if row.degradation == INTACT and row.item.placebo == "true" and not row.model.tuned
+        ]
+        cells = make_cells(plain, settings.cell_items)
+        result = Study(
+            placebos=placebos,
+            knob=knob,
+            cells=cells,
+            grounding=Correlation.of([cell.point for cell in cells], seed),
+            grounding_below_ceiling=Correlation.of([c.point for c in cells if c.point[0] < settings.ceiling], seed),
+            asymmetry=asymmetry(plain, settings.cell_items, seed),
+            predictors=compare_predictors(cells, seed),
+            commit_depth=Relation.of(runs.commits, seed),
+            notes=[*runs.notes, *_absences(runs, placebos, knob)],
+            out=run.folder,
+        )
+        run.publish(result, Report("Controls and relations", _sections(result), result.notes))
+        return result
+
+
+def _absences(runs: Finished, placebos: dict[str, Placebos], knob: dict[str, Knob]) -> list[str]:
+    lines = {
+        "No placebo comparison: evaluate a model on the folder that `mogr pool placebo` writes.": not placebos,
+        "No grounding knob: evaluate a model on the same items at several --blur or --downscale values.": not knob,
+        "Models with an adapter count in the two controls only.": any(row.model.tuned for row in runs.observations),
+    }
+    return [line for line, applies in lines.items() if applies]
+
+
+def _sections(result: Study) -> list[Section]:
+    found = {
+        "grounding against distraction": (result.grounding, "−0.90"),
+        "the same, without the cells at ceiling": (result.grounding_below_ceiling, ""),
+        "asymmetry": (result.asymmetry.correlation, "+0.86"),
+        "commit depth against grounding": (result.commit_depth.correlation, "+0.88"),
+        **{f"grounding knob, {name}": (each.correlation, "−0.91") for name, each in result.knob.items()},
+    }
+    return [
+        parts.correlations_table(found),
+        *parts.placebo_sections(result.placebos),
+        *parts.knob_sections(result.knob),
+        *parts.cell_sections(result.cells, result.grounding),
+        parts.relation_figure("Asymmetry", result.asymmetry, "text − vision grounding", "v- minus t-distraction"),
+        *parts.predictor_sections(result.predictors),
+        parts.relation_figure("Commit depth", result.commit_depth, "vision grounding", "commit depth"),
+    ]

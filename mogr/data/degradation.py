@@ -1,0 +1,69 @@
+"""The grounding knob: the same items, on pictures that show less."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import PIL.Image
+import PIL.ImageFilter
+
+from mogr.data.image import Image
+from mogr.data.item import Item
+from mogr.data.video import Frames, Video
+
+
+class Degradation(NamedTuple):
+    blur: float = 0.0
+    """A Gaussian's standard deviation, in pixels of the original."""
+    downscale: float = 1.0
+
+    def apply(self, picture: PIL.Image.Image) -> PIL.Image.Image:
+        """The size is restored, so that a model loses detail and no tokens."""
+        small = [max(1, round(side * self.downscale)) for side in picture.size]
+        blurred = picture.filter(PIL.ImageFilter.GaussianBlur(self.blur))
+        return blurred.resize((small[0], small[1])).resize(picture.size)
+
+    def digest(self, original: str) -> str:
+        return hashlib.sha256(f"{original} {float(self.blur)} {float(self.downscale)}".encode()).hexdigest()
+
+
+INTACT = Degradation()
+
+
+@dataclass(frozen=True)
+class _DegradedImage(Image):
+    degradation: Degradation = INTACT
+
+    @cached_property
+    def digest(self) -> str:
+        return self.degradation.digest(super().digest)
+
+    def load(self) -> PIL.Image.Image:
+        return self.degradation.apply(super().load())
+
+
+@dataclass(frozen=True)
+class _DegradedVideo(Video):
+    degradation: Degradation = INTACT
+
+    @property
+    def digest(self) -> str:
+        return self.degradation.digest(super().digest)
+
+    def load(self, frames: int) -> Frames:
+        clip = super().load(frames)
+        return clip._replace(pictures=list(map(self.degradation.apply, clip.pictures)))
+
+
+def degrade(items: Sequence[Item], degradation: Degradation) -> list[Item]:
+    def worse(media: Any, kind: type) -> Any:
+        return media and kind(*(getattr(media, field.name) for field in fields(media)), degradation)
+
+    if degradation == INTACT:
+        return list(items)
+    return [
+        replace(item, image=worse(item.image, _DegradedImage), video=worse(item.video, _DegradedVideo))
+        for item in items
+    ]

@@ -1,0 +1,134 @@
+"""Writes a pool in the layout of the MoGround release, with its images and a data card."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from mogr.data.image import Image
+from mogr.data.item import Item, Media
+from mogr.data.media import map_media
+from mogr.data.native import ITEMS_FILE, copy_media_to, native_row, refuse_source, stored_name, write_rows
+from mogr.data.pool import Pool, summarise
+from mogr.data.readers.moground import MANIFEST, OWN_SOURCE
+from mogr.data.sources import CARD, MOGROUND_POOLS
+from mogr.data.splits import SHARES, make_splits
+from mogr.paths import markdown_text, written_whole
+
+RELEASE_FILES = (ITEMS_FILE, CARD, "images", "videos", *(f"moground_{pool}" for pool in MOGROUND_POOLS))
+HALVES = {"val": "dev", "test": "heldout"}
+CREDITS = {
+    "source_benchmark": "Questions or images from",
+    "written_by": "Questions written by",
+    "retrieved_by": "Captions or images retrieved by",
+    "judged_by": "Judged for leaks by",
+    "certified_by": "Certified by",
+    "adv_written_by": "Adversarial captions written by",
+    "caption_source": "Captions supplied by",
+}
+"""Rows carry these fields, so that a card can credit every earlier stage."""
+
+
+def pool_of(item: Item) -> str:
+    """Which part of a release the item belongs to."""
+    pool = item.extra.get("pool")
+    return pool if pool in MOGROUND_POOLS and (pool != "retrieved" or item.split in HALVES) else "base"
+
+
+def require_splittable(items: Sequence[Item]) -> None:
+    if any(item.split for item in items) and (loose := next((item for item in items if not item.split), None)):
+        raise loose.error("it has no split, and other rows have one: give every row a split, or none any")
+
+
+def with_splits(items: Sequence[Item], seed: int) -> list[Item]:
+    """Keep the items' own splits or, if they have none, make them by image."""
+    require_splittable(items)
+    return list(items) if not items or items[0].split else make_splits(items, SHARES, seed)
+
+
+def write_release(items: Sequence[Item], folder: Path, summary: Sequence[str]) -> None:
+    """Every item needs a split. In every file, image paths are relative to `folder`."""
+    refuse_source(folder / ITEMS_FILE, items)
+
+    def place(media: Media) -> str:
+        name = release_name(media)
+        copy_media_to(media, folder / name)
+        return name
+
+    paths = map_media(place, items)
+    rows = [_release_row(item, paths) for item in items]
+    tables: dict[str, list[dict[str, Any]]] = {}
+    for item, row in zip(items, rows, strict=True):
+        tables.setdefault(f"moground_{pool_of(item)}/{ITEMS_FILE}", []).append(row)
+        if pool_of(item) == "base" and item.split in SHARES:
+            tables.setdefault(f"moground_base/splits/{item.split}.jsonl", []).append(row)
+    for stale in {*folder.glob(f"moground_*/{ITEMS_FILE}"), *folder.glob("moground_base/splits/*.jsonl")}:
+        stale.unlink()
+    for name, table in {**tables, MANIFEST: _manifest(items, paths, folder), ITEMS_FILE: rows}.items():
+        write_rows(folder / name, table)
+    _write_card(items, list(tables), folder, summary)
+
+
+def release_name(media: Media) -> str:
+    """An image that a release's manifest lists keeps its source and name."""
+    if isinstance(media, Image) and media.published_digest:
+        return "/".join(["images", *Path(media.name).parts[-2:]])
+    return f"{'images' if isinstance(media, Image) else 'videos'}/{OWN_SOURCE}/{stored_name(media)}"
+
+
+def _release_row(item: Item, paths: dict[Media, str]) -> dict[str, Any]:
+    row = native_row(item, paths)
+    row.pop("pool", None)
+    for name, value in {"candidate_id": item.uid, "seed_id": None, "rationale": None}.items():
+        row.setdefault(name, value)
+    # The release tells its pools apart by these two fields.
+    row.pop("half", None)
+    if pool_of(item) == "retrieved":
+        row["half"] = HALVES[row.pop("split")]
+    elif pool_of(item) == "human":
+        del row["split"]
+    return row
+
+
+def _manifest(items: Sequence[Item], paths: dict[Media, str], folder: Path) -> list[dict[str, Any]]:
+    entries: dict[str, dict[str, Any]] = {}
+    for item in items:
+        if item.image:
+            name = paths[item.image]
+            about = {"file": name, "source": Path(name).parent.name, "upstream_id": _upstream_id(item.image)}
+            sizes = {"sha256": item.image.digest, "bytes": (folder / name).stat().st_size}
+            used_in = entries.setdefault(name, about | sizes | {"used_in": []})["used_in"]
+            used_in += {pool_of(item)} - set(used_in)
+    return list(entries.values())
+
+
+def _upstream_id(image: Image) -> str | None:
+    return image.path.stem if image.path else None
+
+
+def _write_card(items: Sequence[Item], tables: Sequence[str], folder: Path, summary: Sequence[str]) -> None:
+    configs: dict[str, dict[str, str]] = {}
+    for name in sorted(tables):
+        pool, stem = name.split("/")[0].removeprefix("moground_"), Path(name).stem
+        if pool != "base" or "/splits/" in name:
+            configs.setdefault(pool, {})[{"items": "test", "val": "validation"}.get(stem, stem)] = name
+    credits = {
+        words: counts
+        for field, words in CREDITS.items()
+        if (counts := Counter(str(item.extra[field]) for item in items if item.extra.get(field)))
+    }
+    templates = jinja2.Environment(loader=jinja2.PackageLoader("mogr.data", ""), trim_blocks=True)
+    templates.filters["plain"] = markdown_text
+    card = templates.get_template("card.md.jinja").render(
+        configs=configs,
+        total=len(items),
+        facets=summarise(Pool(name="", format="", items=list(items))),
+        credits=credits,
+        uncertified=sum(item.extra.get("pass_vt") is None for item in items),
+        audited=sum(bool(item.extra.get("audited")) for item in items),
+        summary=summary,
+    )
+    with written_whole(folder / CARD) as scratch:
+        scratch.write_text(card + "\n", encoding="utf-8")

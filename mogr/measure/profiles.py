@@ -1,0 +1,31 @@
+"""What a run records of each item, so that `mogr study` needs neither its data nor its model."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+
+from mogr.data.item import Item, Label
+
+PROFILES = "profiles.jsonl"
+PLACEBOS = ("mismatched", "scrambled", "neutral")
+
+
+@dataclass(frozen=True)
+class Profile:
+    uid: str
+    key: str
+    """Equal for one question on one image with one true caption, in any pool and under any placebo."""
+    label: Label
+    domain: str | None
+    placebo: str
+    """`true` for an item with its own caption."""
+    caption_words: int
+    question_words: int
+
+    @classmethod
+    def of(cls, item: Item) -> "Profile":
+        caption = item.extra.get("true_caption", item.caption)
+        content = [item.question, item.hint, item.options, item.correct_index, item.label, caption]
+        key = hashlib.sha256(json.dumps([*content, item.media and item.media.digest]).encode()).hexdigest()[:24]
+        words = (len((text or "").split()) for text in (item.caption, item.question))
+        return cls(item.uid, key, item.label, item.domain, str(item.extra.get("placebo") or "true"), *words)
