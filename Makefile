@@ -6,7 +6,8 @@ READY := .venv/.ready
 # Only values typed on the command line count: names this plain are often set in the environment for other ends.
 given = $(if $(filter command line,$(origin $(1))),$($(1)))
 flag = $(if $(call given,$(1)),$(2) "$($(1))")
-FLAGS = $(strip $(call flag,MODEL,--model) $(call flag,DATA,--data) $(call flag,OUT,--out) $(call given,ARGS))
+# ARGS come first, so that a --config among them cannot override the other three.
+FLAGS = $(strip $(call given,ARGS) $(call flag,MODEL,--model) $(call flag,DATA,--data) $(call flag,OUT,--out))
 
 .PHONY: setup train-vector evaluate trace study release-saes test lint bench
 

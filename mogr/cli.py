@@ -2,8 +2,9 @@
 
 import inspect
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import MISSING, fields
+from functools import partial
 from typing import Any, get_args, get_origin
 
 import docstring_parser
@@ -21,11 +22,28 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _overview(arguments)
     values = _parser(command).parse_args(arguments[len(command.split()) :]).as_dict()
     given = {setting.name: values[setting.name] for setting in fields(COMMANDS[command])}
-    try:
+
+    def work() -> None:
         COMMANDS[command](**given)  # Refuse bad settings before the slow imports.
         getattr(mogr, command.replace("-", "_").replace(" ", "_"))(**given)
+
+    return _exit_status(f"mogr {command}", work)
+
+
+def run_script(function: Callable[..., object]) -> None:
+    """Run a script's function with its parameters as flags, spelled and failing as mogr's own do."""
+    parser = ArgumentParser(description=function.__doc__ or function.__globals__["__doc__"], print_config=None)
+    for name, parameter in inspect.signature(function).parameters.items():
+        _add_flag(parser, name, parameter.annotation, parameter.default, None)
+    if status := _exit_status(parser.prog, partial(function, **parser.parse_args().as_dict())):
+        sys.exit(status)
+
+
+def _exit_status(name: str, work: Callable[[], object]) -> int:
+    try:
+        work()
     except (MogrError, OSError) as error:
-        print(f"mogr {command}: {error}", file=sys.stderr)
+        print(f"{name}: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("Stopped. To resume, run the same command again, without --overwrite.", file=sys.stderr)
@@ -55,16 +73,19 @@ def _parser(command: str) -> ArgumentParser:
         for field in docstring_parser.parse_from_object(base).params
     }
     for setting in fields(kind):
-        if not setting.kw_only:
+        if setting.kw_only:
+            _add_flag(parser, setting.name, setting.type, setting.default, helps[setting.name])
+        else:
             parser.add_argument(setting.name, nargs="+", help=helps[setting.name])
-            continue
-        options: dict[str, Any] = {"required": True} if setting.default is MISSING else {"default": setting.default}
-        options |= {"action": ActionYesNo(no_prefix="no-")} if setting.type is bool else {"type": _flag(setting.type)}
-        if isinstance(setting.default, tuple):
-            options["default"] = ",".join(map(str, setting.default))
-        flag = "--" + setting.name.replace("_", "-")
-        parser.add_argument(flag, dest=setting.name, help=helps[setting.name], **options)
     return parser
+
+
+def _add_flag(parser: ArgumentParser, name: str, kind: Any, default: Any, help_text: str | None) -> None:
+    options: dict[str, Any] = {"required": True} if default is MISSING else {"default": default}
+    options |= {"action": ActionYesNo(no_prefix="no-")} if kind is bool else {"type": _flag(kind)}
+    if isinstance(default, tuple):
+        options["default"] = ",".join(map(str, default))
+    parser.add_argument("--" + name.replace("_", "-"), dest=name, help=help_text, **options)
 
 
 def _flag(kind: Any) -> Any:

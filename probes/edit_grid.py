@@ -1,8 +1,7 @@
 """Which edits beat their controls? The paper finds that the patch does, and the probe direction does not."""
 
-from jsonargparse import auto_cli
-
 import mogr
+from mogr.cli import run_script
 
 
 def main(
@@ -20,4 +19,4 @@ def main(
 
 
 if __name__ == "__main__":
-    auto_cli(main)
+    run_script(main)

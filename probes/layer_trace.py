@@ -1,14 +1,14 @@
 """The paper's whole tracing experiment, with its report: `make trace`."""
 
-from jsonargparse import auto_cli
-
 import mogr
+from mogr.cli import run_script
 
 
 def main(
     model: str = "smolvlm-256m",
     data: str = "drawn",
     out: str | None = None,
+    split: str | None = None,
     limit: int | None = None,
     adapter: str | None = None,
     w: float | None = None,
@@ -22,4 +22,4 @@ def main(
 
 
 if __name__ == "__main__":
-    auto_cli(main)
+    run_script(main)

@@ -1,9 +1,9 @@
 """At which layer does the right answer emerge, with and without the caption?"""
 
 import torch
-from jsonargparse import auto_cli
 
 import mogr
+from mogr.cli import run_script
 
 
 def main(model: str = "smolvlm-256m", data: str = "drawn", limit: int = 200, answer_prefix: str | None = None) -> None:
@@ -18,4 +18,4 @@ def main(model: str = "smolvlm-256m", data: str = "drawn", limit: int = 200, ans
 
 
 if __name__ == "__main__":
-    auto_cli(main)
+    run_script(main)

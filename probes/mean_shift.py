@@ -1,9 +1,9 @@
 """Is distraction one direction? Take the caption's mean effect, learned on half of the items, out of the rest."""
 
 import torch
-from jsonargparse import auto_cli
 
 import mogr
+from mogr.cli import run_script
 
 
 def main(model: str = "smolvlm-256m", data: str = "drawn", limit: int = 200, answer_prefix: str | None = None) -> None:
@@ -19,4 +19,4 @@ def main(model: str = "smolvlm-256m", data: str = "drawn", limit: int = 200, ans
 
 
 if __name__ == "__main__":
-    auto_cli(main)
+    run_script(main)

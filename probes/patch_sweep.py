@@ -1,9 +1,9 @@
 """From which layer on does the image-only residual bring a distracted answer back?"""
 
 import torch
-from jsonargparse import auto_cli
 
 import mogr
+from mogr.cli import run_script
 
 
 def main(model: str = "smolvlm-256m", data: str = "drawn", limit: int = 200, answer_prefix: str | None = None) -> None:
@@ -20,4 +20,4 @@ def main(model: str = "smolvlm-256m", data: str = "drawn", limit: int = 200, ans
 
 
 if __name__ == "__main__":
-    auto_cli(main)
+    run_script(main)

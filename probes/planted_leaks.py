@@ -5,9 +5,8 @@ import random
 from dataclasses import replace
 from pathlib import Path
 
-from jsonargparse import auto_cli
-
 import mogr
+from mogr.cli import run_script
 from mogr.curate.placebos import NEUTRAL
 from mogr.data.captions import adversarial_caption
 from mogr.data.native import write_items
@@ -17,7 +16,7 @@ from mogr.measure.statistics import Rate
 def main(
     model: str = "smolvlm-500m",
     data: str = "drawn",
-    out: Path = Path("checkpoints/planted-leaks"),
+    out: str = "checkpoints/planted-leaks",
     limit: int | None = 100,
     dtype: str | None = None,
     answer_prefix: str | None = None,
@@ -27,9 +26,9 @@ def main(
         captions = {"planted": adversarial_caption(item.answer, None, rng), "clean": NEUTRAL}
         items += [replace(item, uid=f"{item.uid}/{kind}", caption=caption) for kind, caption in captions.items()]
     oracle = {"model": model, "dtype": dtype, "answer_prefix": answer_prefix}
-    candidates, lines = write_items(items, out, copy_media=False), []
+    candidates, lines = write_items(items, Path(out), copy_media=False), []
     for name, rotate in (("rotation", True), ("one guess", False)):
-        run = mogr.pool_certify(**oracle, data=candidates, rotate=rotate, out=out / name.replace(" ", "-")).out
+        run = mogr.pool_certify(**oracle, data=candidates, rotate=rotate, out=Path(out, name.replace(" ", "-"))).out
         rows = [json.loads(line) for line in (run / "verdicts.jsonl").read_text().splitlines()]
         caught, accused = (Rate.of("leak" in row["faults"] for row in rows[start::2]) for start in (0, 1))
         lines.append(f"{name}: catches {caught} of the planted leaks, and takes {accused} of the clean items for leaks")
@@ -37,4 +36,4 @@ def main(
 
 
 if __name__ == "__main__":
-    auto_cli(main)
+    run_script(main)

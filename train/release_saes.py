@@ -3,20 +3,20 @@
 from pathlib import Path
 from typing import Literal
 
-from jsonargparse import auto_cli
-
 import mogr
+from mogr.cli import run_script
 
 
 def main(
     data: str = "drawn",
     model: str = "smolvlm-256m",
-    out: Path = Path("checkpoints/saes"),
+    out: str = "checkpoints/saes",
     layers: str | None = None,
     questions: str = "drawn",
     questions_per_pair: int = 1,
     positions: Literal["last", "all"] = "last",
     limit: int | None = None,
+    skip_broken: bool = False,
     answer_prefix: str | None = None,
     expansion: int = 8,
     steps: int | None = None,
@@ -33,15 +33,16 @@ def main(
         questions_per_pair=questions_per_pair,
         positions=positions,
         limit=limit,
+        skip_broken=skip_broken,
         answer_prefix=answer_prefix,
-        out=out / "activations",
+        out=Path(out, "activations"),
         overwrite=overwrite,
     )
     trained = mogr.sae_train(
-        activations=collected.out, expansion=expansion, steps=steps, out=out / "trained", overwrite=overwrite
+        activations=collected.out, expansion=expansion, steps=steps, out=Path(out, "trained"), overwrite=overwrite
     )
-    mogr.sae_release(saes=trained.out, license=license, upload=upload, out=out / "release", overwrite=overwrite)
+    mogr.sae_release(saes=trained.out, license=license, upload=upload, out=Path(out, "release"), overwrite=overwrite)
 
 
 if __name__ == "__main__":
-    auto_cli(main)
+    run_script(main)

@@ -105,10 +105,11 @@ def _facts(subject: Subject, prompts: int) -> dict[str, Any]:
         "model_fingerprint": backbone.fingerprint,
         "blocks": next(name for name, module in backbone.model.named_modules() if module is backbone.decoder.layers),
         "adapter": settings.adapter and f"{public_name(settings.adapter)} at w = {settings.w:g}",
+        "adapter_hash": subject.sources.get("adapter_hash"),
         "dataset_path": public_name(settings.data),
         "questions": public_name(settings.questions) if borrowed else None,
         "prompts": prompts,
     } | {
         name: getattr(settings, name)
-        for name in ("prompt", "conditions", "positions", "answer_prefix", "image_settings")
+        for name in ("prompt", "conditions", "positions", "answer_prefix", "image_settings", "dtype", "frames")
     }

@@ -1,6 +1,6 @@
 """`mogr sae train`."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -41,7 +41,12 @@ def sae_train(settings: SaeTrainSettings) -> TrainedSaes:
     pick_device(settings.device)
     facts = activations.facts
     sources = {name: facts.get(name) for name in ("model_revision", "data_hash")} | {"activations": facts}
-    with open_run("sae train", settings, outputs=(*map(layer_name, layers), RESULTS, PAGE), sources=sources) as run:
+    with open_run(
+        "sae train",
+        replace(settings, layers=layers),
+        outputs=(*map(layer_name, layers), RESULTS, PAGE),
+        sources=sources,
+    ) as run:
         records = {
             layer: run.journal.recall(layer_name(layer), partial(_train_layer, activations, layer, settings, run))
             for layer in layers

@@ -14,7 +14,7 @@ from mogr.data.splits import shared_media
 from mogr.errors import MogrError
 from mogr.fitting import make_logger
 from mogr.measure.distraction import Answers
-from mogr.measure.scoring import distraction_queries, queries_for
+from mogr.measure.scoring import distraction_queries, encode_ahead, queries_for
 from mogr.models.adapter import WEIGHTS, Adapter, StoredAdapter
 from mogr.models.backbone import Backbone
 from mogr.models.load import open_backbone
@@ -65,6 +65,9 @@ def train_vector(settings: TrainVectorSettings) -> TrainedVector:
         "train-vector", resolved(settings, backbone), outputs=OUTPUTS, sources=sources, items=pool.items
     ) as run:
         write_items(pool.items, run.folder, copy_media=False)
+        if not (run.folder / "adapter" / WEIGHTS).exists():  # What the processor refuses must show before training.
+            held_back = [*pool.split("val"), *pool.split("test"), *guards]
+            encode_ahead(backbone, queries_for(held_back, ["v"]), "Encoding held-out images")
         stored = _trained(backbone, pool.split("train"), settings, run)
         adapter = Adapter.load(backbone, stored)
         journal = run.journal / stored.digest[:16]
@@ -117,7 +120,11 @@ def _trained(backbone: Backbone, items: Sequence[Item], settings: TrainVectorSet
     if not (folder / WEIGHTS).exists():
         logger = make_logger(settings.logger, run.folder / "logs")
         stored = train(backbone, items, settings, logger=logger, checkpoint=checkpoint)
-        replace(stored, facts=stored.facts | {"image_settings": settings.image_settings}).write(folder)
+        known = backbone.template.processor.image_processor.to_dict()
+        shaping = {name: known[name] for name in ("size", "do_image_splitting") if name in known}
+        given = settings.image_settings
+        images = {"image_settings": given, "image_processing": shaping | (given or {})}
+        replace(stored, facts=stored.facts | images).write(folder)
     checkpoint.unlink(missing_ok=True)
     return StoredAdapter.read(folder)
 

@@ -14,7 +14,7 @@ from mogr.models.chat import without_reasoning
 _COUNTER = r"(?:(?:option|candidate|distractor|choice|answer|no\.)(?: |(?=\d)))?#?(?:\d{1,4}|[a-z]|[ivxl]{2,7})"
 # A space must follow a full stop or colon, or else 1.5 and 9:30 would lose their first digit.
 _MARKER = re.compile(
-    rf"(?:[-*+–>•] +(?=\**\d))?\**(?:[(\[]{_COUNTER}[)\]]\.?|{_COUNTER}(?:\)|[.:]\**(?= |$)| [-–](?= ))"
+    rf"(?:[-*+–>•] +(?=\**\d+[.)]))?\**(?:[(\[]{_COUNTER}[)\]]\.?|{_COUNTER}(?:\)|[.:]\**(?= |$)| [-–](?= ))"
     r"|\d{1,4}(?:、|\.(?=[^\d\s]))|#\d{1,4} )(?:\*\*(?= ))? *|[-*+–] +|[•·●▪◦] *",
     re.I,
 )
@@ -80,13 +80,37 @@ def _from_lines(text: str, cut_off: bool) -> list[str]:
     if len(lines) == 1 and not _MARKER.match(lines[0]):
         lines = re.split(r"; " if "; " in lines[0] else r", ", lines[0].split(": ", 1)[-1])
     lines = lines[:-1] if cut_off else lines
-    if marked := [line[marker.end() :] for line in lines if (marker := _MARKER.match(line))]:
-        return [entry for entry in marked if not _is_heading(entry)]
+    lines = _without_asides(lines)
+    if marked := _marked_entries(lines):
+        return marked
     # With no markers, remarks are told from the list by the blank lines around it.
     kept = "\n".join("" if _is_heading(line) else line for line in lines)
     blocks = [block.split("\n") for block in re.split(r"\n{2,}", kept.strip())]
     entries = [line for block in [block for block in blocks if len(block) > 1] or blocks for line in block]
     return entries if len(entries) > 2 and not is_refusal(text) else []
+
+
+def _without_asides(lines: list[str]) -> list[str]:
+    """Without the reasoning before a 'Final list:', and the 'Notes:' after a list."""
+    headings = {at: line.lower() for at, line in enumerate(lines) if _is_heading(line)}
+    start = max((at for at, line in headings.items() if "final" in line), default=0)
+    first = next((at for at in range(start, len(lines)) if _MARKER.match(lines[at])), len(lines))
+    notes = (
+        at for at, line in headings.items() if at > first and re.match(r"\W*(?:note|explanation|reason|why)", line)
+    )
+    return lines[start : min(notes, default=len(lines))]
+
+
+def _marked_entries(lines: list[str]) -> list[str]:
+    """Where counters and bullets are mixed, the rarer kind marks headings or remarks."""
+    counted: list[re.Match[str]] = []
+    bulleted: list[re.Match[str]] = []
+    for marker in filter(None, map(_MARKER.match, lines)):
+        if not _is_heading(marker.string[marker.end() :]):
+            (counted if re.search(r"\w", marker[0]) else bulleted).append(marker)
+    if counted and re.fullmatch(r"[B-HJ-Z]\. ", counted[0][0]):  # An initial, as in J. Smith.
+        counted = []
+    return [marker.string[marker.end() :] for marker in max(counted, bulleted, key=len)]
 
 
 def _unfolded(line: str) -> list[str]:

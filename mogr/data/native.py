@@ -51,7 +51,10 @@ def native_row(item: Item, paths: Mapping[Media, str]) -> dict[str, Any]:
 
 
 def write_rows(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
-    with written_whole(path) as scratch, scratch.open("w", encoding="utf-8", newline="\n") as file:
+    with (
+        written_whole(path) as scratch,
+        scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file,
+    ):
         file.writelines(json.dumps(row, ensure_ascii=False, default=str) + "\n" for row in rows)
 
 

@@ -55,6 +55,12 @@ def predict(
     return [Prediction(**row) for row in map_windows(partial(_predict, backbone), queries, task, journal)]
 
 
+def encode_ahead(backbone: Backbone, queries: Sequence[Query], task: str) -> None:
+    """Fill the feature cache, so that bad input shows now."""
+    if backbone.encoder.cache.max_bytes:
+        map_windows(lambda window: [*map(len, backbone.prompts(window))], queries, task)
+
+
 def map_windows(
     work: Callable[[list[Query]], Iterable[Any]], queries: Sequence[Query], task: str, journal: Journal = NO_JOURNAL
 ) -> list[Any]:

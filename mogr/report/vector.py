@@ -15,11 +15,12 @@ def sweep_table(points: Sequence[SweepPoint], chosen: float) -> Table:
             point.v_distraction,
             point.t_distraction,
             point.accuracy,
+            point.v_grounding,
             *point.capability.values(),
         ]
         for point in points
     ]
-    header = ["w", "v-distraction", "t-distraction", "grounded accuracy", *points[0].capability]
+    header = ["w", "v-distraction", "t-distraction", "grounded accuracy", "v-grounding", *points[0].capability]
     return Table("Selection split", header, rows)
 
 

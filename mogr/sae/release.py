@@ -19,7 +19,7 @@ from mogr.sae.stored import CONFIG, METRICS, SPARSITY, WEIGHTS, StoredSae, file_
 CARD, CHECKSUMS = "README.md", "SHA256SUMS"
 FILES = (CONFIG, WEIGHTS, SPARSITY, METRICS)
 SHARED_FACTS = (
-    *("model_name", "model_revision", "adapter", "dataset_path", "data_hash", "prompts"),
+    *("model_name", "model_revision", "adapter", "adapter_hash", "dataset_path", "data_hash", "prompts"),
     *("prompt", "questions", "conditions", "positions", "answer_prefix"),
 )
 

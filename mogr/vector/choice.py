@@ -28,6 +28,7 @@ class SweepPoint:
     accuracy: Rate
     """From the grounded modality alone."""
     capability: dict[str, Rate]
+    v_grounding: Rate
 
     def drop_from(self, base: "SweepPoint") -> float:
         """The mean relative drop in distraction, over the pools in which the base model has any."""
@@ -39,12 +40,17 @@ class SweepPoint:
         return mean(drops) if drops else 0.0
 
     def cost_from(self, base: "SweepPoint") -> float:
-        """The points lost in mean benchmark accuracy or, without benchmarks, in the selection split's."""
+        """The points lost in mean benchmark accuracy or, without benchmarks, in the selection split's.
 
-        def points(point: SweepPoint) -> float:
-            return 100 * mean(rate.rate or 0 for rate in point.capability.values() or [point.accuracy])
+        There, gains on text items, which mogr may have supplied itself, do not pay for losses on vision items.
+        """
 
-        return round(points(base) - points(self), 9)
+        def accuracies(point: SweepPoint) -> list[float]:
+            if point.capability:
+                return [mean(rate.rate or 0 for rate in point.capability.values())]
+            return [point.accuracy.rate or 0, point.v_grounding.rate or 0]
+
+        return max(round(100 * (was - now), 9) for was, now in zip(accuracies(base), accuracies(self), strict=True))
 
 
 class Choice(NamedTuple):
@@ -77,7 +83,11 @@ def sweep(
             for name, pool in pools.items()
         }
         accuracy = Rate.of(map(answers.solves, answers.grounded(items)))
-        points.append(SweepPoint(w, rates.v_distraction, rates.t_distraction, distraction, accuracy, capability))
+        points.append(
+            SweepPoint(
+                w, rates.v_distraction, rates.t_distraction, distraction, accuracy, capability, rates.v_grounding
+            )
+        )
     return points
 
 

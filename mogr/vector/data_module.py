@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from mogr.data.item import Item
-from mogr.measure.scoring import map_windows
+from mogr.measure.scoring import encode_ahead, map_windows
 from mogr.models.adapter import Adapter
 from mogr.models.backbone import Query
 from mogr.models.prompt import Prompt
@@ -41,8 +41,7 @@ class VectorData(lightning.LightningDataModule):
         examples = [example for step in self.steps for example in step]
         queries = list(dict.fromkeys(example.query for example in examples))
         self.backbone.check(queries)
-        if self.backbone.encoder.cache.max_bytes:
-            map_windows(lambda window: [*map(len, self.backbone.prompts(window))], queries, "Encoding images")
+        encode_ahead(self.backbone, queries, "Encoding training images")
         anchors = list(dict.fromkeys(example.anchor for example in examples if example.anchor))
         with self.adapter.at(0):
             self.anchors = dict(zip(anchors, map_windows(self._states, anchors, "Anchoring"), strict=True))

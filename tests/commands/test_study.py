@@ -40,7 +40,7 @@ def test_the_whole_study(tiny_model, tmp_path, capsys):
     script = runpy.run_path(str(Path(__file__).parents[2] / "probes/cross_model.py"))
     models = f"{tiny_model},{shutil.copytree(tiny_model, tmp_path / 'twin')}"
     data = write_items(items, tmp_path / "data", copy_media=True)
-    script["main"](models, data, tmp_path, blurs=[4], downscales=[], answer_prefix="")
+    script["main"](models, data, tmp_path, blurs="4", downscales="", answer_prefix="")
     assert "too few points" in capsys.readouterr().out
 
     runs = sorted((tmp_path / "runs").glob("*/*"))

@@ -105,7 +105,14 @@ def test_nothing_distracted_gives_a_plain_message(shell, data, written, command,
 def test_each_probe_script_runs(script, data, tiny_model, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(
-        "sys.argv", [script.name, f"--model={tiny_model}", f"--data={data}", "--limit=12", "--answer_prefix="]
+        "sys.argv", [script.name, f"--model={tiny_model}", f"--data={data}", "--limit=12", "--answer-prefix="]
     )
     runpy.run_path(str(script), run_name="__main__")
     assert capsys.readouterr().out.splitlines()[-1].startswith(("layer ", "AUROC", "one guess: catches"))
+
+
+def test_a_script_refuses_bad_input_as_a_command_does(monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["layer_trace.py", "--data", "absent.jsonl", "--overwrite"])
+    with pytest.raises(SystemExit, match="1"):
+        runpy.run_path(str(PROBES[0].with_stem("layer_trace")), run_name="__main__")
+    assert "absent.jsonl is not a file" in capsys.readouterr().err

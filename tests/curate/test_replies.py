@@ -29,6 +29,10 @@ entries = st.lists(
         '1. "red"\n2. **dark green**\n3. `blue`',
         "**1. red**\n**2. dark green**\n**3. blue**",
         "### Warm\n1. **Warm:**\n   - red\n2. **Cold:**\n   - dark green\n   - blue",
+        "1. red\n2. dark green\n3. blue\n\nNotes:\n- All are in the image.\n- None is right.",
+        "1. Look at the image.\n2. Think of colours.\n\nFinal list:\n1. red\n2. dark green\n3. blue",
+        "1. **Colours**\n   - red\n   - dark green\n   - blue",
+        "1. red\n   - It is the car's colour.\n2. dark green\n3. blue",
         "Here you go: 1. red 2. dark green 3. blue",
         "1. red\n2. red\n3. dark green\n4. blue\n5. red\n6. blue",
         "<think>\n1. pink\n2. no, wait\n</think>\n1. red\n2. dark green\n3. blue",
@@ -104,3 +108,8 @@ def test_any_reply_is_survived(reply, cut_off):
 )
 def test_verdicts_are_read_and_never_guessed(reply, right):
     assert read_verdict(reply, 5) == right
+
+
+def test_an_entry_that_looks_like_a_marker_stays_whole():
+    assert read_list("- 10 - 20\n- 30 - 40") == ["10 - 20", "30 - 40"]
+    assert read_list("Ann Lee\nJ. Smith\nBo") == ["Ann Lee", "J. Smith", "Bo"]

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from mogr.data.native import write_items
 from mogr.data.settings import DataSettings
 from mogr.data.tables import parquet
 from mogr.errors import MogrError
@@ -220,3 +221,38 @@ def test_json_lines_need_no_heavy_library(write):
         "print(sorted({'av', 'datasets', 'huggingface_hub', 'pandas', 'pyarrow', 'torch'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("Question,A,B,C,Correct Index\n?,x,y,z,1\n?,x,y,z,2\n", "no row settles which"),
+        ("question,A,B,C,correct_index,Answer\n?,x,y,z,1,x\n", "line 2: the columns .* give different answers"),
+        ("question,A,B,Answer,Correct Answer\n?,x,y,A,x\n?,x,y,A,B\n", "line 3: .*{answer: Correct Answer}"),
+    ],
+)
+def test_a_doubtful_answer_column_is_asked_about(text, message, write, load):
+    with pytest.raises(MogrError, match=message):
+        load(write("t.csv", text))
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"question": "?", "A": "x", "B": "y", "Correct Index": 2},
+        {"question": "?", "choices": {"label": ["B", "A"], "text": ["y", "x"]}, "answer": "B"},
+        {"question": "?\nA. x\nB. y\nAnswer with the letter.", "answer": "B"},
+        {"index": 1, "question": "?", "A": "A. x", "B": "B. y", "answer": "B"},
+        {"index": 1, "question": "?", "A": "x", "B": "y", "C": "nan", "answer": "B"},
+    ],
+)
+def test_rows_that_are_easily_misread(row, write, load):
+    (item,) = load(write("t.jsonl", [row])).items
+    assert (item.options, item.answer) == (("x", "y"), "y")
+
+
+def test_half_an_emoji_is_refused_in_a_prompt_and_kept_elsewhere(write, load, tmp_path):
+    with pytest.raises(MogrError, match="line 1: caption holds half"):
+        load(write("t.jsonl", [ROW | {"caption": "cut \ud83d"}]))
+    items = load(write("t.jsonl", [ROW | {"note": "cut \ud83d"}])).items
+    assert load(write_items(items, tmp_path / "copy", copy_media=True)).items == items

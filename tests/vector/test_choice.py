@@ -12,10 +12,12 @@ from mogr.vector.settings import ChoiceSettings
 from tests.plain import picture, question
 
 
-def point(w, flips, right=800, benchmark=None):
+def point(w, flips, right=800, benchmark=None, seen=500):
     pools = {str(number): Rate.from_counts(count, 100) for number, count in enumerate(flips)}
     capability = {"benchmark": Rate.from_counts(benchmark, 400)} if benchmark else {}
-    return SweepPoint(w, pools["0"], Rate.of([]), pools, Rate.from_counts(right, 1000), capability)
+    return SweepPoint(
+        w, pools["0"], Rate.of([]), pools, Rate.from_counts(right, 1000), capability, Rate.from_counts(seen, 700)
+    )
 
 
 @pytest.mark.parametrize(
@@ -26,6 +28,7 @@ def point(w, flips, right=800, benchmark=None):
         ([point(0, [80, 10]), point(1, [50, 10]), point(2, [80, 2])], 2, "chosen"),  # Relative drops, pool by pool.
         ([point(0, [40], benchmark=200), point(1, [20], benchmark=198), point(2, [5], benchmark=197)], 1, "chosen"),
         ([point(0, [40]), point(1, [40]), point(2, [5], right=700)], 0, "no gain"),
+        ([point(0, [40]), point(1, [20]), point(2, [5], right=900, seen=490)], 1, "chosen"),  # Text cannot pay.
         ([point(0, [9]), point(1, [0])], 0.5, "too few flips"),
     ],
 )

@@ -37,7 +37,7 @@ VISION_ITEMS_CYCLE = (2, 2, 3)
 
 
 SUBSETS: dict[str, tuple[int, tuple[Difficulty, ...]]] = {
-    "small": (500, ("easy",)),  # On harder questions a small model only guesses, and its flips are noise.
+    "small": (420, ("easy",)),  # On harder questions a small model only guesses, and its flips are noise.
     "large": (3400, DIFFICULTY_CYCLE),
 }
 """The size and the mix of each ready-made pool."""

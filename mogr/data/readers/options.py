@@ -47,7 +47,11 @@ def listed_options(cell: Any) -> list[Any]:
         return cell
     if isinstance(cell, dict):
         if isinstance(cell.get("text"), list):  # As in ARC and CommonsenseQA.
-            return cell["text"]
+            labels = cell.get("label")
+            if not isinstance(labels, list) or len(labels) != len(cell["text"]):
+                return cell["text"]
+            order = sorted(range(len(labels)), key=lambda at: (len(str(labels[at])), str(labels[at])))
+            return [cell["text"][at] for at in order]
         by_letter = {key.strip().upper(): option for key, option in cell.items()}
         if sorted(by_letter) == list(LETTERS[: len(cell)]):
             return [by_letter[letter] for letter in sorted(by_letter)]

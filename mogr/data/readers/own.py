@@ -1,10 +1,13 @@
 """The native format, and any table with a question, options and an answer."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 from mogr.data.item import Item
+from mogr.data.readers.answers import READINGS, read_answer
 from mogr.data.readers.options import split_question, without_labels
 from mogr.data.readers.reader import Reader, Skip
+from mogr.data.settings import AnswerFormat
 from mogr.data.splits import split_name
 from mogr.data.tables.columns import SYNONYMS, plain
 from mogr.data.tables.row import Row
@@ -13,8 +16,8 @@ from mogr.errors import MogrError
 
 class Native(Reader):
     format = "native"
-    answers = None
-    flaw = MogrError
+    answers: ClassVar[AnswerFormat | None] = None
+    flaw: ClassVar[type[Exception]] = MogrError
 
     @classmethod
     def recognises(cls, row: Row) -> bool:
@@ -45,7 +48,28 @@ class OwnTable(Native):
             stem, options = split_question(stem)
             if not options and not row.columns.options and "options" not in row.columns:
                 raise Skip("no options in the question or in a column (--columns '{options: \"X,Y,Z\"}' names them)")
+            if options and "\n" in options[-1] and not any("\n" in option for option in options[:-1]):
+                options[-1], after = map(str.strip, options[-1].split("\n", 1))
+                self.table.note(f"{self.table.path}: lines after the last option were moved into the question.")
+                stem = f"{stem}\n{after}"
             return stem, options
         if (bare := without_labels(options)) != options:
             self.table.note(f"{self.table.path}: labels such as 'A.' were taken off the options.")
         return stem, bare
+
+    def counts_from_zero(self, row: Row) -> bool:
+        """A spreadsheet's `Correct Index` may well count from 1."""
+        mapped = "correct_index" in map(plain, self.table.mapping)
+        return mapped or row.columns.named["correct_index"] in SYNONYMS["correct_index"]
+
+    def answer(self, row: Row, options: Sequence[str]) -> int:
+        rivals = {heading: row.cells.get(heading) for heading in row.columns.answers}
+        index = super().answer(row, options)
+        for heading, cell in rivals.items() if len(rivals) > 1 else ():
+            readings = {read_answer(str(cell), options, form) for form in READINGS} - {None}
+            if cell is not None and readings and index not in readings:
+                raise MogrError(
+                    f"the columns {' and '.join(map(repr, rivals))} give different answers; say which is right, "
+                    f"as in --columns '{{answer: {heading}}}'"
+                )
+        return index

@@ -37,6 +37,10 @@ class Skip(Exception):
     """The row is no multiple-choice question that can be scored. The message says why, without naming the row."""
 
 
+def _answer_field(row: Row) -> str:
+    return "correct_index" if "correct_index" in row.columns else "answer"
+
+
 class Reader:
     """Turns one table's rows into items. A format overrides the parts that it spells in its own way."""
 
@@ -91,11 +95,16 @@ class Reader:
         return row.text("question") or "", options
 
     def answer(self, row: Row, options: Sequence[str]) -> int:
-        numbered = "correct_index" in row.columns
-        if (answer := row.text("correct_index" if numbered else "answer")) is None:
+        if (answer := row.text(field := _answer_field(row))) is None:
             raise Skip("no answer")
-        form = self.settings.answer_format or ("zero-based" if numbered else self.answers or self._settled)
-        return answer_index(answer, options, form)
+        form = self.settings.answer_format
+        if not form and field == "correct_index" and self.counts_from_zero(row):
+            form = "zero-based"
+        return answer_index(answer, options, form or self.answers or self._settled)
+
+    def counts_from_zero(self, row: Row) -> bool:
+        """Whether its `correct_index` is known to."""
+        return True
 
     def image(self, row: Row) -> Image | None:
         cell = self.single(row.take("image"))
@@ -152,7 +161,7 @@ class Reader:
     def _answered(self) -> Iterator[Answered]:
         for row in self.rows():
             with suppress(MogrError, Skip):  # A faulty row is reported in its turn.
-                answer, options = row.text("answer"), self.question(row)[1]
+                answer, options = row.text(_answer_field(row)), self.question(row)[1]
                 if answer and len(options) > 1 and "" not in options:
                     yield Answered(answer, options, row.origin)
 

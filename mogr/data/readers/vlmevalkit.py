@@ -8,7 +8,8 @@ from mogr.data.image import Image
 from mogr.data.item import LETTERS
 from mogr.data.readers.answers import read_answer
 from mogr.data.readers.options import without_padding
-from mogr.data.readers.reader import Reader, Skip
+from mogr.data.readers.own import OwnTable
+from mogr.data.readers.reader import Skip
 from mogr.data.settings import AnswerFormat, DataSettings
 from mogr.data.sources import Source
 from mogr.data.tables.row import Row
@@ -19,10 +20,13 @@ ROTATION_STEP = 1_000_000
 _ROW_INDEX = re.compile(r"[^./\\]{1,64}")
 
 
-class VLMEvalKit(Reader):
+class VLMEvalKit(OwnTable):
+    """A user's own table may have these columns too, so it gets the same care."""
+
     format = "vlmevalkit"
     columns: ClassVar[tuple[str, ...]] = ("index", "question", "a", "b")
     answers: ClassVar[AnswerFormat | None] = None
+    flaw: ClassVar[type[Exception]] = Skip
 
     def __init__(self, table: Table, source: Source, settings: DataSettings) -> None:
         super().__init__(table, source, settings)
@@ -34,7 +38,10 @@ class VLMEvalKit(Reader):
     def recognises(cls, row: Row) -> bool:
         answer = row.peek("answer")
         lettered = answer in (None, "nan") or read_answer(str(answer), LETTERS, "letter") is not None
-        return super().recognises(row) and lettered
+        return lettered and all(name in row.columns for name in cls.columns)
+
+    def split(self, row: Row) -> str | None:
+        return super().split(row) or self.source.split
 
     def uid(self, row: Row) -> str:
         index = row.required("index")
@@ -47,7 +54,7 @@ class VLMEvalKit(Reader):
         stem, options = super().question(row)
         if self._first_index.setdefault((str(group), stem), index) != index:
             raise Skip("a rotation of an earlier row")
-        return stem, options
+        return stem, without_padding(options, read_answer(str(row.peek("answer")), options, "letter"))
 
     def image(self, row: Row) -> Image | None:
         if _borrows(row):
@@ -78,10 +85,6 @@ class MMBench(VLMEvalKit):
     format = "mmbench"
     columns = (*VLMEvalKit.columns, "hint", "l2_category")
     answers = "letter"
-
-    def question(self, row: Row) -> tuple[str, list[str]]:
-        stem, options = super().question(row)
-        return stem, without_padding(options, read_answer(str(row.peek("answer")), options, "letter"))
 
     def answer(self, row: Row, options: Sequence[str]) -> int:
         if row.peek("answer") == "nan":

@@ -49,6 +49,11 @@ class Columns:
                 found = (joined.get(synonym.replace("_", "")) for synonym in synonyms)
                 if field not in self.named and (match := next(filter(None, found), None)):
                     self.named[field] = match
+        self.answers: list[str] = []
+        """The headings that could each be the answer, unless the user or the native format says which is."""
+        if not NATIVE.issubset(headings) and not {"answer", "correct_index"} & set(map(plain, mapping)):
+            spellings = (name.replace("_", "") for name in (*SYNONYMS["correct_index"], *SYNONYMS["answer"]))
+            self.answers = [joined[name] for name in spellings if name in joined]
         if "answer" in map(plain, mapping):
             self.named.pop("correct_index", None)
         if not self.options and "options" not in self.named:

@@ -54,6 +54,8 @@ def is_blank(value: Any) -> bool:
 
 def as_text(value: Any, name: str) -> str:
     if isinstance(value, str):
+        if not value.isascii() and (half := re.search("[\ud800-\udfff]", value)):
+            raise MogrError(f"{name} holds half of a character ({half[0]!a}), as when text is cut inside an emoji")
         return value
     if isinstance(value, list | tuple | dict | bytes):
         raise MogrError(f"{name} must be text, not {value!r:.80}")
