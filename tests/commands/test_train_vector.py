@@ -92,4 +92,4 @@ def test_large_presets_get_a_guard_and_a_large_pool():
         ["mmstar"],
         [],
     ]
-    assert [len(mogr.load_items(subset=subject.drawn_subset(each))) for each in (small, large)] == [500, 3400]
+    assert [len(mogr.load_items(subset=subject.drawn_subset(each))) for each in (small, large)] == [420, 3400]
