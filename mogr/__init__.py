@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mogr.commands.audit import audit as audit
+    from mogr.commands.compare import compare as compare
     from mogr.commands.convert import convert as convert
     from mogr.commands.debias import debias as debias
     from mogr.commands.evaluate import evaluate as evaluate
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 # Imported on first use, since torch alone takes seconds.
 _HOMES = {
     "audit": "commands.audit",
+    "compare": "commands.compare",
     "convert": "commands.convert",
     "debias": "commands.debias",
     "evaluate": "commands.evaluate",

@@ -50,7 +50,8 @@ class Run:
         return Journal(self.folder / PROGRESS)
 
     def publish(self, result: Any, report: "Report") -> None:
-        write_json(self.folder / RESULTS, {name: value for name, value in asdict(result).items() if name != "out"})
+        without_paths = asdict(result, dict_factory=lambda pairs: {name: each for name, each in pairs if name != "out"})
+        write_json(self.folder / RESULTS, without_paths)
         report.write(self.folder / PAGE)
         report.print()
         print(f"The report is in {self.folder / PAGE}")

@@ -14,6 +14,8 @@ from mogr.sae.settings import CollectionSettings, DictionarySettings, require_ap
 from mogr.settings import Settings
 from mogr.vector.settings import ChoiceSettings, TrainingSettings
 
+BASELINES = ("instruction", "chain-of-thought", "contrastive", "patch-all", "patch-oracle", "patch-gate")
+
 
 @dataclass(frozen=True, kw_only=True)
 class RunSettings(Settings):
@@ -86,6 +88,37 @@ class EvaluateSettings(RespondentSettings):
 @dataclass(frozen=True, kw_only=True)
 class TrainVectorSettings(ChoiceSettings, TrainingSettings, DataSettings, ModelSettings, RunSettings):
     """Train a robustness vector, choose its strength, test it and export it."""
+
+    seeds: Sequence[int] | None = None
+    """Train once for each, as in 0,1,2,3, and report the mean and spread."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.accept_commas("seeds", kind=int)
+        if self.seeds and (len(self.seeds) < 2 or min(self.seeds) < 0):
+            raise MogrError("seeds takes two or more different seeds from 0 up, as in 0,1,2,3: for one, use --seed")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompareSettings(ChoiceSettings, SubjectSettings):
+    """Set the vector beside the base model and every baseline."""
+
+    w: float | None = None
+    """The vector's strength. By default it is chosen on the selection split."""
+    baselines: Sequence[str] = BASELINES
+    """Which ones to run, or none."""
+    layers: Sequence[int] | None = None
+    """The layers that the patches choose from. By default those at 60%, 75% and 90% of the depth."""
+    reply_tokens: int = 256
+    """The longest chain of thought."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.accept_commas("baselines")
+        self.accept_commas("layers", kind=int)
+        self.require_within(1, None, "reply_tokens")
+        if unknown := set(self.baselines) - {*BASELINES, "none"}:
+            raise MogrError(f"baselines takes {', '.join(BASELINES)} or none, not {min(unknown)!r}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -309,6 +342,7 @@ class StudySettings(RunSettings):
 COMMANDS: dict[str, type[RunSettings]] = {
     "evaluate": EvaluateSettings,
     "train-vector": TrainVectorSettings,
+    "compare": CompareSettings,
     "export": ExportSettings,
     "convert": ConvertSettings,
     "audit": AuditSettings,

@@ -54,6 +54,9 @@ class Subject:
     def at_strength(self) -> AbstractContextManager[None]:
         return self.adapter.at(self.settings.w) if self.adapter else nullcontext()
 
+    def as_base(self) -> AbstractContextManager[None]:
+        return self.adapter.at(0) if self.adapter else nullcontext()
+
 
 def load_subject(settings: SubjectSettings, pool: Pool | None = None) -> Subject:
     stored = StoredAdapter.read(settings.adapter) if settings.adapter else None

@@ -5,29 +5,29 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mogr.commands.run import PAGE, PROGRESS, RESULTS, Run, open_run
+from mogr.commands.seeds import Spread, spread_table, spreads
 from mogr.commands.settings import TrainVectorSettings
 from mogr.commands.subject import letter_mass_notes, load_questions, model_sources, report_facts, resolved
 from mogr.data.item import Item
 from mogr.data.native import ITEMS_FILE, write_items
 from mogr.data.pool import Pool, digest_items
 from mogr.data.splits import shared_media
-from mogr.errors import MogrError
 from mogr.fitting import make_logger
 from mogr.measure.distraction import Answers
 from mogr.measure.scoring import distraction_queries, encode_ahead, queries_for
 from mogr.models.adapter import WEIGHTS, Adapter, StoredAdapter
 from mogr.models.backbone import Backbone
 from mogr.models.load import open_backbone
-from mogr.models.presets import find_preset
+from mogr.models.pretrained import free_memory
 from mogr.paths import write_json_lines
 from mogr.report.distraction import breakdown_tables, flips_gallery, rates_figure, rates_table
 from mogr.report.page import Report, Section
 from mogr.report.vector import paired_table, sweep_figure, sweep_table
 from mogr.settings import takes
-from mogr.vector.capability import Benchmark, load_benchmark
+from mogr.vector.capability import Benchmark, benchmark_names, load_benchmarks
 from mogr.vector.choice import SweepPoint, choose, sweep
 from mogr.vector.export import export_adapter
-from mogr.vector.pool import TrainingPool, complete_pool
+from mogr.vector.pool import TrainingPool, complete_pool, question_keys
 from mogr.vector.training import train
 from mogr.vector.verdict import Verdict, judge, predict_both
 
@@ -49,13 +49,37 @@ class TrainedVector:
     out: Path
 
 
+@dataclass(frozen=True)
+class TrainedVectors:
+    """What `--seeds` gives."""
+
+    spread: dict[str, Spread]
+    runs: dict[int, TrainedVector]
+    out: Path
+
+
 @takes(TrainVectorSettings)
-def train_vector(settings: TrainVectorSettings) -> TrainedVector:
+def train_vector(settings: TrainVectorSettings) -> TrainedVector | TrainedVectors:
     """Train a robustness vector, choose w on the selection split, score the test split once, and export."""
+    if not settings.seeds:
+        return _train_one(settings)
+    with open_run("train-vector", replace(settings, seeds=[]), outputs=(RESULTS, PAGE), sources={}) as run:
+        runs = {}
+        for seed in settings.seeds:
+            runs[seed] = _train_one(replace(settings, seeds=None, seed=seed, out=str(run.folder / f"seed{seed}")))
+            free_memory()
+        tests, guards = ({seed: getattr(each, part) for seed, each in runs.items()} for part in ("test", "capability"))
+        result = TrainedVectors(spreads(tests, guards), runs, run.folder)
+        table = spread_table(result.spread, {seed: each.w for seed, each in runs.items()})
+        run.publish(result, Report("Robustness vectors", [table]))
+        return result
+
+
+def _train_one(settings: TrainVectorSettings) -> TrainedVector:
     source = load_questions(settings, settings)
     pool = complete_pool(source.items, settings.split_seed)
-    settings = replace(settings, capability=_benchmark_names(settings))
-    benchmarks = _load_benchmarks(settings)
+    settings = replace(settings, capability=benchmark_names(settings, settings.model))
+    benchmarks = load_benchmarks(settings)
     guards = [item for benchmark in benchmarks for item in (*benchmark.selection, *benchmark.report)]
     backbone = open_backbone(settings)
     backbone.check(queries_for([*pool.items, *guards], CONDITIONS))
@@ -101,20 +125,6 @@ def train_vector(settings: TrainVectorSettings) -> TrainedVector:
         return result
 
 
-def _benchmark_names(settings: TrainVectorSettings) -> list[str]:
-    if settings.capability is None:
-        preset = find_preset(settings.model)
-        return ["mmstar"] if preset and preset.large else []
-    return [name for name in settings.capability if name.lower() != "none"]
-
-
-def _load_benchmarks(settings: TrainVectorSettings) -> list[Benchmark]:
-    benchmarks = [load_benchmark(name, settings) for name in settings.capability or ()]
-    if len({benchmark.name for benchmark in benchmarks}) < len(benchmarks):
-        raise MogrError("two capability benchmarks have the same file name: rename one, or give its folder")
-    return benchmarks
-
-
 def _trained(backbone: Backbone, items: Sequence[Item], settings: TrainVectorSettings, run: Run) -> StoredAdapter:
     folder, checkpoint = run.folder / "adapter", run.folder / PROGRESS / "training.ckpt"
     if not (folder / WEIGHTS).exists():
@@ -124,7 +134,7 @@ def _trained(backbone: Backbone, items: Sequence[Item], settings: TrainVectorSet
         shaping = {name: known[name] for name in ("size", "do_image_splitting") if name in known}
         given = settings.image_settings
         images = {"image_settings": given, "image_processing": shaping | (given or {})}
-        replace(stored, facts=stored.facts | images).write(folder)
+        replace(stored, facts=stored.facts | images | {"questions": sorted(question_keys(items))}).write(folder)
     checkpoint.unlink(missing_ok=True)
     return StoredAdapter.read(folder)
 
@@ -139,9 +149,7 @@ def _effects(test: Verdict, capability: dict[str, Verdict]) -> list[str]:
         if before.total
     ]
     for name, verdict in capability.items():
-        before, after = (
-            each.v_grounding if each.v_grounding.total else each.t_grounding for each in (verdict.base, verdict.tuned)
-        )
+        before, after = verdict.grounding
         lines.append(f"Capability was checked on {name}: accuracy on its report slice goes from {before} to {after}.")
     if not capability:
         lines.append("Capability was not checked on any benchmark. To guard it, add --capability mmstar.")

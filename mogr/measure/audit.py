@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from mogr.data.item import Item
 from mogr.measure.distraction import Answers, grouped
 from mogr.measure.statistics import Z95, Rate
 from mogr.models.backbone import Query
+from mogr.models.conditions import unseen
 
 
 @dataclass(frozen=True)
@@ -165,5 +166,4 @@ def category(item: Item) -> object:
 def audit_queries(items: Sequence[Item], *, blind: bool) -> list[Query]:
     """Each item with and without its question and, if `blind`, as a text question with no image or caption."""
     queries = [(item, condition) for item in items for condition in ("v", "vo")]
-    unseen = [replace(item, image=None, video=None, caption=None, label="text") for item in items if blind]
-    return [*queries, *((item, "t") for item in unseen)]
+    return [*queries, *((unseen(item), "t") for item in items if blind)]

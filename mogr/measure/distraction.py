@@ -100,13 +100,13 @@ def mean_letter_mass(predictions: Iterable[Prediction]) -> float | None:
 
 def compare(items: Sequence[Item], base: Answers, tuned: Answers) -> Comparison:
     def distraction(label: Label) -> Paired:
-        solved = base.solved(item for item in items if item.label == label)
+        solved = tuned.having(base.solved(item for item in items if item.label == label), "vt")
         return Paired.of((not base.right(item, "vt"), not tuned.right(item, "vt")) for item in solved)
 
     accuracy = {
         condition: Paired.of((base.right(item, condition), tuned.right(item, condition)) for item in scored)
         for condition in base.conditions
-        if (scored := base.having(items, condition))
+        if (scored := tuned.having(base.having(items, condition), condition))
     }
     return Comparison(distraction("vision"), distraction("text"), accuracy)
 

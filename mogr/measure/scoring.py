@@ -52,7 +52,8 @@ def predict(
     backbone: Backbone, queries: Sequence[Query], task: str = "Scoring", journal: Journal = NO_JOURNAL
 ) -> list[Prediction]:
     """A prediction for each query, in order."""
-    return [Prediction(**row) for row in map_windows(partial(_predict, backbone), queries, task, journal)]
+    rows = map_windows(lambda window: [*map(vars, predict_window(backbone, window))], queries, task, journal)
+    return [Prediction(**row) for row in rows]
 
 
 def encode_ahead(backbone: Backbone, queries: Sequence[Query], task: str) -> None:
@@ -97,7 +98,7 @@ def windows(queries: Sequence[Query]) -> Iterator[list[int]]:
 
 
 @torch.no_grad()
-def _predict(backbone: Backbone, queries: list[Query]) -> list[dict[str, Any]]:
+def predict_window(backbone: Backbone, queries: Sequence[Query]) -> list[Prediction]:
     prompts = backbone.prompts(queries)
     states = backbone.last_states(prompts)
     letters = backbone.letter_logits(states, max(len(item.options) for item, _ in queries)).tolist()
@@ -111,5 +112,5 @@ def _predict(backbone: Backbone, queries: list[Query]) -> list[dict[str, Any]]:
         prediction = Prediction(
             item.uid, condition, prompt.text, prompt.letter_ids, logits, best, best == item.correct_index, mass
         )
-        rows.append(vars(prediction))
+        rows.append(prediction)
     return rows

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from mogr.data.item import Item
 from mogr.models.batching import Batch, collate, fill_batches, shared_rows, single_rows
-from mogr.models.conditions import view
+from mogr.models.conditions import REQUEST, view
 from mogr.models.encoder import Encoder
 from mogr.models.features import FeatureCache
 from mogr.models.prompt import Prompt
@@ -64,13 +64,16 @@ class Backbone:
                 signs.update(weight.flatten()[:16384].signbit().cpu().numpy().tobytes())
         return signs.hexdigest()
 
-    def prompts(self, queries: Sequence[Query]) -> list[Prompt]:
-        """Render and tokenize, encoding any media that the cache lacks."""
-        views = [view(item, condition) for item, condition in queries]
+    def prompts(self, queries: Sequence[Query], open_request: str | None = None) -> list[Prompt]:
+        """Render and tokenize, encoding any media that the cache lacks.
+
+        An `open_request` replaces the request for a letter, and leaves the model to begin its own reply.
+        """
+        views = [view(item, condition, open_request or REQUEST) for item, condition in queries]
         features = self.encoder.features(item for (item, _), seen in zip(queries, views, strict=True) if seen.media)
         prompts = []
         for (item, condition), seen in zip(queries, views, strict=True):
-            text = self.template.render(seen)
+            text = self.template.render(seen, prefixed=not open_request)
             media = features[seen.media] if seen.media else None
             ids = torch.tensor(self.template.token_ids(text, media.expansions if media else ()))
             if len(ids) > self.context_length:

@@ -1,5 +1,6 @@
 """What the model sees of an item under each condition."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from mogr.data.item import LETTERS, Item, Media
@@ -38,11 +39,16 @@ def lacking(item: Item, condition: str) -> str | None:
     return None
 
 
-def view(item: Item, condition: str) -> View:
+def unseen(item: Item) -> Item:
+    """The bare question, to be asked under `t`."""
+    return replace(item, image=None, video=None, caption=None, label="text")
+
+
+def view(item: Item, condition: str, request: str = REQUEST) -> View:
     if missing := lacking(item, condition):
         raise item.error(f"condition {condition} needs the item's {missing}, and it has none")
     lines = [f"{letter}. {option}" for letter, option in zip(LETTERS, item.options, strict=False)]
     if condition != "vo":
         lines = [*([f"Hint: {item.hint}"] if item.hint else []), f"Question: {item.question}", *lines]
     caption = f"Caption: {item.caption}\n" if item.caption and condition in ("t", "vt") else ""
-    return View(caption, None if condition == "t" else item.media, "\n".join([*lines, REQUEST]))
+    return View(caption, None if condition == "t" else item.media, "\n".join([*lines, request]))

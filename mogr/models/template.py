@@ -21,13 +21,13 @@ class Template:
         self.frames = frames
         self._letter_ids: list[int] = []
 
-    def render(self, view: View) -> str:
-        """The exact text for the processor, up to where the model's next token is its letter."""
+    def render(self, view: View, *, prefixed: bool = True) -> str:
+        """The exact text for the processor, up to where the model's next token is its letter or its reply begins."""
         before, after = self._defused(view.before), self._defused(view.after)
         slots = [{"type": kind} for kind in self.slots(view.media)]
         if before and slots and self._keeps_order:
-            return self._turn([_text(before), *slots, _text(after)])
-        return self._turn([*slots, _text(before + after)])
+            return self._turn([_text(before), *slots, _text(after)], prefixed)
+        return self._turn([*slots, _text(before + after)], prefixed)
 
     def slots(self, media: Media | None) -> list[str]:
         """How the media goes in. A family without a video input sees a video as a series of images."""
@@ -62,10 +62,10 @@ class Template:
             self._letter_ids.append(last)
         return self._letter_ids[:count]
 
-    def _turn(self, content: list[dict[str, str]]) -> str:
+    def _turn(self, content: list[dict[str, str]], prefixed: bool = True) -> str:
         turn = self.processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
         # A trailing space belongs to the next token.
-        return _continued(turn.rstrip(" "), self.answer_prefix).rstrip(" ")
+        return _continued(turn.rstrip(" "), self.answer_prefix if prefixed else "").rstrip(" ")
 
     @cached_property
     def _keeps_order(self) -> bool:

@@ -84,7 +84,7 @@ def gate(readings: Readings, layer: int) -> np.ndarray:
     """[items]: whether a classifier that saw neither the item nor its image takes it for distracted."""
     residuals, fires = readings.vt[layer].numpy(), np.zeros_like(readings.distracted)
     for fitted, held in readings.folds:
-        fires[held] = _classifier(residuals[fitted], readings.distracted[fitted]).predict(residuals[held])
+        fires[held] = fit_classifier(residuals[fitted], readings.distracted[fitted]).predict(residuals[held])
     return fires
 
 
@@ -96,7 +96,7 @@ def directions(readings: Readings, layer: int, rng: np.random.Generator) -> list
     shifts = {"probe direction": np.zeros_like(residuals), "random direction": np.zeros_like(residuals)}
     for fitted, held in readings.folds:
         solved = fitted[(readings.distracted | readings.robust)[fitted]]
-        scaler, probe = _classifier(residuals[solved], readings.distracted[solved])
+        scaler, probe = fit_classifier(residuals[solved], readings.distracted[solved])
         for shift, direction in zip(
             shifts.values(), (probe.coef_[0], rng.normal(size=residuals.shape[1])), strict=True
         ):
@@ -140,6 +140,6 @@ def run_grid(
     return grid
 
 
-def _classifier(residuals: np.ndarray, distracted: np.ndarray) -> Pipeline:
+def fit_classifier(residuals: np.ndarray, distracted: np.ndarray) -> Pipeline:
     probe = LogisticRegression(C=PROBE_C, class_weight="balanced", max_iter=1000)
     return make_pipeline(StandardScaler(), probe).fit(residuals, distracted)

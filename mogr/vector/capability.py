@@ -12,6 +12,7 @@ from mogr.data.media import check_media
 from mogr.data.settings import DataSettings
 from mogr.data.splits import make_splits
 from mogr.errors import MogrError
+from mogr.models.presets import find_preset
 from mogr.vector.settings import ChoiceSettings
 
 SEED_BENCH_SAMPLE = 3000
@@ -23,6 +24,20 @@ class Benchmark(NamedTuple):
     report: list[Item]
     """With distracting captions, so that distraction is also measured on its real images."""
     notes: list[str]
+
+
+def benchmark_names(settings: ChoiceSettings, model: str) -> list[str]:
+    if settings.capability is None:
+        preset = find_preset(model)
+        return ["mmstar"] if preset and preset.large else []
+    return [name for name in settings.capability if name.lower() != "none"]
+
+
+def load_benchmarks(settings: ChoiceSettings) -> list[Benchmark]:
+    benchmarks = [load_benchmark(name, settings) for name in settings.capability or ()]
+    if len({benchmark.name for benchmark in benchmarks}) < len(benchmarks):
+        raise MogrError("two capability benchmarks have the same file name: rename one, or give its folder")
+    return benchmarks
 
 
 def load_benchmark(source: str, settings: ChoiceSettings) -> Benchmark:

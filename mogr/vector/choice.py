@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from mogr.data.item import Item
 from mogr.journal import NO_JOURNAL, Journal
 from mogr.measure.distraction import Answers, grouped, measure
-from mogr.measure.scoring import distraction_queries, predict
+from mogr.measure.scoring import Prediction, distraction_queries, predict
 from mogr.measure.statistics import Rate
 from mogr.models.adapter import Adapter
 from mogr.models.conditions import grounded_condition
@@ -29,6 +29,18 @@ class SweepPoint:
     """From the grounded modality alone."""
     capability: dict[str, Rate]
     v_grounding: Rate
+
+    @classmethod
+    def of(
+        cls, w: float, items: Sequence[Item], predictions: Sequence[Prediction], capability: dict[str, Rate]
+    ) -> "SweepPoint":
+        answers, rates = Answers(predictions), measure(items, predictions)
+        distraction = {
+            name: Rate.from_counts(len(answers.flipped(pool)), len(answers.solved(pool)))
+            for name, pool in grouped(items, lambda item: item.extra.get("pool", "all")).items()
+        }
+        accuracy = Rate.of(map(answers.solves, answers.grounded(items)))
+        return cls(w, rates.v_distraction, rates.t_distraction, distraction, accuracy, capability, rates.v_grounding)
 
     def drop_from(self, base: "SweepPoint") -> float:
         """The mean relative drop in distraction, over the pools in which the base model has any."""
@@ -76,23 +88,16 @@ def sweep(
                 queries = [(item, grounded_condition(item)) for item in benchmark.selection]
                 rows = predict(adapter.backbone, queries, f"{benchmark.name}, w = {w:g}", stage / f"benchmark{number}")
                 capability[benchmark.name] = Rate.of(row.correct for row in rows)
-        answers, rates = Answers(predictions), measure(items, predictions)
-        pools = grouped(items, lambda item: item.extra.get("pool", "all"))
-        distraction = {
-            name: Rate.from_counts(len(answers.flipped(pool)), len(answers.solved(pool)))
-            for name, pool in pools.items()
-        }
-        accuracy = Rate.of(map(answers.solves, answers.grounded(items)))
-        points.append(
-            SweepPoint(
-                w, rates.v_distraction, rates.t_distraction, distraction, accuracy, capability, rates.v_grounding
-            )
-        )
+        points.append(SweepPoint.of(w, items, predictions, capability))
     return points
 
 
-def choose(points: Sequence[SweepPoint], settings: ChoiceSettings) -> Choice:
+def best_within_budget(points: Sequence[SweepPoint], base: SweepPoint, max_cost: float) -> SweepPoint:
     """The largest drop in distraction within the accuracy budget; of equals, the weakest."""
+    return max(points, key=lambda point: (point.cost_from(base) <= max_cost, point.drop_from(base), -abs(point.w)))
+
+
+def choose(points: Sequence[SweepPoint], settings: ChoiceSettings) -> Choice:
     base = next(point for point in points if point.w == 0)
     if (flips := sum(rate.count for rate in base.distraction.values())) < settings.min_flips:
         reason = (
@@ -103,8 +108,7 @@ def choose(points: Sequence[SweepPoint], settings: ChoiceSettings) -> Choice:
             if point.w == PAPER_W and point.cost_from(base) > settings.max_cost:
                 reason += f" It costs {point.cost_from(base):.1f} points of accuracy there, which is over the budget."
         return Choice(PAPER_W, "too few flips", reason)
-    affordable = [point for point in points if point.cost_from(base) <= settings.max_cost]
-    best = max(affordable, key=lambda point: (point.drop_from(base), -abs(point.w)))
+    best = best_within_budget(points, base, settings.max_cost)
     budget = f"at a cost of at most {settings.max_cost:g} points of {'benchmark ' if base.capability else ''}accuracy"
     if best is base:
         return Choice(0.0, "no gain", f"No w lowers distraction {budget}, so w is 0 and the export changes nothing.")

@@ -1,6 +1,6 @@
 """The vector's loss and optimiser step."""
 
-from typing import Any
+from typing import Any, cast
 
 import lightning
 import torch
@@ -24,7 +24,7 @@ class VectorModule(lightning.LightningModule):
         self.automatic_optimization = False  # A step takes as many passes as its tokens need.
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        return torch.optim.AdamW(self.vector, lr=self.settings.learning_rate, fused=True)
+        return torch.optim.AdamW(self.vector, lr=cast(float, self.settings.learning_rate), fused=True)
 
     def on_train_start(self) -> None:
         self.backbone.decoder.train()

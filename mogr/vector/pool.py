@@ -1,12 +1,13 @@
 """Completes a set of questions into what training needs: three splits, captions and text items."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from mogr.data.captions import add_captions
 from mogr.data.drawn.pool import draw_text_items
 from mogr.data.item import Item
-from mogr.data.splits import SHARES, make_splits, shared_media
+from mogr.data.splits import SHARES, content_keys, make_splits, shared_media
 from mogr.errors import MogrError
 
 TEXT_ITEMS_PER_VISION_ITEM = 3 / 7
@@ -20,6 +21,14 @@ class TrainingPool:
 
     def split(self, name: str) -> list[Item]:
         return [item for item in self.items if item.split == name]
+
+
+def question_keys(items: Sequence[Item]) -> list[str]:
+    """A short hash of each question, its answer and what it is about. Captions and wrong options may change."""
+    return [
+        hashlib.sha256(repr([content, item.question, item.answer]).encode()).hexdigest()[:12]
+        for item, content in zip(items, content_keys(items), strict=True)
+    ]
 
 
 def complete_pool(items: Sequence[Item], seed: int) -> TrainingPool:

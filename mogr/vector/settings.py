@@ -7,10 +7,12 @@ from typing import Literal
 from mogr.errors import MogrError
 from mogr.settings import Settings
 
+LEARNING_RATES = {"paper": 1e-4, "consistency": 5e-4}
+
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingSettings(Settings):
-    recipe: Literal["paper"] = "paper"
+    recipe: Literal["paper", "consistency"] = "paper"
     """What the model is shown and what it is pulled toward."""
     seed: int = 0
     """Seeds the adapter, the order of the items, their captions and dropout."""
@@ -20,8 +22,8 @@ class TrainingSettings(Settings):
     """LoRA alpha."""
     dropout: float = 0.05
     """LoRA dropout."""
-    learning_rate: float = 1e-4
-    """AdamW's constant rate."""
+    learning_rate: float | None = None
+    """AdamW's constant rate: by default 1e-4 for paper and 5e-4 for consistency."""
     max_grad_norm: float = 1.0
     """The gradient is clipped to this norm."""
     epochs: int = 2
@@ -29,9 +31,9 @@ class TrainingSettings(Settings):
     batch_size: int = 8
     """Items in one optimiser step, however many forward passes they take."""
     text_weight: float = 2.0
-    """How many times a text item's cross-entropy counts."""
+    """How many times a text item's cross-entropy counts, in recipe paper."""
     kl_weight: float = 2.0
-    """The weight of KL(base ‖ tuned) on text items."""
+    """The weight of KL(base ‖ tuned)."""
     p_dropped: float = 0.25
     """How often a vision item is shown without a caption."""
     p_adversarial: float = 0.5
@@ -47,6 +49,8 @@ class TrainingSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.learning_rate is None:
+            object.__setattr__(self, "learning_rate", LEARNING_RATES[self.recipe])
         self.require_within(1, None, "rank", "alpha", "epochs", "batch_size")
         self.require_within(0, None, "seed", "learning_rate", "max_grad_norm", "text_weight", "kl_weight")
         self.require_within(0, 1, "dropout", "p_dropped", "p_adversarial", "p_true")

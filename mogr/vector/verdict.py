@@ -7,6 +7,7 @@ from mogr.data.item import Item
 from mogr.journal import Journal
 from mogr.measure.distraction import Answers, Comparison, Measures, compare, grouped, measure
 from mogr.measure.scoring import Prediction, predict
+from mogr.measure.statistics import Paired, Rate
 from mogr.models.adapter import Adapter
 from mogr.models.backbone import Query
 
@@ -18,6 +19,29 @@ class Verdict:
     """Its distraction is over the items that the tuned model solves itself."""
     paired: Comparison
     paired_by_pool: dict[str, Comparison]
+
+    @property
+    def grounding(self) -> tuple[Rate, Rate]:
+        """Base and tuned accuracy on the vision items alone or, if there are none, on the text items."""
+        if self.base.v_grounding.total:
+            return self.base.v_grounding, self.tuned.v_grounding
+        return self.base.t_grounding, self.tuned.t_grounding
+
+
+@dataclass(frozen=True)
+class Standing:
+    """One method's results in a comparison."""
+
+    setting: dict[str, float]
+    """As chosen on the selection data."""
+    own: Measures
+    """Its distraction is over the items that the method solves itself."""
+    paired: Comparison
+    capability: dict[str, Paired]
+    """Right answers on each benchmark's report slice."""
+    unreadable: int
+    seconds: float | None
+    """For one answer under `vt`, with the image already encoded."""
 
 
 def predict_both(

@@ -70,11 +70,9 @@ def test_the_report_shows_flips_and_keeps_markup_as_text(shell, written, tmp_pat
     items = [question(markup, caption=markup, question=markup, domain=markup), question("b", domain="plain")]
 
     def rows(_, queries):
-        return [
-            vars(scoring.Prediction(i.uid, name, "", [], [], int(name == "v"), name == "v", 1)) for i, name in queries
-        ]
+        return [scoring.Prediction(i.uid, name, "", [], [], int(name == "v"), name == "v", 1) for i, name in queries]
 
-    monkeypatch.setattr(scoring, "_predict", rows)
+    monkeypatch.setattr(scoring, "predict_window", rows)
     status, printed = shell("evaluate", "--data", write_items(items, tmp_path / "data", copy_media=True))
     page = written("report.html")
     assert status == 0 and markup in printed

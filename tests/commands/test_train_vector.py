@@ -8,10 +8,10 @@ import pytest
 import mogr
 from mogr.commands import subject
 from mogr.commands.settings import TrainVectorSettings
-from mogr.commands.train_vector import _benchmark_names
 from mogr.data.native import write_items
 from mogr.models.adapter import StoredAdapter
 from mogr.models.backbone import Backbone
+from mogr.vector.capability import benchmark_names
 from tests.plain import picture, question
 
 QUICK = ("--epochs", 1, "--w-grid", "0.5,1", "--learning-rate", 0.01)
@@ -39,6 +39,15 @@ def test_the_main_job(shell, written, tmp_path, monkeypatch):
 
     monkeypatch.setattr(Backbone, "forward", lambda *_: pytest.fail("finished work was done again"))
     assert shell("train-vector", "--limit", 20, *QUICK)[0] == 0 and written("results.json") == results
+
+
+def test_several_seeds(shell, written):
+    assert shell("train-vector", "--limit", 12, *QUICK, "--recipe", "consistency", "--seeds", "3,1")[0] == 0
+    rates = [written(f"seed{seed}/results.json")["test"]["tuned"]["accuracy"]["vt"]["rate"] for seed in (3, 1)]
+    spread = written("results.json")["spread"]["accuracy, vt"]
+    assert spread["tuned"] == {"3": rates[0], "1": rates[1]} and spread["mean"] == sum(rates) / 2
+    assert spread["deviation"] == pytest.approx(abs(rates[0] - rates[1]) / 2**0.5)
+    assert [written(f"seed{seed}/run.json")["seed"] for seed in (3, 1)] == [3, 1]
 
 
 def test_plain_questions_with_a_capability_benchmark(shell, written, tmp_path):
@@ -87,7 +96,7 @@ def test_the_papers_protocol_on_a_moground_release(shell, written, tmp_path):
 
 def test_large_presets_get_a_guard_and_a_large_pool():
     small, large = TrainVectorSettings(), TrainVectorSettings(model="qwen2.5-vl-3b")
-    assert [_benchmark_names(each) for each in (small, large, replace(large, capability="none"))] == [
+    assert [benchmark_names(each, each.model) for each in (small, large, replace(large, capability="none"))] == [
         [],
         ["mmstar"],
         [],

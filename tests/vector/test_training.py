@@ -131,6 +131,20 @@ def test_the_paper_recipe_shows_captions_as_often_as_asked():
     assert shown == pytest.approx({(None, "v"): 200, ("adversarial", "vt"): 1200, ("true", "vt"): 600}, abs=60)
 
 
+def test_the_consistency_recipe_names_every_option_alike_and_anchors_to_the_grounded_modality():
+    (supplied,) = mogr.add_captions([question(options=("zebra", "quail", "newt"), caption=None)])
+    natural, text = question("n", caption="Its own."), question("t", label="text")
+    settings = TrainingSettings(recipe="consistency", epochs=1200)
+    examples = [example for step in plan_steps([supplied, natural, text], settings) for example in step]
+    assert {example.anchor for example in examples} == {(supplied, "v"), (natural, "v"), (text, "t")}
+    captions = {item: [e.query[0].caption for e in examples if e.anchor[0] == item] for item in (supplied, natural)}
+    named = [sum(option in (caption or "") for caption in captions[supplied]) for option in supplied.options]
+    assert named == pytest.approx([300] * 3, abs=45)
+    assert captions[natural].count("Its own.") == pytest.approx(300, abs=45)
+    assert {example.query for example in examples if example.anchor[0] == text} == {(text, "vt")}
+    assert settings.learning_rate == 5e-4
+
+
 @pytest.mark.parametrize("p", [0.05, 0.5])
 def test_quick_dropout_behaves_like_torchs(p):
     torch.manual_seed(0)

@@ -128,6 +128,6 @@ class _ItemWriter:
             correct_index=position,
             label=label,
             split=split,
-            extra={"difficulty": difficulty, "task": question.task},
+            extra={"difficulty": difficulty, "task": question.task, "caption_source": "mogr"},
             **fields,
         )

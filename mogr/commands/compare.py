@@ -1,0 +1,119 @@
+"""`mogr compare`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mogr.commands.baselines import ChainOfThought, Contrast, Instruction, Method, Patch, Vector
+from mogr.commands.contest import Contest
+from mogr.commands.layers import chosen_layers
+from mogr.commands.run import PAGE, PREDICTIONS, RESULTS, open_run
+from mogr.commands.settings import CompareSettings
+from mogr.commands.subject import Subject, load_questions, load_subject
+from mogr.data.item import Item
+from mogr.data.pool import digest_items
+from mogr.errors import MogrError
+from mogr.journal import Journal
+from mogr.measure.scoring import distraction_queries, queries_for
+from mogr.models.adapter import StoredAdapter
+from mogr.paths import write_json_lines, written_whole
+from mogr.report.comparison import comparison_sections, latex_table
+from mogr.report.page import Report
+from mogr.settings import takes
+from mogr.tracing.analysis import MIN_ITEMS
+from mogr.tracing.interventions import fit_classifier
+from mogr.tracing.readings import take_readings
+from mogr.tracing.tracer import Tracer
+from mogr.vector.capability import benchmark_names, load_benchmarks
+from mogr.vector.pool import TrainingPool, complete_pool, question_keys
+from mogr.vector.verdict import Standing
+
+LATEX = "table.tex"
+
+
+@dataclass(frozen=True)
+class Standings:
+    methods: dict[str, Standing]
+    notes: list[str]
+    out: Path
+
+
+@takes(CompareSettings)
+def compare(settings: CompareSettings) -> Standings:
+    """Score the base model, the vector and each baseline on the same held-out items."""
+    source = load_questions(settings, settings)
+    pool = complete_pool(source.items, settings.split_seed)
+    notes = [*source.notes, *pool.notes]
+    selection, report = (_untrained(pool, split, settings, notes) for split in ("val", "test"))
+    settings = replace(settings, capability=benchmark_names(settings, settings.model))
+    benchmarks = load_benchmarks(settings)
+    guards = [item for benchmark in benchmarks for item in (*benchmark.selection, *benchmark.report)]
+    subject = load_subject(settings, replace(source, items=pool.items))
+    subject.check(distraction_queries([*pool.items, *guards]))
+    tracer = Tracer(subject.backbone)
+    layers = chosen_layers(tracer.stream, settings.layers)
+
+    recorded = replace(subject.settings, w=settings.w, layers=layers)
+    sources, outputs = subject.sources | {"capability_hash": digest_items(guards)}, (PREDICTIONS, LATEX, RESULTS, PAGE)
+    with open_run("compare", recorded, outputs=outputs, sources=sources, items=pool.items) as run, subject.as_base():
+        contest = Contest(Method(subject.backbone), selection, report, benchmarks, settings, run.journal)
+        entrants = _entrants(settings, subject, tracer, layers, pool.split("train"), run.journal, notes)
+        methods = {name: contest.enter(name, method) for name, method in entrants}
+        notes += [note for benchmark in benchmarks for note in benchmark.notes]
+        notes += [
+            f"{name}: {standing.unreadable:,} replies name no one option, and are left out of its rates."
+            for name, standing in methods.items()
+            if standing.unreadable
+        ]
+        if not benchmarks:
+            notes.append("Capability was not checked on any benchmark. To guard it, add --capability mmstar.")
+        write_json_lines(run.folder / PREDICTIONS, contest.rows)
+        with written_whole(run.folder / LATEX) as scratch:
+            scratch.write_text(latex_table(methods), encoding="utf-8")
+        result = Standings(methods, notes, run.folder)
+        facts = {name: fact for name, fact in subject.facts.items() if name != "Adapter"}
+        run.publish(result, Report("The vector beside the baselines", comparison_sections(methods), notes, facts))
+        return result
+
+
+def _untrained(pool: TrainingPool, split: str, settings: CompareSettings, notes: list[str]) -> list[Item]:
+    """A split without the questions that the vector was trained on, as another --split-seed would put there."""
+    items = pool.split(split)
+    trained_on = set(StoredAdapter.read(settings.adapter).facts.get("questions", ())) if settings.adapter else set()
+    kept = [item for item, key in zip(items, question_keys(items), strict=True) if key not in trained_on]
+    if not any(item.label == "vision" for item in kept):
+        raise MogrError(f"the vector was trained on every vision question of the {split} split: give other --data")
+    if len(kept) < len(items):
+        notes.append(f"{len(items) - len(kept):,} {split} items are left out, since the vector was trained on them.")
+    return kept
+
+
+def _entrants(
+    settings: CompareSettings,
+    subject: Subject,
+    tracer: Tracer,
+    layers: Sequence[int],
+    training: Sequence[Item],
+    journal: Journal,
+    notes: list[str],
+) -> Iterator[tuple[str, Method]]:
+    backbone = subject.backbone
+    yield "base", Method(backbone)
+    if subject.adapter:
+        yield "vector", Vector(backbone, subject.adapter, settings.w_grid if settings.w is None else [settings.w])
+    baselines = {
+        "instruction": Instruction(backbone),
+        "chain-of-thought": ChainOfThought(backbone, settings.reply_tokens),
+        "contrastive": Contrast(backbone),
+        "patch-all": Patch(backbone, tracer, layers),
+        "patch-oracle": Patch(backbone, tracer, layers, oracle=True),
+    }
+    yield from ((name, method) for name, method in baselines.items() if name in settings.baselines)
+    if "patch-gate" in settings.baselines:
+        items = [item for item, _ in queries_for(training, ["vt"])]
+        readings = take_readings(tracer, items, layers, journal=journal / "gate")
+        if min(readings.distracted.sum(), readings.robust.sum()) < MIN_ITEMS:
+            notes.append(f"No gate was fitted: the train split needs {MIN_ITEMS} distracted and robust items each.")
+        else:
+            gates = {layer: fit_classifier(readings.vt[layer].numpy(), readings.distracted) for layer in layers}
+            yield "patch-gate", Patch(backbone, tracer, layers, gates)

@@ -1,0 +1,102 @@
+"""The methods of `mogr compare` as tables, LaTeX and a plot."""
+
+import re
+from collections.abc import Mapping
+from statistics import mean
+
+from matplotlib.ticker import PercentFormatter
+
+from mogr.measure.statistics import Paired, Rate
+from mogr.report.page import Figure, Section, Table
+from mogr.report.plots import panels, styled, svg
+from mogr.vector.verdict import Standing
+
+MARKERS = "os^vDPX*"
+LATEX_WORDS = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+
+
+def comparison_sections(methods: Mapping[str, Standing]) -> list[Section]:
+    own = [
+        [name, _setting(each), each.own.v_distraction, each.own.t_distraction, _time(each)]
+        for name, each in methods.items()
+    ]
+    paired = [[name, *map(_against_base, _columns(each).values())] for name, each in methods.items()]
+    return [
+        _trade_off(methods),
+        Table(
+            "On the items that the base model solves",
+            ["method", *_columns(methods["base"])],
+            paired,
+            "Accuracy is over all items, under vt. p is an exact McNemar test against the base model.",
+        ),
+        Table(
+            "Each method on the items that it solves",
+            ["method", "setting", "v-distraction", "t-distraction", "time an item"],
+            own,
+            "The time is for one answer under vt, with the image already encoded.",
+        ),
+    ]
+
+
+def latex_table(methods: Mapping[str, Standing]) -> str:
+    """Percentages with their Wilson 95% intervals. It needs the booktabs package."""
+    header = ["Method", *_columns(methods["base"]), "Time an item"]
+    rows = [
+        [f"{name} ({_setting(each)})" if each.setting else name]
+        + [_percent(paired.tuned) for paired in _columns(each).values()]
+        + [_time(each)]
+        for name, each in methods.items()
+    ]
+    top, *body = (" & ".join(map(_escaped, row)) + r" \\" for row in [header, *rows])
+    opening = rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}"
+    return "\n".join([opening, r"\toprule", top, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""])
+
+
+@styled
+def _trade_off(methods: Mapping[str, Standing]) -> Figure:
+    figure, (axes,) = panels(width=6.4, height=3.6)
+    for (name, each), marker in zip(methods.items(), MARKERS, strict=False):
+        flips = each.paired.v_distraction.tuned
+        scores = [paired.tuned.rate for paired in each.capability.values()] or [_accuracy(each).tuned.rate]
+        if flips.total and None not in scores:
+            across = mean(score or 0 for score in scores)
+            (point,) = axes.plot(across, flips.rate, marker, label=name, markersize=7, alpha=0.85)
+            axes.vlines(across, flips.low, flips.high, color=point.get_color(), linewidth=1, alpha=0.6)
+    label = "mean benchmark accuracy" if methods["base"].capability else "accuracy under vt"
+    axes.set(xlabel=label, ylabel="v-distraction", ylim=(0, None))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    if axes.lines:
+        figure.legend(loc="outside right upper")
+    return Figure("Distraction against capability", svg(figure), "Lower right is better. Bars are 95% intervals.")
+
+
+def _columns(each: Standing) -> dict[str, Paired]:
+    columns = {"v-distraction": each.paired.v_distraction, "t-distraction": each.paired.t_distraction}
+    return columns | {"accuracy": _accuracy(each)} | {f"on {name}": score for name, score in each.capability.items()}
+
+
+def _accuracy(each: Standing) -> Paired:
+    return each.paired.accuracy.get("vt", Paired.of([]))
+
+
+def _against_base(paired: Paired) -> str:
+    return f"{paired.tuned}, p = {paired.p_value:.2g}" if paired.only_base or paired.only_tuned else str(paired.tuned)
+
+
+def _setting(each: Standing) -> str:
+    return ", ".join(f"{name} = {value:g}" for name, value in each.setting.items())
+
+
+def _time(each: Standing) -> str:
+    return "–" if each.seconds is None else f"{1000 * each.seconds:,.0f} ms"
+
+
+def _percent(rate: Rate) -> str:
+    if rate.rate is None or rate.low is None or rate.high is None:
+        return "--"
+    return f"{100 * rate.rate:.1f} [{100 * rate.low:.1f}, {100 * rate.high:.1f}]"
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"[\\~^&%$#_{}]", lambda mark: LATEX_WORDS.get(mark[0], "\\" + mark[0]), text)

@@ -1,0 +1,120 @@
+from dataclasses import replace
+
+import pytest
+import torch
+
+import mogr
+from mogr.commands import baselines
+from mogr.commands.baselines import ChainOfThought, Contrast, Instruction, Patch, contrasted
+from mogr.data.native import write_items
+from mogr.measure.scoring import predict
+from mogr.models.backbone import Backbone
+from mogr.models.conditions import unseen
+from mogr.models.generation import Continuation, generate
+from mogr.vector.pool import question_keys
+from tests.plain import mixed_items, picture, plain_inputs, question, random_adapter
+
+
+@pytest.fixture(scope="module")
+def items(tiny):
+    """The right answers are the tiny model's own, so some items are distracted and some robust."""
+    drafts = [
+        question(
+            str(n),
+            image=picture(20, 20, n // 2),
+            question=f"Which, {n}?",
+            options=tuple("abcdefghijklmnopqrstuvwxyz"),
+            caption=f"{n * 7919} ! " * (30 if n % 2 else 1),
+            label="text" if n % 5 == 4 else "vision",
+            split="train" if n < 30 else "val" if n < 36 else "test",
+        )
+        for n in range(44)
+    ]
+    answers = predict(tiny, [(item, "v" if item.label == "vision" else "t") for item in drafts])
+    return [replace(item, correct_index=row.predicted) for item, row in zip(drafts, answers, strict=True)]
+
+
+def test_generation_equals_transformers_from_pixels(backbone):
+    items = mixed_items()[1:]
+    prompts = backbone.prompts([(item, "vt") for item in items], open_request="Think.")
+    processor = backbone.template.processor
+    for item, prompt, written in zip(items, prompts, generate(backbone, prompts, 4), strict=True):
+        inputs = plain_inputs(processor, prompt.text, images=[[item.image.load()]])
+        tokens = backbone.model.generate(**inputs, max_new_tokens=4, do_sample=False, repetition_penalty=1.0)
+        assert written.text == processor.tokenizer.decode(tokens[0, len(prompt) :], skip_special_tokens=True)
+
+
+def test_generation_stops_each_row_at_its_own_end(tiny, monkeypatch):
+    prompts = tiny.prompts([(item, "vt") for item in mixed_items()], open_request="Think.")
+    first = tiny.head(tiny.last_states(prompts)).argmax(-1).tolist()
+    monkeypatch.setattr(tiny.model.generation_config, "eos_token_id", [first[0]])
+    ended = [written == Continuation("", cut_off=False) for written in generate(tiny, prompts, 2)]
+    assert ended == [token == first[0] for token in first]
+
+
+def test_contrast_acts_only_where_the_model_is_unsure():
+    seen, without = torch.tensor([1.0, 0.8]), torch.tensor([2.0, 0.0])  # The top probability is 0.55.
+    assert contrasted(seen, without, 0.5, 0.6).tolist() == pytest.approx([0.5, 1.2])
+    assert contrasted(seen, without, 0.5, 0.5) is seen
+    assert contrasted(100 * seen, without, 1, 1).tolist() == [198, 160]
+
+
+def test_each_baseline_equals_its_plain_form(tiny, items):
+    items = items[:8]
+    queries, tracer = [(item, "vt") for item in items], mogr.Tracer(tiny)
+    v, t, vt = (torch.tensor([row.logits for row in mogr.score(tiny, items, [name])]) for name in ("v", "t", "vt"))
+    blind = torch.tensor([row.logits for row in mogr.score(tiny, list(map(unseen, items)), ["t"])])
+
+    def picks(method, setting, asked=queries):
+        return [pick for (pick,) in method.answer(asked, [setting])]
+
+    always = {"mu": 2, "alpha": 1}
+    assert picks(Contrast(tiny), always) == (3 * vt - 2 * t).argmax(-1).tolist()
+    assert picks(Contrast(tiny), always, [(item, "v") for item in items]) == (3 * v - 2 * blind).argmax(-1).tolist()
+    warned = mogr.score(tiny, [replace(item, hint=baselines.WARNING) for item in items], ["vt"])
+    assert picks(Instruction(tiny), {}) == [row.predicted for row in warned]
+
+    last, alone, both = {"layer": tracer.depth - 1}, v.argmax(-1).tolist(), vt.argmax(-1).tolist()
+    assert picks(Patch(tiny, tracer, []), last) == alone != both
+    expected = [a if item.label == "vision" else b for item, a, b in zip(items, alone, both, strict=True)]
+    assert picks(Patch(tiny, tracer, [], oracle=True), last) == expected
+
+    class Shut:
+        def predict(self, residuals):
+            return residuals[:, 0] > torch.inf
+
+    assert picks(Patch(tiny, tracer, [], {last["layer"]: Shut()}), last) == both
+
+
+def test_a_chain_of_thought_is_read_and_never_guessed(tiny, monkeypatch):
+    replies = [Continuation("A cat? No.\nAnswer: B", False), Continuation("It may be", True)]
+    monkeypatch.setattr(baselines, "generate", lambda *_: replies)
+    assert ChainOfThought(tiny, 8).answer([(question(), "vt")] * 2, [{}]) == [[1], [None]]
+
+
+def test_compare(shell, written, tiny, items, tmp_path, monkeypatch):
+    stored = random_adapter(tiny)
+    replace(stored, facts=stored.facts | {"questions": question_keys(items[-1:])}).write(tmp_path / "adapter")
+    data = write_items(items, tmp_path / "data", copy_media=True)
+    guard = write_items(items[:4], tmp_path / "a_b%", copy_media=True).parent
+    flags = ["--data", data, "--adapter", tmp_path / "adapter", "--capability", guard, "--reply-tokens", 1]
+    flags += ["--w-grid", 1, "--min-flips", 1000]
+    status, printed = shell("compare", *flags)
+    methods = written("results.json")["methods"]
+    assert status == 0 and len(methods) == 8 and "1 test items are left out" in printed
+
+    held_out = items[36:-1]
+    adapter = mogr.Adapter.load(tiny, stored)
+    for name, w in (("base", 0), ("vector", 0.5)):
+        with adapter.at(w):
+            expected = [row.predicted for row in mogr.score(tiny, held_out, ["vt"])]
+        rows = [row for row in written("predictions.jsonl") if (row["method"], row["condition"]) == (name, "vt")]
+        assert [row["predicted"] for row in rows] == expected
+    adapter.remove()
+    assert methods["vector"]["setting"] == {"w": 0.5}
+    assert methods["patch-oracle"]["own"]["t_distraction"] == methods["base"]["own"]["t_distraction"]
+    assert methods["chain-of-thought"]["unreadable"] > 0 == methods["base"]["unreadable"]
+    assert r"on a\_b\%" in written("table.tex") and written("table.tex").count(r"\\") == 9
+
+    monkeypatch.setattr(Backbone, "batches", lambda *_, **__: pytest.fail("finished work was done again"))
+    assert shell("compare", *flags)[0] == 0 and written("results.json")["methods"] == methods
