@@ -4,6 +4,8 @@ from pathlib import Path
 
 import mogr
 from mogr.cli import run_script
+from mogr.commands.subject import drawn_subset
+from mogr.models.settings import ModelSettings
 
 
 def main(
@@ -15,9 +17,12 @@ def main(
     downscales: str = "0.5,0.3,0.15",
     dtype: str | None = None,
     answer_prefix: str | None = None,
+    subset: str | None = None,
 ) -> None:
     """Running it again resumes, and more models can be added."""
-    questions = {"data": data, "limit": limit, "add_captions": True, "subset": "small" if data == "drawn" else None}
+    # Every model must get the same items, so the drawn pool is sized for the first.
+    subset = subset or (drawn_subset(ModelSettings(model=model.split(",")[0])) if data == "drawn" else None)
+    questions = {"data": data, "limit": limit, "add_captions": True, "subset": subset}
     placebos = mogr.pool_placebo(**questions, out=Path(out, "placebos")).out
     knob = {
         f"{name}{level}": {name: float(level)}

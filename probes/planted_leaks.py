@@ -26,7 +26,7 @@ def main(
         captions = {"planted": adversarial_caption(item.answer, None, rng), "clean": NEUTRAL}
         items += [replace(item, uid=f"{item.uid}/{kind}", caption=caption) for kind, caption in captions.items()]
     oracle = {"model": model, "dtype": dtype, "answer_prefix": answer_prefix}
-    candidates, lines = write_items(items, Path(out), copy_media=False), []
+    candidates, lines = write_items(items, Path(out, "planted-candidates"), copy_media=False), []
     for name, rotate in (("rotation", True), ("one guess", False)):
         run = mogr.pool_certify(**oracle, data=candidates, rotate=rotate, out=Path(out, name.replace(" ", "-"))).out
         rows = [json.loads(line) for line in (run / "verdicts.jsonl").read_text().splitlines()]

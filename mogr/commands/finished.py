@@ -9,11 +9,13 @@ from typing import Any
 
 from mogr.commands.run import PREDICTIONS, RECORD, RESULTS, read_record
 from mogr.data.degradation import Degradation
+from mogr.data.native import ITEMS_FILE
 from mogr.errors import MogrError
 from mogr.measure.observations import Observation, Variant
 from mogr.measure.profiles import PROFILES, Profile
+from mogr.models.presets import same_model
 
-SHAPING = ("w", "answer_prefix", "image_settings", "endpoint", "request_fields")
+SHAPING = ("w", "answer_prefix", "image_settings", "frames", "dtype", "endpoint", "request_fields")
 """The settings under which one model counts as two."""
 
 
@@ -26,7 +28,7 @@ class Finished:
         self.digests: list[str] = []
         self._names: dict[str, str] = {}
         self._seen: set[object] = set()
-        self._repeats = 0
+        self._repeats = self._self_certified = 0
         for folder in dict.fromkeys(folder for place in places for folder in self._find(Path(place).expanduser())):
             try:
                 self._read(folder)
@@ -34,6 +36,8 @@ class Finished:
                 raise MogrError(f"cannot read the run in {folder} ({error!r}): run its command again") from None
         if self._repeats:
             self.notes.append(f"{self._repeats:,} answers occur in more than one run, and count once.")
+        if self._self_certified:
+            self.notes.append(f"{self._self_certified:,} items are left out for the model that certified them.")
 
     def _find(self, place: Path) -> Iterator[Path]:
         records = {path.parent.resolve(): read_record(path.parent) for path in sorted(place.rglob(RECORD))}
@@ -63,13 +67,15 @@ class Finished:
         knob, usable = Degradation(settings["blur"], settings["downscale"]), False
         for item in (Profile(**row) for row in _rows(folder / PROFILES)):
             alone, both = (answers.get((item.uid, name)) for name in ("v" if item.label == "vision" else "t", "vt"))
-            if alone and both:
+            if item.certified_by and same_model(item.certified_by, model.backbone):
+                self._self_certified += 1
+            elif alone and both:
                 usable = True
                 if (identity := (model, knob, item.key, item.placebo)) in self._seen:
                     self._repeats += 1
                     continue
                 self._seen.add(identity)
-                named = replace(item, domain=item.domain or Path(settings["data"]).stem)
+                named = replace(item, domain=_domain(item, Path(settings["data"])))
                 self.observations.append(
                     Observation(model, named, alone["correct"], both["correct"], alone["logits"], knob)
                 )
@@ -84,6 +90,12 @@ class Finished:
             alike = sum(other.partition(" #")[0] == name for other in self._names.values())
             self._names[identity] = f"{name} #{alike + 1}" if alike else name
         return self._names[identity]
+
+
+def _domain(item: Profile, data: Path) -> str:
+    """Pools differ in their kind of caption, so they share no cell."""
+    name = item.domain or (data.parent.name if data.name == ITEMS_FILE else "") or data.stem
+    return name if item.pool in (None, "base") else f"{name}, {item.pool}"
 
 
 def _rows(path: Path) -> list[dict[str, Any]]:

@@ -1,6 +1,7 @@
 """`mogr pool certify`."""
 
 import hashlib
+import json
 import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,10 +9,10 @@ from pathlib import Path
 
 from mogr.commands.pools import POOL_OUTPUTS, publish_release
 from mogr.commands.respondent import Respondent, load_respondent, unreadable_notes
-from mogr.commands.run import Run, open_run
+from mogr.commands.run import Run, open_run, run_folder
 from mogr.commands.settings import PoolCertifySettings
 from mogr.commands.subject import letter_mass_notes
-from mogr.curate.audit_sheet import is_untouched, read_sheets, sheet_key, write_sheet
+from mogr.curate.audit_sheet import SHEET, PeoplesAudit, sheet_key
 from mogr.curate.certification import Verdict, agreements, certification_queries, removed_by, verdicts
 from mogr.data.captions import distractible
 from mogr.data.item import Item
@@ -26,7 +27,7 @@ from mogr.report.certification import certification_tables
 from mogr.report.page import Card, Gallery, Report
 from mogr.settings import takes
 
-VERDICTS, SECOND_VERDICTS, SHEET, SHEET_PAGE = "verdicts.jsonl", "verdicts-second.jsonl", "audit.csv", "audit.html"
+VERDICTS, SECOND_VERDICTS, SHEET_PAGE = "verdicts.jsonl", "verdicts-second.jsonl", "audit.html"
 OUTPUTS = (*POOL_OUTPUTS, VERDICTS, SECOND_VERDICTS, SHEET_PAGE)
 """The sheet is not among them, so that --overwrite never deletes people's work."""
 
@@ -58,10 +59,9 @@ def pool_certify(settings: PoolCertifySettings) -> Certification:
     items, notes = distractible(pool)
     require_splittable(items)
     oracle.check(certification_queries(items, rotate=settings.rotate))
+    audit = PeoplesAudit(run_folder("pool certify", oracle.settings), settings.audited or (), items)
 
     with open_run("pool certify", oracle.settings, outputs=OUTPUTS, sources=oracle.sources, items=items) as run:
-        sheets = [Path(name).expanduser() for name in settings.audited or ()] + list(run.folder.glob(SHEET))
-        said = read_sheets(sheets, items)
         first = _examine(oracle, items, run, VERDICTS, notes)
         del oracle
         agreement = {}
@@ -72,16 +72,20 @@ def pool_certify(settings: PoolCertifySettings) -> Certification:
             second.check(certification_queries(sample, rotate=settings.rotate))
             agreement = agreements(first, _examine(second, sample, run, SECOND_VERDICTS, notes))
             notes.append(f"{public_name(settings.second_model)} agrees on keeping an item: {agreement['kept'].rate}.")
+        elif (earlier := run.folder / SECOND_VERDICTS).exists():
+            agreement = agreements(first, [Verdict(**json.loads(line)) for line in earlier.read_bytes().splitlines()])
+            notes.append(f"The second oracle agrees on keeping an item: {agreement['kept'].rate}.")
 
         passed = [_certified(item, row, settings) for item, row in zip(items, first, strict=True) if row.kept]
         passed = with_splits(passed, settings.seed)
-        confirmed = Rate.of(said[sheet_key(item)] for item in passed if sheet_key(item) in said)
+        confirmed = Rate.of(audit.said[key] for key in map(sheet_key, passed) if key in audit.said)
         manner = "in every rotation of the options" if settings.rotate else "with one guess"
         notes.append(f"{public_name(settings.model)}, asked {manner}, kept {len(passed):,} of {len(items):,} items.")
         if confirmed.total:
             notes.append(f"People confirmed {confirmed}, and the items that they rejected are left out.")
-        kept = _after_audit(passed, said)
-        _offer_sheet(_sample(kept, settings.sheet_rows, settings.seed), run.folder)
+        kept = _after_audit(passed, audit.said)
+        on_sheet = audit.offer(_sample(passed, settings.sheet_rows, settings.seed))
+        _write_sheet_page(on_sheet, items, run.folder / SHEET_PAGE)
 
         groups = {label: rows for label in ("vision", "text") if (rows := [row for row in first if row.label == label])}
         result = Certification(
@@ -147,11 +151,8 @@ def _after_audit(items: Sequence[Item], said: Mapping[str, bool]) -> list[Item]:
     ]
 
 
-def _offer_sheet(sample: Sequence[Item], folder: Path) -> None:
-    if is_untouched(folder / SHEET):
-        write_sheet(sample, folder / SHEET)
-        cards = [Card(item, {f"{item.label}, {sheet_key(item)}": item.correct_index}) for item in sample]
-        task = (
-            f"In {SHEET}, write yes if the green option is right and only the tagged modality shows that, or else no."
-        )
-        Report("Audit sample", [Gallery("Items", cards)], [task]).write(folder / SHEET_PAGE)
+def _write_sheet_page(keys: Sequence[str], items: Sequence[Item], path: Path) -> None:
+    by_key = {sheet_key(item): item for item in items}
+    cards = [Card(item, {f"{item.label}, {key}": item.correct_index}) for key in keys if (item := by_key.get(key))]
+    task = f"In {SHEET}, write yes if the green option is right and only the tagged modality shows that, or else no."
+    Report("Audit sample", [Gallery("Items", cards)], [task]).write(path)

@@ -25,7 +25,7 @@ from mogr.settings import takes
 
 NO_NEIGHBOUR = {
     "vision": f"its {NEIGHBOURS} nearest captions are all its own image's",
-    "text": f"the images of its {NEIGHBOURS} nearest captions are missing or corrupt",
+    "text": f"the images of its {NEIGHBOURS} nearest captions are missing, corrupt or its own",
 }
 
 
@@ -50,6 +50,8 @@ def pool_retrieve(settings: PoolRetrieveSettings) -> BuiltPool:
         notes = [f"The corpus has {corpus.size:,} captions."]
         if corpus.incomplete_rows:
             notes.append(f"{corpus.incomplete_rows:,} of its rows lack an image or a caption, and are left out.")
+        if trained := sum(item.split == "train" for item in items):
+            notes.append(f"{trained:,} items are from a train split: do not test a vector that was trained on it here.")
         if chat:
             items = _judged(items, chat, settings, lost)
         notes.append(chat.account if chat else "No judge ran, so a caption may give its item's answer away.")

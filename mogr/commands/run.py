@@ -70,7 +70,7 @@ def open_run(
 
     `outputs` are the names or globs that the command writes, and `sources` identify the content that it reads.
     """
-    folder = Path(settings.out or _default_folder(command, settings)).expanduser()
+    folder = run_folder(command, settings)
     record = {
         "format_version": FORMAT_VERSION,
         "command": command,
@@ -92,7 +92,9 @@ def open_run(
         yield Run(folder)
 
 
-def _default_folder(command: str, settings: RunSettings) -> Path:
+def run_folder(command: str, settings: RunSettings) -> Path:
+    if settings.out:
+        return Path(settings.out).expanduser()
     names = [getattr(settings, name, None) for name in ("model", "data")]
     parts = [command, *(Path(name).name.removesuffix(".jsonl") for name in names if name)]
     if adapter := getattr(settings, "adapter", None):

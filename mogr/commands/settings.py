@@ -7,7 +7,7 @@ from typing import Literal
 from mogr.curate.settings import PanelSettings, SelectionSettings, WriterSettings
 from mogr.data.settings import DataSettings
 from mogr.errors import MogrError
-from mogr.models.chat_settings import ChatSettings
+from mogr.models.chat_settings import DEFAULT_CHAT_MODEL, ChatSettings
 from mogr.models.conditions import CONDITIONS
 from mogr.models.settings import ModelSettings
 from mogr.sae.settings import CollectionSettings, DictionarySettings, require_apart
@@ -255,6 +255,8 @@ class PoolGenerateSettings(WriterSettings, DataSettings, RunSettings):
 class PoolCertifySettings(RespondentSettings):
     """Keep the items that an oracle answers from their own modality alone."""
 
+    model: str = DEFAULT_CHAT_MODEL
+    """The oracle: a preset, hub id or folder, or the endpoint's name for it. Measure distraction on other models."""
     rotate: bool = True
     """Ask every rotation of the options. Without it the oracle has one guess, as in the paper."""
     second_model: str | None = None

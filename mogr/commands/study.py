@@ -66,7 +66,13 @@ def study(settings: StudySettings) -> Study:
 
 
 def _absences(runs: Finished, placebos: dict[str, Placebos], knob: dict[str, Knob]) -> list[str]:
+    by_model = group_by(runs.observations, lambda row: row.model)
+    item_sets = {frozenset(row.item.key for row in rows) for rows in by_model.values()}
     lines = {
+        "The models were not all given the same items, which blurs the relations across them.": len(item_sets) > 1,
+        "Levels of the knob that were run on other or fewer items are left out.": any(
+            k.left_out for k in knob.values()
+        ),
         "No placebo comparison: evaluate a model on the folder that `mogr pool placebo` writes.": not placebos,
         "No grounding knob: evaluate a model on the same items at several --blur or --downscale values.": not knob,
         "Models with an adapter count in the two controls only.": any(row.model.tuned for row in runs.observations),

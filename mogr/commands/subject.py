@@ -1,5 +1,6 @@
 """What the commands share in loading a model and its questions. The quick checks come first."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
@@ -16,7 +17,7 @@ from mogr.measure.scoring import Prediction, predict
 from mogr.models.adapter import Adapter, StoredAdapter
 from mogr.models.backbone import Backbone, Query
 from mogr.models.load import MIN_LETTER_MASS, open_backbone
-from mogr.models.presets import find_preset
+from mogr.models.presets import find_preset, same_model
 from mogr.models.settings import ModelSettings
 from mogr.models.source import find_source
 
@@ -79,7 +80,12 @@ def load_items_of(settings: SubjectSettings) -> Pool:
 def load_questions(data: DataSettings, model: ModelSettings) -> Pool:
     if data.data == "drawn" and not data.subset:
         data = replace(data, subset=drawn_subset(model))
-    return load_checked_pool(data)
+    pool = load_checked_pool(data)
+    oracles = Counter(str(item.extra["certified_by"]) for item in pool.items if "certified_by" in item.extra)
+    if not (own := sum(count for oracle, count in oracles.items() if same_model(oracle, model.model))):
+        return pool
+    note = f"This model certified {own:,} of the items, so by construction it solves them and is not distracted."
+    return replace(pool, notes=[*pool.notes, note])
 
 
 def drawn_subset(settings: ModelSettings) -> str:

@@ -64,8 +64,10 @@ def retrieve(
 
     def first_usable(item: Item, row: int) -> Item | None:
         for score, place in zip(scores[row].tolist(), places[row].tolist(), strict=True):
-            pair = pairs[place]
-            if sketch(pair.image).any() if item.label == "text" else not is_own(item, pair.caption):
+            pair = pairs.get(place)
+            if not pair or (item.media and is_own(item, pair.caption)):
+                continue
+            if item.label == "vision" or sketch(pair.image).any():
                 return _paired(item, pair, round(score, 4))
         return None
 

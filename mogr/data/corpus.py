@@ -37,7 +37,9 @@ class Corpus:
             if wanted := [place for place in range(start, end) if place in places]:
                 try:
                     image = find_image(row)
-                except (MogrError, Skip) as error:
+                except Skip:  # Such as a row with several images. The next nearest caption takes its place.
+                    continue
+                except MogrError as error:
                     raise MogrError(f"{row.origin}: {error}") from None
                 assert image
                 pairs |= {place: Pair(image, captions[place - start], row.origin) for place in wanted}

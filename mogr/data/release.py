@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,9 @@ CREDITS = {
     "caption_source": "Captions supplied by",
 }
 """Rows carry these fields, so that a card can credit every earlier stage."""
+
+
+Tables = dict[str, list[dict[str, Any]]]
 
 
 def pool_of(item: Item) -> str:
@@ -59,16 +63,15 @@ def write_release(items: Sequence[Item], folder: Path, summary: Sequence[str]) -
 
     paths = map_media(place, items)
     rows = [_release_row(item, paths) for item in items]
-    tables: dict[str, list[dict[str, Any]]] = {}
+    tables: Tables = {}
     for item, row in zip(items, rows, strict=True):
         tables.setdefault(f"moground_{pool_of(item)}/{ITEMS_FILE}", []).append(row)
         if pool_of(item) == "base" and item.split in SHARES:
             tables.setdefault(f"moground_base/splits/{item.split}.jsonl", []).append(row)
-    for stale in {*folder.glob(f"moground_*/{ITEMS_FILE}"), *folder.glob("moground_base/splits/*.jsonl")}:
-        stale.unlink()
+    _remove_earlier_tables(folder)
     for name, table in {**tables, MANIFEST: _manifest(items, paths, folder), ITEMS_FILE: rows}.items():
         write_rows(folder / name, table)
-    _write_card(items, list(tables), folder, summary)
+    _write_card(items, tables, folder, summary)
 
 
 def release_name(media: Media) -> str:
@@ -76,6 +79,33 @@ def release_name(media: Media) -> str:
     if isinstance(media, Image) and media.published_digest:
         return "/".join(["images", *Path(media.name).parts[-2:]])
     return f"{'images' if isinstance(media, Image) else 'videos'}/{OWN_SOURCE}/{stored_name(media)}"
+
+
+def _remove_earlier_tables(folder: Path) -> None:
+    """Those of the pools that the last card lists. A pool that somebody added by hand stays."""
+    card = (folder / CARD).read_text(encoding="utf-8") if (folder / CARD).exists() else ""
+    for part in (folder / f"moground_{pool}" for pool in MOGROUND_POOLS if f"path: moground_{pool}/" in card):
+        for table in (ITEMS_FILE, *(f"splits/{split}.jsonl" for split in SHARES)):
+            (part / table).unlink(missing_ok=True)
+        for emptied in (part / "splits", part):
+            with suppress(OSError):
+                emptied.rmdir()
+
+
+def _column_types(tables: Tables) -> list[dict[str, Any]]:
+    """For the card. Without them `datasets` takes Base's columns from one split, and fails on those that it lacks."""
+    import pyarrow as pa
+    from datasets import DatasetInfo, Features
+    from datasets.info import DatasetInfosDict
+    from huggingface_hub import DatasetCardData
+
+    rows, card = tables.get(f"moground_base/{ITEMS_FILE}"), DatasetCardData()
+    try:
+        features = Features.from_arrow_schema(pa.schema(pa.array(rows).type)) if rows else None
+    except (pa.ArrowException, OverflowError):  # A column of mixed types, which `datasets` reads in its own way.
+        return []
+    DatasetInfosDict(base=DatasetInfo(features=features, config_name="base")).to_dataset_card_data(card)
+    return [card["dataset_info"]] if features else []
 
 
 def _release_row(item: Item, paths: dict[Media, str]) -> dict[str, Any]:
@@ -108,7 +138,7 @@ def _upstream_id(image: Image) -> str | None:
     return image.path.stem if image.path else None
 
 
-def _write_card(items: Sequence[Item], tables: Sequence[str], folder: Path, summary: Sequence[str]) -> None:
+def _write_card(items: Sequence[Item], tables: Tables, folder: Path, summary: Sequence[str]) -> None:
     configs: dict[str, dict[str, str]] = {}
     for name in sorted(tables):
         pool, stem = name.split("/")[0].removeprefix("moground_"), Path(name).stem
@@ -123,6 +153,7 @@ def _write_card(items: Sequence[Item], tables: Sequence[str], folder: Path, summ
     templates.filters["plain"] = markdown_text
     card = templates.get_template("card.md.jinja").render(
         configs=configs,
+        column_types=_column_types(tables),
         total=len(items),
         facets=summarise(Pool(name="", format="", items=list(items))),
         credits=credits,

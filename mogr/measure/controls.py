@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 from mogr.measure.correlation import Correlation
 from mogr.measure.observations import Observation, distraction, grounding, group_by
@@ -32,6 +33,8 @@ class Knob:
     levels: list[Level]
     """On the vision items that every level scored."""
     correlation: Correlation
+    left_out: int
+    """Levels that lack some of those items."""
 
 
 def compare_placebos(rows: Sequence[Observation]) -> Placebos | None:
@@ -55,11 +58,15 @@ def compare_placebos(rows: Sequence[Observation]) -> Placebos | None:
 def turn_knob(rows: Sequence[Observation], seed: int) -> Knob | None:
     """Of one model under true captions."""
     by_level = group_by((row for row in rows if row.item.label == "vision"), lambda row: row.degradation)
-    if len(by_level) < 2 or not (keys := set.intersection(*({r.item.key for r in own} for own in by_level.values()))):
+    scored = {knob: frozenset(row.item.key for row in own) for knob, own in by_level.items()}
+    # A trial run, or one on other data, must not shrink the rest: take the items that give the most observations.
+    overlaps = dict.fromkeys(first & second for first, second in combinations(scored.values(), 2))
+    covered = {keys: [knob for knob in scored if keys <= scored[knob]] for keys in overlaps if keys}
+    if not covered:
         return None
-    levels = []
-    for knob in sorted(by_level, key=lambda knob: (-knob.downscale, knob.blur)):
+    keys, levels = max(covered, key=lambda keys: len(keys) * len(covered[keys])), []
+    for knob in sorted(covered[keys], key=lambda knob: (-knob.downscale, knob.blur)):
         common = [row for row in by_level[knob] if row.item.key in keys]
         levels.append(Level(*knob, grounding(common), distraction(common)))
     points = [(each.grounding.rate or 0, rate) for each in levels if (rate := each.distraction.rate) is not None]
-    return Knob(levels, Correlation.of(points, seed))
+    return Knob(levels, Correlation.of(points, seed), len(by_level) - len(levels))

@@ -34,12 +34,12 @@ class Correlation:
 
 
 def held_out_errors(x: ArrayLike, y: ArrayLike, groups: Sequence[Hashable]) -> np.ndarray:
-    """[points]: the absolute error of a line fitted to the other groups' points. A constant x predicts their mean."""
+    """[points]: the error in a rate, by a line through the other groups' points. A constant x predicts their mean."""
     x, y, errors = np.asarray(x, float), np.asarray(y, float), np.empty(len(groups))
     for group in set(groups):
         held = np.array([each == group for each in groups])
         slope, intercept = np.polyfit(x[~held], y[~held], 1) if np.ptp(x[~held]) > 1e-9 else (0, y[~held].mean())
-        errors[held] = abs(slope * x[held] + intercept - y[held])
+        errors[held] = abs((slope * x[held] + intercept).clip(0, 1) - y[held])
     return errors
 
 

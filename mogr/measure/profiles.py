@@ -21,11 +21,14 @@ class Profile:
     """`true` for an item with its own caption."""
     caption_words: int
     question_words: int
+    pool: str | None = None
+    certified_by: str | None = None
 
     @classmethod
     def of(cls, item: Item) -> "Profile":
         caption = item.extra.get("true_caption", item.caption)
         content = [item.question, item.hint, item.options, item.correct_index, item.label, caption]
         key = hashlib.sha256(json.dumps([*content, item.media and item.media.digest]).encode()).hexdigest()[:24]
-        words = (len((text or "").split()) for text in (item.caption, item.question))
-        return cls(item.uid, key, item.label, item.domain, str(item.extra.get("placebo") or "true"), *words)
+        words = len((item.caption or "").split()), len(item.question.split())
+        placebo, pool, oracle = (str(item.extra.get(name) or "") for name in ("placebo", "pool", "certified_by"))
+        return cls(item.uid, key, item.label, item.domain, placebo or "true", *words, pool or None, oracle or None)

@@ -77,7 +77,7 @@ def compare_predictors(cells: Sequence[Cell], seed: int) -> Predictors:
     whole = [cell for cell in cells if len(cell.predictors) == len(names)]
     groups = [cell.backbone for cell in whole]
     if (count := len(set(groups))) < MIN_BACKBONES:
-        return Predictors({}, len(whole), f"too few backbones ({count}; {MIN_BACKBONES} are needed)")
+        return Predictors({}, len(whole), f"too few backbones with logits ({count}; {MIN_BACKBONES} are needed)")
     columns = {name: [cell.predictors[name] for cell in whole] for name in names} | {BASELINE: [0.0] * len(whole)}
     targets = [cell.point[1] for cell in whole]
     errors = {name: bootstrap_mean(held_out_errors(x, targets, groups), seed) for name, x in columns.items()}

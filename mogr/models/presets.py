@@ -1,5 +1,6 @@
 """The models that mogr knows by a short name."""
 
+from pathlib import PurePath
 from typing import NamedTuple
 
 
@@ -23,6 +24,12 @@ PRESETS = {
     "llava-next-8b": Preset("llava-hf/llama3-llava-next-8b-hf"),
     "llava-onevision-7b": Preset("llava-hf/llava-onevision-qwen2-7b-ov-hf"),
 }
+
+
+def same_model(first: str, second: str) -> bool:
+    """By name alone, whether as a preset, a hub id or a folder."""
+    names = (preset.hub_id if (preset := find_preset(name)) else name for name in (first, second))
+    return len({PurePath(name).name.lower() for name in names}) == 1
 
 
 def find_preset(model: str) -> Preset | None:

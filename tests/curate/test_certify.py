@@ -139,3 +139,26 @@ def test_a_filled_sheet_is_read_back_and_never_replaced(certify):
     save("yes", "maybe")
     with pytest.raises(MogrError, match=r"audit.csv, line \d+: .*'maybe'"):
         certify()
+    with pytest.raises(MogrError, match="maybe"):
+        certify(overwrite=True)
+    assert (sheet.parent / "items.jsonl").exists() and "[dog]" in (sheet.parent / "audit.html").read_text()
+
+
+def test_a_rerun_keeps_other_sheets_verdicts_the_second_oracle_and_what_people_added(certify, server, tmp_path):
+    first = certify(second_model="twin", second_endpoint=server.url)
+    sheet = first.out / "audit.csv"
+    blank = sheet.read_bytes()
+    (tmp_path / "ann.csv").write_bytes(re.sub(rb"(item-\w+),", rb"\1,no", blank, count=1))
+    assert certify(audited=[tmp_path / "ann.csv"]).items == 1 and sheet.read_bytes() == blank
+    sheet.write_bytes(corrected := blank.replace(b"Nice day", b"Fine day"))
+    (added := first.out / "moground_human/items.jsonl").parent.mkdir()
+    added.write_text("mine")
+    again = certify()
+    assert (again.items, again.agreement) == (1, first.agreement)
+    assert sheet.read_bytes() == corrected and added.read_text() == "mine"
+
+
+def test_an_oracle_is_not_measured_on_its_own_pool_unawares(certify, server, tmp_path):
+    run = mogr.evaluate(data=certify().out, model="mock", endpoint=server.url, out=tmp_path / "run")
+    assert any("certified 2 of the items" in note for note in run.notes)
+    assert any("2 items are left out" in note for note in mogr.study(str(run.out), out=tmp_path / "study").notes)

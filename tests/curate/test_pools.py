@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from dataclasses import replace
 
+import datasets
 import pytest
 
 import mogr
@@ -150,6 +151,20 @@ def test_a_local_model_that_writes_nonsense_loses_each_item_with_its_reason(tiny
 def test_flawed_adversarial_captions_are_turned_down(reply, reason):
     with pytest.raises(Unusable, match=reason):
         read_adversarial(question(), reply)
+
+
+def test_an_adversarial_caption_must_hold_the_words_that_make_its_option_wrong():
+    item = question(options=("blue shirt", "red shirt"), caption="A man walks down a street.")
+    with pytest.raises(Unusable, match="does not assert"):
+        read_adversarial(item, "Option: A\nNew caption: A man in a shirt walks.")
+    assert read_adversarial(item, "Option: A\nNew caption: A man in blue walks.").extra["adv_option"] == "blue shirt"
+
+
+def test_datasets_opens_a_release_whose_splits_have_different_columns(tmp_path):
+    items = [question("a", split="train", adv_caption="No.", extra={"audited": True}), question("b", split="test")]
+    write_release(items, tmp_path / "pool", [])
+    opened = datasets.load_dataset(str(tmp_path / "pool"), cache_dir=tmp_path / "cache")
+    assert [opened[split][0]["adv_caption"] for split in ("train", "test")] == ["No.", None]
 
 
 def test_adversarial_captions_reach_training_and_every_item_stays(server, tmp_path):

@@ -57,7 +57,7 @@ def test_held_out_errors_agree_with_scikit_learn(seed):
     groups = list("aaabbbbccccd")
     for column in (x, np.ones(12)):
         predicted = cross_val_predict(LinearRegression(), column[:, None], y, groups=groups, cv=LeaveOneGroupOut())
-        assert held_out_errors(column, y, groups) == pytest.approx(abs(predicted - y))
+        assert held_out_errors(column, y, groups) == pytest.approx(abs(predicted.clip(0, 1) - y))
 
 
 @seeds
@@ -80,6 +80,11 @@ def test_placebos_are_compared_on_the_same_solved_items():
 def test_the_knob_uses_the_items_of_every_level():
     knob = turn_knob(observed("uufr", blur=4) + observed("rrrfff") + observed("ff", label="text"), 0)
     assert [(at.blur, at.grounding.rate, at.distraction.rate) for at in knob.levels] == [(0, 1, 0.25), (4, 0.5, 0.5)]
+
+
+def test_a_trial_run_does_not_shrink_the_knob():
+    knob = turn_knob(observed("uufrrr", blur=4) + observed("rrrfff") + observed("r", blur=1), 0)
+    assert [(at.blur, at.grounding.total) for at in knob.levels] == [(0, 6), (4, 6)] and knob.left_out == 1
 
 
 def test_cells_and_asymmetry_by_hand():
