@@ -17,6 +17,8 @@ from mogr.errors import MogrError
 MOGROUND_POOLS = ("base", "human", "retrieved")
 MEDIA = [f"*.{end}" for end in ("jpg", "jpeg", "png", "webp", "gif", "bmp", "mp4", "mkv", "webm", "avi", "mov")]
 CARD = "README.md"
+NO_TABLE = re.compile(r"\.|~\$|(dataset_dict|dataset_info|state)\.json$|cache-\w+\.arrow$")
+"""Hidden files, Office's locks, and what `datasets` keeps beside its own tables."""
 
 Fetch = Callable[[list[str]], Path]
 """Makes sure that the files matching some patterns are on disk, and returns their folder."""
@@ -132,7 +134,7 @@ def _tables(folder: Path) -> Iterator[str]:
     for parent, folders, files in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__")))
         for name in sorted(files):
-            if name.lower().endswith(SUFFIXES) and not name.startswith((".", "~$")):
+            if name.lower().endswith(SUFFIXES) and not NO_TABLE.match(name):
                 yield Path(parent, name).relative_to(folder).as_posix()
 
 

@@ -1,10 +1,13 @@
 import shutil
 from fnmatch import fnmatch
 
+import datasets
 import huggingface_hub
 import pytest
 
+import mogr
 from mogr.errors import MogrError
+from tests.plain import picture
 
 CARD = """---
 configs:
@@ -102,3 +105,17 @@ def test_a_folder_gives_all_its_tables_and_names_the_other_files(write, load, tm
     assert [(item.uid, item.split) for item in pool.items] == [("train-1", "train"), ("test/more-1", "test")]
     assert "LICENSE.txt" in pool.notes[0]
     assert load(tmp_path / "train.csv").items[0].split is None
+
+
+def test_what_datasets_saved_to_disk(tmp_path):
+    images = [picture(9, 9, seed) for seed in range(2)]
+    cells = [{"bytes": image.read(), "path": None} for image in images]
+    table = datasets.Dataset.from_list([row for cell in [*cells, None] for row in rows("Q?", image=cell)])
+    table = table.cast_column("image", datasets.Image())
+    datasets.DatasetDict(train=table.select([0]), validation=table).save_to_disk(tmp_path / "saved")
+    items = mogr.load_items(data=tmp_path / "saved", split="val")
+    assert [item.image and item.image.digest for item in items] == [*(image.digest for image in images), None]
+    assert {item.answer for item in items} == {"y"} and len(mogr.load_items(data=tmp_path / "saved")) == 4
+    (tmp_path / "cut.arrow").write_bytes(b"nothing")
+    with pytest.raises(MogrError, match=r"cut\.arrow"):
+        mogr.load_items(data=tmp_path / "cut.arrow")

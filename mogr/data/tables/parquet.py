@@ -23,7 +23,7 @@ BINARY_BATCH_ROWS = 8
 
 def read_parquet(path: Path) -> Iterator[Record]:
     with _opened(path) as file:
-        binary = [field.name for field in file.schema_arrow if _holds_bytes(field.type)]
+        binary = [field.name for field in file.schema_arrow if holds_bytes(field.type)]
         plain = [name for name in file.schema_arrow.names if name not in binary]
         columns = [_BinaryColumn(path, name) for name in binary]
         number = 0
@@ -93,9 +93,9 @@ def _listed(cell: Any) -> list[Any]:
     return [image for image in (cell if isinstance(cell, list) else [cell]) if image is not None]
 
 
-def _holds_bytes(kind: pa.DataType) -> bool:
+def holds_bytes(kind: pa.DataType) -> bool:
     if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        return _holds_bytes(kind.value_type)
+        return holds_bytes(kind.value_type)
     if pa.types.is_struct(kind):
         return kind.get_field_index("bytes") >= 0
     return kind in (pa.binary(), pa.large_binary(), pa.binary_view())

@@ -12,7 +12,7 @@ from mogr.data.tables.record import Record
 from mogr.data.tables.row import Row, is_blank
 from mogr.errors import MogrError
 
-SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt", ".parquet")
+SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt", ".parquet", ".arrow")
 
 
 @dataclass
@@ -53,6 +53,10 @@ class Table:
             from mogr.data.tables.parquet import read_parquet  # pyarrow is slow to import.
 
             return read_parquet(self.path)
+        if suffix == ".arrow":
+            from mogr.data.tables.arrow import read_arrow
+
+            return read_arrow(self.path)
         if suffix in (".jsonl", ".ndjson"):
             return read_json_lines(self.path)
         if suffix == ".json" or (suffix == ".txt" and self._starts_with("{")):
