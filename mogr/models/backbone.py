@@ -1,20 +1,22 @@
 """The one path through a model that scoring, training and tracing all take."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from mogr.data.item import Item
+from mogr.errors import MogrError
 from mogr.models.batching import Batch, collate, fill_batches, shared_rows, single_rows
 from mogr.models.conditions import REQUEST, view
 from mogr.models.encoder import Encoder
 from mogr.models.features import FeatureCache
 from mogr.models.prompt import Prompt
 from mogr.models.template import Template
+from mogr.progress import console
 
 TESTED_ARCHITECTURES = {
     "idefics3",
@@ -27,6 +29,7 @@ TESTED_ARCHITECTURES = {
     "smolvlm",
 }
 
+Result = TypeVar("Result")
 Query = tuple[Item, str]
 """An item under a condition."""
 
@@ -106,13 +109,27 @@ class Backbone:
         """[prompts, d]: the normed state at each prompt's last token."""
         return self.decoder(**batch.inputs, use_cache=False).last_hidden_state[batch.last]
 
+    def map_batches(
+        self, work: Callable[[Batch], Iterable[Result]], prompts: Sequence[Prompt], *, share: bool = True
+    ) -> list[Result]:
+        """Apply `work`, which gives a result for each prompt of a batch. If memory runs out, batches get smaller."""
+        found: dict[int, Result] = {}
+        while left := [index for index in range(len(prompts)) if index not in found]:
+            try:
+                for batch in self.batches([prompts[index] for index in left], share=share):
+                    places = [left[index] for index in batch.indices]
+                    found |= zip(places, work(batch._replace(indices=places)), strict=True)
+            except torch.OutOfMemoryError:
+                if self.batch_tokens == 1 or max(len(prompts[index]) for index in left) > 4 * self.batch_tokens:
+                    raise MogrError("the device has too little memory for a single prompt") from None
+                self.batch_tokens //= 2
+                console.print(f"The device ran out of memory, so batches now hold {self.batch_tokens:,} tokens.")
+        return [found[index] for index in range(len(prompts))]
+
     @torch.no_grad()
     def last_states(self, prompts: Sequence[Prompt]) -> Tensor:
         """[prompts, d], in the order given."""
-        states = self.head.weight.new_empty(len(prompts), self.width)
-        for batch in self.batches(prompts):
-            states[batch.indices] = self.forward(batch)
-        return states
+        return torch.stack(self.map_batches(self.forward, prompts))
 
     def letter_logits(self, states: Tensor, count: int) -> Tensor:
         """[..., d] to [..., count]. In float32, since bfloat16 logits tie, and a tie goes to A."""

@@ -1,6 +1,6 @@
 """Greedy writing, from the same prompts and cached features that are scored."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import torch
@@ -21,15 +21,15 @@ class Continuation(NamedTuple):
 def generate(backbone: Backbone, prompts: Sequence[Prompt], max_tokens: int) -> list[Continuation]:
     """What the model writes after each prompt, in the order given."""
     ends = torch.tensor(backbone.model.generation_config.eos_token_id or [], device=backbone.device)
-    written = {}
-    for batch in backbone.batches(prompts, share=False):
+
+    def write(batch: Batch) -> Iterator[Continuation]:
         room = min(max_tokens, backbone.context_length - batch.inputs["inputs_embeds"].shape[1])
-        for index, row in zip(batch.indices, _decode(backbone, batch, room, ends), strict=True):
+        for row in _decode(backbone, batch, room, ends):
             stops = torch.isin(row, ends).nonzero()
             kept = row[: int(stops[0])] if len(stops) else row
-            text = backbone.template.tokenizer.decode(kept, skip_special_tokens=True)
-            written[index] = Continuation(text, cut_off=not len(stops))
-    return [written[index] for index in range(len(prompts))]
+            yield Continuation(backbone.template.tokenizer.decode(kept, skip_special_tokens=True), not len(stops))
+
+    return backbone.map_batches(write, prompts, share=False)
 
 
 def _decode(backbone: Backbone, batch: Batch, max_tokens: int, ends: Tensor) -> Tensor:

@@ -49,12 +49,12 @@ class Stream:
         self, prompts: Sequence[Prompt], layers: Sequence[int], all_positions: bool = False
     ) -> list[Tensor]:
         """For each prompt, on the CPU: [layers, d] at its last token or, at all positions, [tokens, layers, d]."""
-        found = {}
-        for batch in self.backbone.batches(prompts, share=not all_positions):
-            states = self.read(batch, layers, slice(None) if all_positions else batch.last).cpu()
-            for index, state in zip(batch.indices, states, strict=True):
-                found[index] = state[: len(prompts[index])] if all_positions else state
-        return [found[index] for index in range(len(prompts))]
+
+        def read(batch: Batch) -> Tensor:
+            return self.read(batch, layers, slice(None) if all_positions else batch.last).cpu()
+
+        found = self.backbone.map_batches(read, prompts, share=not all_positions)
+        return [row[: len(prompt)] for row, prompt in zip(found, prompts, strict=True)] if all_positions else found
 
     @torch.no_grad()
     def lens(self, residuals: Tensor, count: int) -> Tensor:

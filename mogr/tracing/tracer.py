@@ -1,6 +1,7 @@
 """Reading and editing the last token's residual, for your own experiments."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -80,17 +81,17 @@ class Tracer:
         queries = [(item, condition) for item in items]
         place_of = {id(query): place for place, query in enumerate(queries)}
 
+        def replay(window: list[Query], batch: Batch) -> Tensor:
+            kept, places = Replay(self.stream, batch), [place_of[id(window[index])] for index in batch.indices]
+            own = kept.residuals.float().cpu()
+            new = [edit.function(own[:, at].clone(), places) for edit, at in zip(edits, layers, strict=True)]
+            new = [residuals.cpu().expand_as(own[:, 0]) for residuals in new]
+            parts = (slice(start, start + MAX_EDITS_A_PASS) for start in range(0, len(edits), MAX_EDITS_A_PASS))
+            return torch.cat([kept.run(layers[part], torch.stack(new[part], dim=1), count) for part in parts], dim=1)
+
         def run(window: list[Query]) -> Tensor:
-            logits = torch.empty(len(window), len(edits), count)
-            for batch in self.backbone.batches(self.backbone.prompts(window), share=False):
-                replay, places = Replay(self.stream, batch), [place_of[id(window[index])] for index in batch.indices]
-                own = replay.residuals.float().cpu()
-                new = [edit.function(own[:, at].clone(), places) for edit, at in zip(edits, layers, strict=True)]
-                new = [residuals.cpu().expand_as(own[:, 0]) for residuals in new]
-                for start in range(0, len(edits), MAX_EDITS_A_PASS):
-                    part = slice(start, start + MAX_EDITS_A_PASS)
-                    logits[batch.indices, part] = replay.run(layers[part], torch.stack(new[part], dim=1), count)
-            return logits
+            prompts = self.backbone.prompts(window)
+            return torch.stack(self.backbone.map_batches(partial(replay, window), prompts, share=False))
 
         rows = map_windows(run, queries, f"Editing, {condition}", journal)
         return _masked(items, torch.stack(rows)) if rows else torch.empty(0, len(edits), count)

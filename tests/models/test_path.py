@@ -129,3 +129,20 @@ def test_letter_mass_is_the_softmax_over_the_vocabulary(tiny):
     (row,) = mogr.score(tiny, [question()], ["t"])
     everything = tiny.model(**plain_inputs(tiny.template.processor, row.prompt)).logits[0, -1].softmax(-1)
     assert row.letter_mass == pytest.approx(float(everything[row.token_ids].sum()), rel=1e-4)
+
+
+def test_running_out_of_memory_lowers_the_batch(tiny, monkeypatch):
+    expected, forward, room = mogr.score(tiny, mixed_items()), tiny.forward, [1]
+
+    def short_of_memory(batch):
+        if len(batch.indices) > room[0]:
+            raise torch.OutOfMemoryError
+        return forward(batch)
+
+    monkeypatch.setattr(tiny, "batch_tokens", 1024)
+    monkeypatch.setattr(tiny, "forward", short_of_memory)
+    assert gap(logits(mogr.score(tiny, mixed_items(), ["t"])), logits(expected[1::3])) < 1e-5
+    assert tiny.batch_tokens < 1024
+    room[0] = 0
+    with pytest.raises(mogr.MogrError, match="too little memory"):
+        mogr.score(tiny, mixed_items())
