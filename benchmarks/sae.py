@@ -31,6 +31,8 @@ DEVICE = pick_device()
 PAPER = DictionarySettings()
 WARM_STEPS, TIMED_STEPS = 2, 3
 LAYER, FIT_STEPS, FIT_BATCH = 13, 100, 1024
+RATES = (None, 1e-3, 3e-3, 3e-2)
+"""Each trainer's own default, and others for it to do better with."""
 
 Reconstruct = Callable[[Tensor], Tensor]
 
@@ -120,11 +122,17 @@ def speed() -> list[Timing]:
     return timings
 
 
-def run(shared: Path) -> list[Timing]:
+def fit_table(shared: Path) -> Table:
     with tempfile.TemporaryDirectory() as folder:
         mogr.sae_collect(data=shared / "data/coco/photos.jsonl", layers=[LAYER], positions="all", out=folder)
         rows = Rows(Activations.read(folder), LAYER, PAPER.held_out, PAPER.seed)
-        fvus = [[name, f"{held_out_fvu(train, rows, None):.3f}"] for name, train in TRAINERS.items()]
+        fvus = [
+            [name, *(f"{held_out_fvu(train, rows, rate):.3f}" for rate in RATES)] for name, train in TRAINERS.items()
+        ]
     title = f"Held-out FVU after {FIT_STEPS} steps of {FIT_BATCH:,} rows, SmolVLM-256M layer {LAYER}"
-    Report("", [Table(title, ["trainer", "FVU"], fvus)]).print()
+    return Table(title, ["trainer", *(f"rate {rate or 'by default'}" for rate in RATES)], fvus)
+
+
+def run(shared: Path) -> list[Timing]:
+    Report("", [fit_table(shared)]).print()
     return speed()
