@@ -82,11 +82,11 @@ def train_sparsify(feed: Feed, rate: float | None = None) -> Reconstruct:
     return lambda x: sae(x).sae_out
 
 
-def train_saelens(feed: Feed, rate: float | None = None, sparse: bool = True) -> Reconstruct:
+def train_saelens(feed: Feed, rate: float | None = None) -> Reconstruct:
     """Without its auxiliary loss, like the others, and with mogr's decay of the learning rate."""
     steps, size = len(feed.batches), len(feed.batches[0])
     shape = {"d_in": feed.width, "d_sae": PAPER.expansion * feed.width, "k": PAPER.k, "device": str(DEVICE)}
-    sae = TopKTrainingSAE(TopKTrainingSAEConfig(**shape, aux_loss_coefficient=0, use_sparse_activations=sparse))
+    sae = TopKTrainingSAE(TopKTrainingSAEConfig(**shape, aux_loss_coefficient=0, use_sparse_activations=True))
     config = SAETrainerConfig(steps * size, size, rate or 3e-4, 0, lr_decay_steps=steps // 5, device=str(DEVICE))
     trainer = SAETrainer(config, sae, feed.train_dataloader())
     for batch in trainer.data_provider:
