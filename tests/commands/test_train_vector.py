@@ -1,5 +1,6 @@
 import hashlib
 import json
+import runpy
 from dataclasses import replace
 from pathlib import Path
 
@@ -48,6 +49,16 @@ def test_several_seeds(shell, written):
     assert spread["tuned"] == {"3": rates[0], "1": rates[1]} and spread["mean"] == sum(rates) / 2
     assert spread["deviation"] == pytest.approx(abs(rates[0] - rates[1]) / 2**0.5)
     assert [written(f"seed{seed}/run.json")["seed"] for seed in (3, 1)] == [3, 1]
+
+
+def test_folds_report_every_question_once(tiny_model, tmp_path, capsys):
+    items = [question(str(number), image=picture(20, 20, number), caption=None) for number in range(8)]
+    script = runpy.run_path(str(Path(__file__).parents[2] / "train/recipe_folds.py"))
+    data = write_items(items, tmp_path / "data", copy_media=True)
+    script["main"](data, tiny_model, tmp_path, folds=2, learning_rates="0.01", answer_prefix="")
+    folds = [mogr.load_items(data=tmp_path / f"fold{fold}", split="test") for fold in (0, 1)]
+    assert sorted(item.uid for fold in folds for item in fold) == [item.uid for item in items]
+    assert "The recipes differ" in capsys.readouterr().out
 
 
 def test_plain_questions_with_a_capability_benchmark(shell, written, tmp_path):

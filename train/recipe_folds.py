@@ -1,0 +1,79 @@
+"""The recipes side by side, over folds that share no image, so that every question is reported once."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import mogr
+from mogr.cli import run_script
+from mogr.commands.train_vector import PREDICTIONS, TrainedVector
+from mogr.data.native import write_items
+from mogr.data.splits import make_splits
+from mogr.measure.distraction import Answers, compare
+from mogr.measure.scoring import Prediction
+from mogr.measure.statistics import Paired
+from mogr.report.page import Report
+from mogr.report.vector import paired_table
+from mogr.vector.recipes import RECIPES
+
+
+def main(
+    data: str = "drawn",
+    model: str = "smolvlm-256m",
+    out: str = "checkpoints/recipe-folds",
+    folds: int = 3,
+    learning_rates: str = "1e-4,5e-4",
+    limit: int | None = None,
+    dtype: str | None = None,
+    answer_prefix: str | None = None,
+) -> None:
+    """Each recipe tries the same learning rates on the first fold's selection split. Each fold has its own seed."""
+    sources = write_folds(mogr.load_items(data=data, limit=limit), folds, Path(out))
+
+    def run(recipe: str, rate: float, fold: int) -> Any:
+        subject = {"model": model, "dtype": dtype, "answer_prefix": answer_prefix, "data": sources[fold]}
+        folder = Path(out, f"{recipe}-{rate:g}-fold{fold}")
+        return mogr.train_vector(**subject, recipe=recipe, learning_rate=rate, seed=fold, out=folder)
+
+    tuned = {}
+    for recipe in RECIPES:
+        trials = {rate: run(recipe, rate, 0) for rate in map(float, learning_rates.split(","))}
+        rate = max(trials, key=lambda rate: selection_drop(trials[rate]))
+        runs = [trials[rate], *(run(recipe, rate, fold) for fold in range(1, folds))]
+        name = f"{recipe} at {rate:g}, w = {', '.join(f'{each.w:g}' for each in runs)}: "
+        base, tuned[name] = (pooled(runs, file) for file in PREDICTIONS)
+
+    items = [item for each in runs for item in mogr.load_items(data=each.out / "items.jsonl", split="test")]
+    comparisons = {name: compare(items, base, answers) for name, answers in tuned.items()}
+    solved = base.solved(item for item in items if item.label == "vision")
+    first, second = tuned.values()
+    contest = Paired.of((not first.right(item, "vt"), not second.right(item, "vt")) for item in solved)
+    note = f"The recipes differ in v-distraction with p = {contest.p_value:.2g}."
+    Report("Recipes", [paired_table("All test folds, paired", comparisons)], [note]).print()
+
+
+def write_folds(items: Sequence[mogr.Item], count: int, out: Path) -> list[Path]:
+    """Each file tests on one fold, and sets a fifth of the rest aside to choose w."""
+    dealt = make_splits(items, {str(fold): 1 / count for fold in range(count)}, seed=0)
+    paths = []
+    for fold in map(str, range(count)):
+        rest = make_splits([item for item in dealt if item.split != fold], {"train": 0.8, "val": 0.2}, seed=0)
+        test = [replace(item, split="test") for item in dealt if item.split == fold]
+        paths.append(write_items([*rest, *test], out / f"fold{fold}", copy_media=False))
+    return paths
+
+
+def selection_drop(run: TrainedVector) -> float:
+    points = {point.w: point for point in run.sweep}
+    return points[run.w].drop_from(points[0])
+
+
+def pooled(runs: Sequence[TrainedVector], file: str) -> Answers:
+    lines = (line for run in runs for line in (run.out / file).read_text().splitlines())
+    return Answers(Prediction(**json.loads(line)) for line in lines)
+
+
+if __name__ == "__main__":
+    run_script(main)
