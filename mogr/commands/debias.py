@@ -86,7 +86,8 @@ def debias(settings: DebiasSettings) -> Debiasing:
 
         kept = dict(Counter(item.extra["kept_because"] for item in items if not item.extra["debiased"]))
         before, after = original.bias(settings.dependent), by_selector[settings.selector]
-        notes = [remaining_shortcuts(after), *_account(items, kept, supply), *panel.notes]
+        notes = remaining_shortcuts(after, outcomes[settings.selector].by_category())
+        notes += [*_account(items, kept, supply), *panel.notes]
         result = Debiasing(
             after.repaired, kept, supply.dropped, before, after, by_selector, by_m, supply.usage, notes, run.folder
         )

@@ -9,6 +9,8 @@ from mogr.report.page import Card, Gallery, Section, Table
 
 PAIRS_SHOWN = 16
 TOLERANCE = 0.03
+CLEAR_ERRORS = 3
+"""Standard errors. Of dozens of scores by category, some pass two by luck."""
 
 
 def debias_sections(
@@ -31,11 +33,21 @@ def debias_sections(
     ]
 
 
-def remaining_shortcuts(after: Bias) -> str:
+def remaining_shortcuts(after: Bias, by_category: Mapping[str, Bias]) -> list[str]:
+    """The whole can be at chance while its categories are off in opposite directions."""
     left = [f"{name} ({points(score)})" for name, score in after.tricks.items() if abs(score.above_chance) > TOLERANCE]
-    if not left:
-        return f"The matcher and every cheap trick are now within {100 * TOLERANCE:g} points of chance."
-    return f"Still more than {100 * TOLERANCE:g} points from chance: {', '.join(left)}."
+    within = [
+        f"{name} on {category} ({points(score)})"
+        for category, part in by_category.items()
+        for name, score in part.tricks.items()
+        if score.above_chance > max(TOLERANCE, CLEAR_ERRORS * (score.chance * (1 - score.chance) / score.total) ** 0.5)
+    ]
+    overall = (
+        f"Still more than {100 * TOLERANCE:g} points from chance: {', '.join(left)}."
+        if left
+        else f"Overall, the matcher and every cheap trick are now within {100 * TOLERANCE:g} points of chance."
+    )
+    return [overall, *[f"Still clearly above chance within a category: {', '.join(within)}."] * bool(within)]
 
 
 def _selector_table(before: Bias, repairs: Mapping[str, Repair]) -> Table:
@@ -50,7 +62,7 @@ def _models_table(before: Bias, repairs: Mapping[str, Repair]) -> Table:
     rows: list[list[object]] = []
     for model, scores in before.models.items():
         name, after = Path(model).name, repairs.values()
-        shares = ["–" if (share := each.vo_kept[model]) is None else f"{share:.0%}" for each in after]
+        shares = ["had none" if (share := each.vo_kept[model]) is None else f"{share:.0%}" for each in after]
         rows += [
             [f"{name}: lead kept without the question", "", *shares],
             [f"{name}: gain from the question", scores.gain, *(each.models[model].gain for each in after)],

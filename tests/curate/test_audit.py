@@ -12,6 +12,7 @@ from mogr.measure.audit import Difference, Outcomes, Repair
 from mogr.measure.distraction import Answers
 from mogr.measure.scoring import Prediction
 from mogr.measure.tricks import trick_credits
+from mogr.report.debias import remaining_shortcuts
 
 
 def outcomes(counts, **models):
@@ -98,3 +99,13 @@ def test_audit_without_a_vlm_or_without_images(coco, tiny_matcher, shared, tmp_p
     assert "odd one out" in capsys.readouterr().out
     with pytest.raises(MogrError, match="no question with an image"):
         mogr.audit(data=shared / "data/mctest/mc500.jsonl", limit=2, out=tmp_path / "text")
+
+
+def test_a_shortcut_that_another_category_cancels_is_named():
+    items = [
+        replace(item, extra={"category": "photos" if n < 20 else "sums"})
+        for n, item in enumerate(outcomes([2] * 40).items)
+    ]
+    after = Outcomes(items, {"matcher": np.repeat([1.0, 0.0], 20), "longest": np.tile([1.0, 0.0], 20)}, {})
+    overall, within = remaining_shortcuts(after.bias(), after.by_category())
+    assert "within 3 points" in overall and within.endswith(": matcher on photos (+50.0).")
