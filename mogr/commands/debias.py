@@ -22,7 +22,7 @@ from mogr.measure.audit import Bias, Repair
 from mogr.models.chat import Usage
 from mogr.paths import write_json_lines
 from mogr.progress import progress_bar
-from mogr.report.debias import debias_sections, remaining_shortcuts
+from mogr.report.debias import debias_sections, lost_gains, remaining_shortcuts
 from mogr.report.page import Report
 from mogr.settings import takes
 
@@ -86,7 +86,7 @@ def debias(settings: DebiasSettings) -> Debiasing:
 
         kept = dict(Counter(item.extra["kept_because"] for item in items if not item.extra["debiased"]))
         before, after = original.bias(settings.dependent), by_selector[settings.selector]
-        notes = remaining_shortcuts(after, outcomes[settings.selector].by_category())
+        notes = [*lost_gains(after), *remaining_shortcuts(after, outcomes[settings.selector].by_category())]
         notes += [*_account(items, kept, supply), *panel.notes]
         result = Debiasing(
             after.repaired, kept, supply.dropped, before, after, by_selector, by_m, supply.usage, notes, run.folder

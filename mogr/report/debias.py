@@ -39,6 +39,7 @@ def remaining_shortcuts(after: Bias, by_category: Mapping[str, Bias]) -> list[st
     within = [
         f"{name} on {category} ({points(score)})"
         for category, part in by_category.items()
+        if len(by_category) > 1
         for name, score in part.tricks.items()
         if score.above_chance > max(TOLERANCE, CLEAR_ERRORS * (score.chance * (1 - score.chance) / score.total) ** 0.5)
     ]
@@ -48,6 +49,15 @@ def remaining_shortcuts(after: Bias, by_category: Mapping[str, Bias]) -> list[st
         else f"Overall, the matcher and every cheap trick are now within {100 * TOLERANCE:g} points of chance."
     )
     return [overall, *[f"Still clearly above chance within a category: {', '.join(within)}."] * bool(within)]
+
+
+def lost_gains(after: Repair) -> list[str]:
+    return [
+        f"The repair has harmed the questions: what {Path(model).name} gains from reading them changed by {change} "
+        "points. New options that are right answers too do that. Do not publish these items without a judge (--llm)."
+        for model, change in after.gain_change.items()
+        if change.high < 0
+    ]
 
 
 def _selector_table(before: Bias, repairs: Mapping[str, Repair]) -> Table:

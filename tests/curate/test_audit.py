@@ -12,7 +12,7 @@ from mogr.measure.audit import Difference, Outcomes, Repair
 from mogr.measure.distraction import Answers
 from mogr.measure.scoring import Prediction
 from mogr.measure.tricks import trick_credits
-from mogr.report.debias import remaining_shortcuts
+from mogr.report.debias import lost_gains, remaining_shortcuts
 
 
 def outcomes(counts, **models):
@@ -109,3 +109,8 @@ def test_a_shortcut_that_another_category_cancels_is_named():
     after = Outcomes(items, {"matcher": np.repeat([1.0, 0.0], 20), "longest": np.tile([1.0, 0.0], 20)}, {})
     overall, within = remaining_shortcuts(after.bias(), after.by_category())
     assert "within 3 points" in overall and within.endswith(": matcher on photos (+50.0).")
+
+
+def test_a_repair_that_takes_the_questions_gain_is_called_harmful():
+    before, after = (outcomes([4] * 20, model=("0" * 20, marks)) for marks in ("1" * 20, "10" * 10))
+    assert "harmed" in lost_gains(Repair.of(after, before))[0] and not lost_gains(Repair.of(before, after))
