@@ -11,7 +11,7 @@ from mogr.data.item import Item
 from mogr.measure.tricks import wrong_options
 from mogr.models.embedder import Embedder
 
-NEIGHBOURS = 128
+NEIGHBOURS = 512
 SLACK = 0.05
 """How much less like an item's options a borrowed text may be than they are like each other, in cosine."""
 
