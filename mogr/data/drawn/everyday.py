@@ -1,10 +1,10 @@
 """Everyday questions to lay beside any picture, so that training meets more words and forms than a pool has."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from random import Random
 from typing import Any
 
-from mogr.data.drawn.question import ask_any
+from mogr.data.drawn.question import OPTION_COUNT, ask_any
 from mogr.data.drawn.vocabulary import NAMES
 from mogr.data.item import Item
 
@@ -137,15 +137,19 @@ def picture_question(host: Item, rng: Random) -> tuple[Item, str]:
 
 
 def story_question(host: Item, rng: Random) -> Item:
-    """A short story beside `host`'s picture, and a question that only the story answers."""
-    name, kinds = rng.choice(NAMES), rng.sample(KINDS, rng.randint(2, 5))
-    sentence, asked = rng.choice(kinds[0].events)
-    question = ask_any(rng, "everyday", [asked.format(name=name)], kinds[0].values)
-    story = [rng.choice(kind.events)[0].format(name=name, value=rng.choice(kind.values)) for kind in kinds[1:]]
-    story.insert(rng.randint(0, len(story)), sentence.format(name=name, value=question.answer))
-    options = (question.answer, *question.wrong)
-    item = _beside(host, question=question.text, options=options, label="text")
-    return replace(item, caption=" ".join(story)).rotated(rng.randrange(len(options)))
+    """A short story beside `host`'s picture, and a question on it. Wrong options occur in it too, to leave doubt."""
+    kind, (name, *others) = rng.choice(KINDS), rng.sample(NAMES, 3)
+    event, asked = rng.choice(kind.events)
+    question = ask_any(rng, "everyday", [asked.format(name=name)], kind.values)
+    story = [event.format(name=name, value=question.answer)]
+    story += [rng.choice(kind.events)[0].format(name=other, value=rng.choice(question.wrong)) for other in others]
+    for aside in rng.sample(KINDS, rng.randint(1, 5)):
+        story.append(
+            rng.choice(aside.events)[0].format(name=rng.choice([name, *others]), value=rng.choice(aside.values))
+        )
+    options = tuple(rng.sample([question.answer, *question.wrong], OPTION_COUNT))
+    caption = " ".join(rng.sample(story, len(story)))
+    return _beside(host, question=question.text, options=options, label="text", caption=caption)
 
 
 def describing_caption(option: str, rng: Random) -> str:
