@@ -143,13 +143,15 @@ def story_question(host: Item, rng: Random) -> Item:
     question = ask_any(rng, "everyday", [asked.format(name=name)], kind.values)
     story = [event.format(name=name, value=question.answer)]
     story += [rng.choice(kind.events)[0].format(name=other, value=rng.choice(question.wrong)) for other in others]
-    for aside in rng.sample(KINDS, rng.randint(1, 5)):
+    for aside in rng.sample(KINDS, rng.randint(1, len(KINDS))):
         story.append(
             rng.choice(aside.events)[0].format(name=rng.choice([name, *others]), value=rng.choice(aside.values))
         )
-    options = tuple(rng.sample([question.answer, *question.wrong], OPTION_COUNT))
     caption = " ".join(rng.sample(story, len(story)))
-    return _beside(host, question=question.text, options=options, label="text", caption=caption)
+    item = _beside(
+        host, question=question.text, options=(question.answer, *question.wrong), label="text", caption=caption
+    )
+    return item.rotated(rng.randrange(OPTION_COUNT))
 
 
 def describing_caption(option: str, rng: Random) -> str:
