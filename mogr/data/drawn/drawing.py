@@ -4,6 +4,7 @@ import io
 import math
 from dataclasses import dataclass
 from functools import cache
+from importlib.resources import files
 
 import PIL.Image
 from PIL import ImageDraw, ImageFont
@@ -88,7 +89,22 @@ class Text:
         pen.text((self.x, self.y), self.words, self.fill, font(self.size), self.anchor)
 
 
-Mark = Figure | Box | Text
+@dataclass(frozen=True, slots=True)
+class Symbol:
+    """A pictogram from DejaVu Sans, which comes with matplotlib."""
+
+    character: str
+    x: int
+    y: int
+    size: int
+    fill: RGB
+
+    def paint(self, pen: ImageDraw.ImageDraw) -> None:
+        face = ImageFont.truetype(str(files("matplotlib") / "mpl-data/fonts/ttf/DejaVuSans.ttf"), self.size)
+        pen.text((self.x, self.y), self.character, self.fill, face, "mm")
+
+
+Mark = Figure | Box | Text | Symbol
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,163 +1,119 @@
-"""Everyday questions to lay beside any picture, so that training meets more words and forms than a pool has."""
+"""Everyday questions that stand in for some training items, so that a vector meets more than one pool's words."""
 
-from dataclasses import dataclass
+import tomllib
+from collections.abc import Sequence
+from functools import cache
+from importlib.resources import files
 from random import Random
 from typing import Any
 
-from mogr.data.drawn.question import OPTION_COUNT, ask_any
-from mogr.data.drawn.vocabulary import NAMES
+from mogr.data.drawn.drawing import WHITE, Drawing, Symbol
+from mogr.data.drawn.question import OPTION_COUNT, Question, ask, ask_any
+from mogr.data.drawn.vocabulary import PALETTE
+from mogr.data.image import Image
 from mogr.data.item import Item
 
-
-@dataclass(frozen=True)
-class Kind:
-    values: tuple[str, ...]
-    looks: tuple[str, ...]
-    """Questions about a picture."""
-    sights: tuple[str, ...]
-    """How the caption of some photo might name a value."""
-    events: tuple[tuple[str, str], ...]
-    """A story's sentence, and the question that it answers."""
+PICTURES = 24
+OPEN_SHARE = 0.25
 
 
 def _list(line: str) -> tuple[str, ...]:
     return tuple(line.split(", "))
 
 
-ANY_THING = (
+SYMBOLS = dict(
+    zip(
+        _list(
+            "umbrella, telephone, airplane, scissors, anchor, cup, horse, envelope, pencil, snowman, sun, cloud, moon, "
+            "snowflake, gear, skull, crown, flower, flag, hammer, clover, mouse, cow, cat, monkey, hand, wheelchair, "
+            "sword, keyboard, tower, vase"
+        ),
+        "☂☎✈✂⚓☕♞✉✏☃☀☁☾❄⚙☠♛✿⚑⚒☘🐭🐮🐱🐵☝♿⚔⌨♜⚱",
+        strict=True,
+    )
+)
+OTHER_THINGS = _list(
+    "rabbit, goat, duck, fox, lion, turtle, owl, frog, camel, pig, tractor, van, scooter, canoe, tram, taxi, wagon, "
+    "fire engine, lamp, mirror, basket, pillow, kettle, ladder, candle, bucket, camera, guitar, wardrobe, desk, stool, "
+    "blanket, radio, paint brush, frying pan, hat, jacket, balloon, drum, pancake, salad, melon, burger, cookie, pear"
+)
+WHICH_THING = (
     "What is shown here?",
     "Which of the following can be seen?",
-    "What is the main subject of the image?",
-    "What is in the foreground?",
+    "What does the image depict?",
+    "Which object appears in the scene?",
     "Which one does this photo contain?",
-    "What is on the left?",
-    "What can you see in the background?",
+    "What is visible in this picture?",
+    "What can you see?",
 )
-THING_SIGHTS = ("A {}", "a small {}", "An old {}", "A close up of a {}", "There is a {}", "A photo of a white {}")
+OPEN_QUESTIONS = {
+    ("Where was this taken?", "What kind of place is this?", "Which setting does the image show?"): _list(
+        "kitchen, forest, harbour, stadium, classroom, desert, market, garden, station, office, museum, farm"
+    ),
+    ("What are the people doing?", "Which activity is depicted?", "What is happening in this scene?"): _list(
+        "swimming, cooking, reading, dancing, climbing, fishing, painting, sleeping, running, singing, shopping"
+    ),
+    ("What is the mood of the image?", "How does the scene feel?", "Which word best describes it?"): _list(
+        "Cheerful, Gloomy, Calm, Tense, Lonely, Playful, Tired, Angry, Curious, Frightening"
+    ),
+    ("How many objects are there?", "How many people are visible?", "How many colours can you count?"): _list(
+        "0, 1, 2, 3, 4, 5, 6, 7"
+    ),
+    ("Which statement fits the image best?", "What can be inferred from the scene?", "What is its topic?"): _list(
+        "It has begun to rain., The road is closed., Everyone is celebrating., The shop is about to open., "
+        "A simple design on a plain background, Several objects side by side, An animal resting on the grass, "
+        "A man walking past a tall building, A chart of the year's sales"
+    ),
+}
+SIGHTS = ("A {}", "a small {}", "An old {}", "A close up of a {}", "There is a {}", "A woman with a {}")
 SETTINGS = _list(
-    "in the sun, next to a window, on a wooden floor, near some trees, in front of a building, at night, "
-    "with people in the background, beside a fence, in a crowded room, on a cloudy day, by the side of the road"
-)
-
-KINDS = (
-    Kind(
-        _list("rabbit, goat, duck, fox, lion, monkey, turtle, puppy, kitten, owl, deer, frog, camel, pig, squirrel"),
-        ("What animal is this?", "Which creature appears in the scene?", *ANY_THING),
-        ("A {} standing", "A young {} resting", *THING_SIGHTS),
-        (
-            ("{name} spotted a {value} behind the shed.", "What did {name} spot behind the shed?"),
-            ("One day a {value} followed {name} home.", "Which animal followed {name} home?"),
-        ),
-    ),
-    Kind(
-        _list("tractor, van, scooter, canoe, helicopter, tram, taxi, ferry, wagon, fire engine, sledge, ambulance"),
-        ("What kind of vehicle is visible?", "What is parked there?", *ANY_THING),
-        ("A {} parked", "A red {} passing by", *THING_SIGHTS),
-        (
-            ("{name} got to town by {value}.", "How did {name} get to town?"),
-            ("{name} had always wanted to ride in a {value}.", "What did {name} want to ride in?"),
-        ),
-    ),
-    Kind(
-        _list(
-            "lamp, mirror, basket, pillow, kettle, hammer, ladder, candle, bucket, camera, guitar, wardrobe, desk, "
-            "stool, blanket, radio, paint brush, frying pan, tool box, hat, jacket, balloon, drum, picture frame"
-        ),
-        ("What is the person holding?", "Which object is closest to the camera?", *ANY_THING),
-        ("A woman holding a {}", "A room with a {}", *THING_SIGHTS),
-        (
-            ("{name} was given a {value} as a present.", "What present did {name} get?"),
-            ("By accident, {name} broke the {value}.", "What was broken?"),
-        ),
-    ),
-    Kind(
-        _list("pancake, salad, melon, burger, cookie, tomato, pie, omelette, pear, muffin, sausage, ice cream"),
-        ("What food is on the plate?", "What is being served?", *ANY_THING),
-        ("A plate with a {}", "A child eating a {}", *THING_SIGHTS),
-        (
-            ("For lunch {name} ate a {value}.", "What did {name} eat for lunch?"),
-            ("{name} dropped a {value} on the way.", "What fell on the way?"),
-        ),
-    ),
-    Kind(
-        _list("kitchen, forest, harbour, stadium, classroom, desert, market, garden, station, office, museum, farm"),
-        ("Where was this taken?", "What kind of place is this?", "Which setting does the image show?"),
-        ("A view of a {}", "Two men in a {}", "An empty {}"),
-        (
-            ("Then {name} hurried to the {value}.", "Where did {name} hurry to?"),
-            ("The lost key turned up at the {value}.", "Where was the key found?"),
-        ),
-    ),
-    Kind(
-        _list("swimming, cooking, reading, dancing, climbing, fishing, painting, sleeping, running, singing, shopping"),
-        ("What are the people doing?", "Which activity is depicted?", "What is happening in this scene?"),
-        ("A man {}", "A group of people {}", "A little girl is {}"),
-        (
-            ("{name} spent the afternoon {value}.", "What did {name} do in the afternoon?"),
-            ("Best of all, {name} liked {value}.", "What was {name}'s favourite thing to do?"),
-        ),
-    ),
-    Kind(
-        _list("cheerful, gloomy, calm, tense, lonely, proud, tired, angry, curious, frightened"),
-        ("What is the mood of the image?", "How does the scene feel?", "Which word best describes it?"),
-        ("A {} crowd", "A boy who looks {}"),
-        (
-            ("Afterwards {name} felt {value}.", "How did {name} feel afterwards?"),
-            ("The teacher seemed {value} that morning.", "According to the story, how did the teacher seem?"),
-        ),
-    ),
-    Kind(
-        _list("one, two, three, four, five, six, seven, ten"),
-        ("How many objects are there?", "How many people are visible?", "How many colours can you count?"),
-        ("{} people standing", "A picture of {} boxes"),
-        (
-            ("{name} picked {value} flowers.", "How many flowers did {name} pick?"),
-            ("The walk took {value} hours.", "How many hours did the walk take?"),
-        ),
-    ),
-    Kind(
-        _list(
-            "It had begun to rain, The road was closed, Everyone is celebrating, The shop is about to open, "
-            "A friend needed help, It is getting dark, The match has ended, Somebody is moving house"
-        ),
-        ("Which statement fits the image best?", "What can be inferred from the scene?", "Why does it look like this?"),
-        ("{}",),
-        (("{value}, so {name} left early.", "Why did {name} leave early?"),),
-    ),
+    "in the light, next to a window, on a wooden floor, near some trees, in front of a building, at night, "
+    "with people in the background, beside a fence, in a crowded room, on a rainy day, by the side of the road"
 )
 
 
-def picture_question(host: Item, rng: Random) -> tuple[Item, str]:
-    """A question about `host`'s picture whose answer nobody knows, and another photo's caption that names an option."""
-    kind = rng.choice(KINDS)
-    question = ask_any(rng, "everyday", kind.looks, kind.values)
-    options = (question.answer, *question.wrong)
-    sight = rng.choice(kind.sights).format(rng.choice(options))
-    return _beside(host, question=question.text, options=options, label="vision"), f"{sight} {rng.choice(SETTINGS)}."
+def picture_item(host: Item, rng: Random) -> tuple[Item, bool]:
+    """A vision item, and whether its answer is known. Where it is not, the picture is `host`'s."""
+    if rng.random() < OPEN_SHARE:
+        phrasings, values = rng.choice(list(OPEN_QUESTIONS.items()))
+        return _item(ask_any(rng, "open", phrasings, values), rng, image=host.image, video=host.video), False
+    image, shown = _symbol_picture(rng.randrange(PICTURES))
+    absent = [thing for thing in (*SYMBOLS, *OTHER_THINGS) if thing not in shown]
+    return _item(ask(rng, "symbol", WHICH_THING, rng.choice(shown), absent), rng, image=image), True
 
 
-def story_question(host: Item, rng: Random) -> Item:
-    """A short story beside `host`'s picture, and a question on it. Wrong options occur in it too, to leave doubt."""
-    kind, (name, *others) = rng.choice(KINDS), rng.sample(NAMES, 3)
-    event, asked = rng.choice(kind.events)
-    question = ask_any(rng, "everyday", [asked.format(name=name)], kind.values)
-    story = [event.format(name=name, value=question.answer)]
-    story += [rng.choice(kind.events)[0].format(name=other, value=rng.choice(question.wrong)) for other in others]
-    for aside in rng.sample(KINDS, rng.randint(1, len(KINDS))):
-        story.append(
-            rng.choice(aside.events)[0].format(name=rng.choice([name, *others]), value=rng.choice(aside.values))
-        )
-    caption = " ".join(rng.sample(story, len(story)))
-    item = _beside(
-        host, question=question.text, options=(question.answer, *question.wrong), label="text", caption=caption
-    )
-    return item.rotated(rng.randrange(OPTION_COUNT))
+def passage_item(host: Item, rng: Random) -> Item:
+    """A text item beside `host`'s picture."""
+    passage = rng.choice(_passages())
+    text, answer, *wrong = rng.choice(passage["questions"])
+    question = Question("passage", text, answer, tuple(wrong))
+    return _item(question, rng, label="text", caption=passage["text"], image=host.image, video=host.video)
 
 
 def describing_caption(option: str, rng: Random) -> str:
     """The caption of some other photo, which shows `option`."""
-    return f"{rng.choice(THING_SIGHTS).format(option.rstrip('.'))} {rng.choice(SETTINGS)}."
+    return f"{rng.choice(SIGHTS).format(option.rstrip('.'))} {rng.choice(SETTINGS)}."
 
 
-def _beside(host: Item, **fields: Any) -> Item:
-    return Item(uid=host.uid, correct_index=0, image=host.image, video=host.video, origin=host.origin, **fields)
+def _item(question: Question, rng: Random, **fields: Any) -> Item:
+    options = (question.answer, *question.wrong)
+    item = Item(uid=f"everyday-{question.task}", question=question.text, options=options, correct_index=0, **fields)
+    return item.rotated(rng.randrange(OPTION_COUNT))
+
+
+@cache
+def _symbol_picture(number: int) -> tuple[Image, Sequence[str]]:
+    """Large and small symbols, so that the model is sure of some and wavers on others."""
+    rng = Random(f"symbols/{number}")
+    shown = rng.sample(list(SYMBOLS), 1 + number % 4)
+    places = rng.sample([(x, y) for x in (136, 376) for y in (136, 376)], len(shown))
+    marks = [
+        Symbol(SYMBOLS[thing], x, y, rng.randint(70, 220), rng.choice(list(PALETTE.values())))
+        for thing, (x, y) in zip(shown, places, strict=True)
+    ]
+    return Image(f"symbols-{number}", fetch=Drawing(tuple(marks), WHITE).png), shown
+
+
+@cache
+def _passages() -> list[dict[str, Any]]:
+    return tomllib.loads(files(__package__).joinpath("passages.toml").read_text(encoding="utf-8"))["passage"]
