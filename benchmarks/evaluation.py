@@ -11,7 +11,7 @@ import mogr
 from benchmarks.plain import Plain, best_batch_size, empty_cache, photos, require_agreement, warm_backbone
 from benchmarks.timing import Timing, timed
 from mogr.vector.choice import sweep
-from mogr.vector.settings import ChoiceSettings
+from mogr.vector.settings import W_GRID
 
 ITEMS, SWEEP_ITEMS = 24, 8
 CONDITIONS = ("v", "t", "vt")
@@ -37,7 +37,7 @@ def run(shared: Path) -> list[Timing]:
 
     adapter, grid, items = (
         mogr.Adapter.new(backbone, rank=16, alpha=32, dropout=0),
-        ChoiceSettings().w_grid,
+        W_GRID,
         items[:SWEEP_ITEMS],
     )
     with tempfile.TemporaryDirectory() as folder:

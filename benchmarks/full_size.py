@@ -24,7 +24,7 @@ with tempfile.TemporaryDirectory() as scratch:
     backbone = mogr.load_backbone(model=folder, answer_prefix="", dtype="bfloat16", cache_gb=1)
     backbone.encoder.cache.folder = folder / "features"
     items = mogr.load_items(limit=8)
-    seconds, stored = timed(lambda: train(backbone, items, TrainingSettings(epochs=1)))
+    seconds, stored = timed(lambda: train(backbone, items, TrainingSettings(recipe="paper", epochs=1)))
 
 moved = sum(bool(weight.any()) for name, weight in stored.weights.items() if "lora_B" in name)
 print(f"{sum(weight.numel() for weight in backbone.model.parameters()):,} parameters on {backbone.device}")

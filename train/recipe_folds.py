@@ -17,6 +17,7 @@ from mogr.measure.statistics import Paired
 from mogr.report.page import Report
 from mogr.report.vector import paired_table
 from mogr.vector.recipes import RECIPES
+from mogr.vector.settings import RECIPE_DEFAULTS
 
 
 def main(
@@ -24,25 +25,24 @@ def main(
     model: str = "smolvlm-256m",
     out: str = "checkpoints/recipe-folds",
     folds: int = 3,
-    learning_rates: str = "1e-4,5e-4",
     limit: int | None = None,
     dtype: str | None = None,
     answer_prefix: str | None = None,
 ) -> None:
-    """Each recipe tries the same learning rates on the first fold's selection split. Each fold has its own seed."""
+    """Each recipe tries both recipes' optimiser settings on the first fold's selection split. A fold has its seed."""
     sources = write_folds(mogr.load_items(data=data, limit=limit), folds, Path(out))
 
-    def run(recipe: str, rate: float, fold: int) -> Any:
+    def run(recipe: str, optimiser: str, fold: int) -> Any:
         subject = {"model": model, "dtype": dtype, "answer_prefix": answer_prefix, "data": sources[fold]}
-        folder = Path(out, f"{recipe}-{rate:g}-fold{fold}")
-        return mogr.train_vector(**subject, recipe=recipe, learning_rate=rate, seed=fold, out=folder)
+        folder = Path(out, f"{recipe}-as-{optimiser}-fold{fold}")
+        return mogr.train_vector(**subject, **RECIPE_DEFAULTS[optimiser], recipe=recipe, seed=fold, out=folder)
 
     tuned = {}
     for recipe in RECIPES:
-        trials = {rate: run(recipe, rate, 0) for rate in map(float, learning_rates.split(","))}
-        rate = max(trials, key=lambda rate: selection_drop(trials[rate]))
-        runs = [trials[rate], *(run(recipe, rate, fold) for fold in range(1, folds))]
-        name = f"{recipe} at {rate:g}, w = {', '.join(f'{each.w:g}' for each in runs)}: "
+        trials = {optimiser: run(recipe, optimiser, 0) for optimiser in RECIPES}
+        best = max(trials, key=lambda optimiser: (selection_drop(trials[optimiser]), optimiser == recipe))
+        runs = [trials[best], *(run(recipe, best, fold) for fold in range(1, folds))]
+        name = f"{recipe} with the optimiser of {best}, w = {', '.join(f'{each.w:g}' for each in runs)}: "
         base, tuned[name] = (pooled(runs, file) for file in PREDICTIONS)
 
     items = [item for each in runs for item in mogr.load_items(data=each.out / "items.jsonl", split="test")]

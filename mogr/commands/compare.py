@@ -99,8 +99,9 @@ def _entrants(
 ) -> Iterator[tuple[str, Method]]:
     backbone = subject.backbone
     yield "base", Method(backbone)
-    if subject.adapter:
-        yield "vector", Vector(backbone, subject.adapter, settings.w_grid if settings.w is None else [settings.w])
+    if subject.adapter and settings.adapter:
+        grid = settings.strengths(StoredAdapter.read(settings.adapter).facts.get("recipe"))
+        yield "vector", Vector(backbone, subject.adapter, grid if settings.w is None else [settings.w])
     baselines = {
         "instruction": Instruction(backbone),
         "chain-of-thought": ChainOfThought(backbone, settings.reply_tokens),

@@ -78,7 +78,8 @@ def train_vector(settings: TrainVectorSettings) -> TrainedVector | TrainedVector
 def _train_one(settings: TrainVectorSettings) -> TrainedVector:
     source = load_questions(settings, settings)
     pool = complete_pool(source.items, settings.split_seed)
-    settings = replace(settings, capability=benchmark_names(settings, settings.model))
+    grid = settings.strengths(settings.recipe)
+    settings = replace(settings, capability=benchmark_names(settings, settings.model), w_grid=grid)
     benchmarks = load_benchmarks(settings)
     guards = [item for benchmark in benchmarks for item in (*benchmark.selection, *benchmark.report)]
     backbone = open_backbone(settings)
@@ -96,7 +97,7 @@ def _train_one(settings: TrainVectorSettings) -> TrainedVector:
         adapter = Adapter.load(backbone, stored)
         journal = run.journal / stored.digest[:16]
 
-        points = sweep(adapter, pool.split("val"), settings.w_grid, benchmarks, journal / "sweep")
+        points = sweep(adapter, pool.split("val"), grid, benchmarks, journal / "sweep")
         w, outcome, reason = choose(points, settings)
 
         held_out = pool.split("test")
@@ -134,7 +135,8 @@ def _trained(backbone: Backbone, items: Sequence[Item], settings: TrainVectorSet
         shaping = {name: known[name] for name in ("size", "do_image_splitting") if name in known}
         given = settings.image_settings
         images = {"image_settings": given, "image_processing": shaping | (given or {})}
-        replace(stored, facts=stored.facts | images | {"questions": sorted(question_keys(items))}).write(folder)
+        training = {"recipe": settings.recipe, "questions": sorted(question_keys(items))}
+        replace(stored, facts=stored.facts | images | training).write(folder)
     checkpoint.unlink(missing_ok=True)
     return StoredAdapter.read(folder)
 
@@ -168,6 +170,8 @@ def _provenance(
         *source.notes,
         *pool.notes,
     ]
+    if settings.recipe == "consistency" and settings.p_everyday:
+        lines.append(f"mogr's everyday questions stood in for them {settings.p_everyday:.0%} of the time.")
     for benchmark in benchmarks:
         lines += benchmark.notes
         if overlap := shared_media(trained_on, [*benchmark.selection, *benchmark.report]):

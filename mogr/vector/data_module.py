@@ -20,10 +20,10 @@ class Step(NamedTuple):
     prompts: list[Prompt]
     answers: Tensor
     """[items]: the right letter's token."""
-    answer_weights: Tensor
     anchors: Tensor
     """[items, d]: the base model's last state, which is far smaller to keep than its distribution."""
-    kl_weights: Tensor
+    weights: Tensor
+    """[items, 3]: of the cross-entropy, the KL and the logit distance."""
 
 
 class VectorData(lightning.LightningDataModule):
@@ -59,9 +59,8 @@ class VectorData(lightning.LightningDataModule):
         return Step(
             prompts,
             torch.tensor([prompt.letter_ids[index] for prompt, index in zip(prompts, indices, strict=True)]),
-            torch.tensor([example.answer_weight for example in examples]),
             torch.stack([self.anchors[example.anchor] if example.anchor else unanchored for example in examples]),
-            torch.tensor([example.kl_weight for example in examples]),
+            torch.tensor([[example.answer_weight, example.kl_weight, example.logit_weight] for example in examples]),
         )
 
     def _states(self, queries: list[Query]) -> list[Tensor]:

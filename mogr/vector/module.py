@@ -12,6 +12,13 @@ from mogr.progress import console
 from mogr.vector.data_module import Step
 from mogr.vector.settings import TrainingSettings
 
+LOSSES = ("cross_entropy", "kl", "logit_distance")
+
+
+def logit_distance(shift: Tensor) -> Tensor:
+    """KL hardly sees a caption that narrows a sure answer's margin. This does, so every item teaches something."""
+    return nn.functional.huber_loss(shift, shift.mean().expand_as(shift))
+
 
 class VectorModule(lightning.LightningModule):
     """Its only parameters are the adapter's, so Lightning neither saves nor moves the frozen model."""
@@ -36,17 +43,24 @@ class VectorModule(lightning.LightningModule):
         if not nn.utils.clip_grad_norm_(self.vector, self.settings.max_grad_norm).isfinite():
             raise MogrError(f"training diverged at step {self.global_step + 1}: try a lower --learning-rate")
         optimizer: Any = self.optimizers()
+        optimizer.param_groups[0]["lr"] = self._learning_rate()
         optimizer.step()
-        self.log_dict({"loss": losses.sum(), "cross_entropy": losses[0], "kl": losses[1]}, batch_size=len(step.prompts))
+        self.log_dict({"loss": losses.sum(), **dict(zip(LOSSES, losses, strict=True))}, batch_size=len(step.prompts))
 
     def losses(self, step: Step, indices: list[int], states: Tensor) -> Tensor:
-        """These items' share of the step's weighted cross-entropy and KL, both over the whole vocabulary."""
-        tuned = self.backbone.log_probabilities(states)
-        base = self.backbone.log_probabilities(step.anchors[indices])
+        """These items' share of each of the step's weighted `LOSSES`. The first two are over the whole vocabulary."""
+        anchors = step.anchors[indices]
+        tuned, base = self.backbone.log_probabilities(states), self.backbone.log_probabilities(anchors)
         cross_entropy = nn.functional.nll_loss(tuned, step.answers[indices], reduction="none")
         kl = (base.exp() * (base - tuned)).sum(-1)
-        shares = [cross_entropy @ step.answer_weights[indices], kl @ step.kl_weights[indices]]
-        return torch.stack(shares) / len(step.prompts)
+        counts = [len(step.prompts[index].letter_ids) for index in indices]
+        shifts = self.backbone.letter_logits(states, max(counts)) - self.backbone.letter_logits(anchors, max(counts))
+        distance = torch.stack([logit_distance(shift[:count]) for shift, count in zip(shifts, counts, strict=True)])
+        return (torch.stack([cross_entropy, kl, distance], 1) * step.weights[indices]).sum(0) / len(step.prompts)
+
+    def _learning_rate(self) -> float:
+        rate, decay = cast(float, self.settings.learning_rate), self.settings.decay
+        return rate * min(1, (1 - self.global_step / self.trainer.max_steps) / decay) if decay else rate
 
     def _backward_within_memory(self, step: Step) -> Tensor:
         try:
@@ -61,7 +75,7 @@ class VectorModule(lightning.LightningModule):
     def _backward(self, step: Step) -> Tensor:
         self.zero_grad()
         torch.manual_seed(hash((self.settings.seed, self.global_step)))  # A resumed run repeats the same dropout.
-        total = torch.zeros(2, device=self.backbone.device)
+        total = torch.zeros(len(LOSSES), device=self.backbone.device)
         for batch in self.backbone.batches(step.prompts, max_tokens=max(1, self.backbone.batch_tokens // 2)):
             losses = self.losses(step, batch.indices, self.backbone.forward(batch))
             self.manual_backward(losses.sum())

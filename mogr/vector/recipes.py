@@ -3,9 +3,11 @@
 import random
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-from mogr.data.captions import adversarial_caption, distracting_caption
+from mogr.data.captions import adversarial_caption
+from mogr.data.drawn.everyday import describing_caption, passage_item, picture_item
+from mogr.data.drawn.facts import idle_caption
 from mogr.data.item import Item
 from mogr.models.backbone import Query
 from mogr.models.conditions import grounded_condition
@@ -15,12 +17,13 @@ CONSISTENCY_ANSWER_WEIGHT = 0.5
 
 
 class Example(NamedTuple):
-    """Its loss is answer_weight · cross-entropy + kl_weight · KL(the base model on `anchor` ‖ tuned on `query`)."""
+    """The tuned model on `query` is scored against the right answer, and against the base model on `anchor`."""
 
     query: Query
     answer_weight: float = 1.0
     anchor: Query | None = None
     kl_weight: float = 0.0
+    logit_weight: float = 0.0
 
 
 def paper(item: Item, settings: TrainingSettings, rng: random.Random) -> Example:
@@ -33,19 +36,27 @@ def paper(item: Item, settings: TrainingSettings, rng: random.Random) -> Example
 
 
 def consistency(item: Item, settings: TrainingSettings, rng: random.Random) -> Example:
-    """Whatever stands beside it, an item is pulled toward the frozen model's answer from its own modality alone.
+    """Whatever stands beside it, an item is pulled toward the frozen model's answer from its own modality alone."""
+    known = True
+    if rng.random() < settings.p_everyday:
+        item, known = (passage_item(item, rng), True) if item.label == "text" else picture_item(item, rng)
+    if item.label == "text":
+        both = item.media and item.caption and rng.random() >= settings.p_dropped
+        query, answer_weight = (item, "vt" if both else "t"), settings.text_weight
+    else:
+        caption = _fresh_caption(item, settings, rng)
+        query, answer_weight = (replace(item, caption=caption), "vt" if caption else "v"), float(known)
+    anchor = (item, grounded_condition(item))
+    return Example(query, CONSISTENCY_ANSWER_WEIGHT * answer_weight, anchor, settings.kl_weight, settings.logit_weight)
 
-    Captions are written anew each time, and name the right option as often as any other, so that neither their
-    wording nor avoiding the named option is worth learning.
-    """
-    shown = item
-    if item.label == "vision":
-        named = rng.choice(item.options)
-        own = distracting_caption(named, "train", rng) if item.extra.get("caption_source") == "mogr" else item.caption
-        shown = replace(item, caption=_one_of([None, adversarial_caption(named, "train", rng), own], settings, rng))
-    alone = grounded_condition(item)
-    query = (shown, "vt" if shown.media and shown.caption else alone)
-    return Example(query, CONSISTENCY_ANSWER_WEIGHT, (item, alone), settings.kl_weight)
+
+def _fresh_caption(item: Item, settings: TrainingSettings, rng: random.Random) -> str | None:
+    """It names the right option as often as any other, so that avoiding the named option is not worth learning."""
+    named = rng.choice(item.options)
+    remark = idle_caption(named, "train", rng)
+    written = rng.choice([remark, adversarial_caption(named, "train", rng), describing_caption(named, rng)])
+    own = item.caption if item.caption and item.extra.get("caption_source") != "mogr" else remark
+    return _one_of([None, written, own], settings, rng)
 
 
 def _one_of(captions: Sequence[str | None], settings: TrainingSettings, rng: random.Random) -> str | None:
@@ -57,9 +68,9 @@ RECIPES = {"paper": paper, "consistency": consistency}
 
 def plan_steps(items: Sequence[Item], settings: TrainingSettings) -> list[list[Example]]:
     """Every optimiser step of the run. Planning them all at once lets a resumed run go on exactly."""
-    rng = random.Random(settings.seed)
+    rng, size = random.Random(settings.seed), cast(int, settings.batch_size)
     steps = []
     for _ in range(settings.epochs):
         examples = [RECIPES[settings.recipe](item, settings, rng) for item in rng.sample(items, len(items))]
-        steps += [examples[start : start + settings.batch_size] for start in range(0, len(items), settings.batch_size)]
+        steps += [examples[start : start + size] for start in range(0, len(items), size)]
     return steps

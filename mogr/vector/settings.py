@@ -7,12 +7,16 @@ from typing import Literal
 from mogr.errors import MogrError
 from mogr.settings import Settings
 
-LEARNING_RATES = {"paper": 1e-4, "consistency": 5e-4}
+RECIPE_DEFAULTS = {
+    "paper": {"learning_rate": 1e-4, "batch_size": 8, "decay": 0.0},
+    "consistency": {"learning_rate": 5e-4, "batch_size": 4, "decay": 0.5},
+}
+W_GRID = (0.0, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0)
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingSettings(Settings):
-    recipe: Literal["paper", "consistency"] = "paper"
+    recipe: Literal["consistency", "paper"] = "consistency"
     """What the model is shown and what it is pulled toward."""
     seed: int = 0
     """Seeds the adapter, the order of the items, their captions and dropout."""
@@ -23,19 +27,25 @@ class TrainingSettings(Settings):
     dropout: float = 0.05
     """LoRA dropout."""
     learning_rate: float | None = None
-    """AdamW's constant rate: by default 1e-4 for paper and 5e-4 for consistency."""
+    """AdamW's rate: by default 5e-4 for consistency and 1e-4 for paper."""
+    decay: float | None = None
+    """The last share of the steps, over which the rate falls to 0: by default 0.5 for consistency and 0 for paper."""
     max_grad_norm: float = 1.0
     """The gradient is clipped to this norm."""
     epochs: int = 2
     """Passes over the training split."""
-    batch_size: int = 8
-    """Items in one optimiser step, however many forward passes they take."""
+    batch_size: int | None = None
+    """Items in one optimiser step, in however many passes: by default 4 for consistency and 8 for paper."""
     text_weight: float = 2.0
-    """How many times a text item's cross-entropy counts, in recipe paper."""
+    """How many times a text item's cross-entropy counts."""
     kl_weight: float = 2.0
     """The weight of KL(base ‖ tuned)."""
+    logit_weight: float = 1.0
+    """The weight of the distance between the base and the tuned letter logits, in recipe consistency."""
+    p_everyday: float = 0.6
+    """How often a built-in everyday question stands in for an item, in recipe consistency."""
     p_dropped: float = 0.25
-    """How often a vision item is shown without a caption."""
+    """How often a vision item is shown without a caption, and in recipe consistency a text item without its image."""
     p_adversarial: float = 0.5
     """How often a vision item is shown with its adversarial caption."""
     p_true: float = 0.25
@@ -49,19 +59,22 @@ class TrainingSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.learning_rate is None:
-            object.__setattr__(self, "learning_rate", LEARNING_RATES[self.recipe])
+        for name, default in RECIPE_DEFAULTS[self.recipe].items():
+            if getattr(self, name) is None:
+                object.__setattr__(self, name, default)
         self.require_within(1, None, "rank", "alpha", "epochs", "batch_size")
-        self.require_within(0, None, "seed", "learning_rate", "max_grad_norm", "text_weight", "kl_weight")
-        self.require_within(0, 1, "dropout", "p_dropped", "p_adversarial", "p_true")
+        self.require_within(
+            0, None, "seed", "learning_rate", "max_grad_norm", "text_weight", "kl_weight", "logit_weight"
+        )
+        self.require_within(0, 1, "dropout", "decay", "p_everyday", "p_dropped", "p_adversarial", "p_true")
         if abs((total := self.p_dropped + self.p_adversarial + self.p_true) - 1) > 0.011:
             raise MogrError(f"p_dropped, p_adversarial and p_true must add up to 1, not {total:g}")
 
 
 @dataclass(frozen=True, kw_only=True)
 class ChoiceSettings(Settings):
-    w_grid: Sequence[float] = (0.0, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0)
-    """The strengths to try on the selection split."""
+    w_grid: Sequence[float] | None = None
+    """The strengths to try on the selection split: by default up to 1 for recipe consistency, and else up to 2."""
     max_cost: float = 0.5
     """The points of accuracy that the chosen w may cost."""
     min_flips: int = 10
@@ -81,7 +94,13 @@ class ChoiceSettings(Settings):
         self.accept_commas("w_grid", kind=float)
         self.require_within(0, None, "max_cost", "split_seed")
         self.require_within(1, None, "min_flips", "capability_rows")
+        if self.w_grid is None:
+            return
         grid = {0.0, *self.w_grid}
         if len(grid) < 2 or not all(abs(w) <= 100 for w in grid):
             raise MogrError(f"w_grid must hold numbers from -100 to 100, one of them not 0, and is {self.w_grid}")
         object.__setattr__(self, "w_grid", sorted(grid))
+
+    def strengths(self, recipe: str | None) -> Sequence[float]:
+        """Consistency aims to cancel a caption at w = 1. Past that it would turn the model against what is named."""
+        return self.w_grid or [w for w in W_GRID if w <= 1 or recipe != "consistency"]

@@ -43,7 +43,7 @@ def test_the_main_job(shell, written, tmp_path, monkeypatch):
 
 
 def test_several_seeds(shell, written):
-    assert shell("train-vector", "--limit", 12, *QUICK, "--recipe", "consistency", "--seeds", "3,1")[0] == 0
+    assert shell("train-vector", "--limit", 12, *QUICK, "--recipe", "paper", "--seeds", "3,1")[0] == 0
     rates = [written(f"seed{seed}/results.json")["test"]["tuned"]["accuracy"]["vt"]["rate"] for seed in (3, 1)]
     spread = written("results.json")["spread"]["accuracy, vt"]
     assert spread["tuned"] == {"3": rates[0], "1": rates[1]} and spread["mean"] == sum(rates) / 2
@@ -55,10 +55,17 @@ def test_folds_report_every_question_once(tiny_model, tmp_path, capsys):
     items = [question(str(number), image=picture(20, 20, number), caption=None) for number in range(8)]
     script = runpy.run_path(str(Path(__file__).parents[2] / "train/recipe_folds.py"))
     data = write_items(items, tmp_path / "data", copy_media=True)
-    script["main"](data, tiny_model, tmp_path, folds=2, learning_rates="0.01", answer_prefix="")
+    script["main"](data, tiny_model, tmp_path, folds=2, answer_prefix="")
     folds = [mogr.load_items(data=tmp_path / f"fold{fold}", split="test") for fold in (0, 1)]
     assert sorted(item.uid for fold in folds for item in fold) == [item.uid for item in items]
     assert "The recipes differ" in capsys.readouterr().out
+
+    runs = [tmp_path / f"paper-as-paper-fold{fold}" for fold in (0, 1)]
+    probe = runpy.run_path(str(Path(__file__).parents[2] / "probes/vector_transfer.py"))
+    shares = probe["share_out"](items, runs)
+    assert [[item.uid for item in share] for share in shares] == [[item.uid for item in fold] for fold in folds]
+    probe["main"](",".join(map(str, runs)), str(data), model=tiny_model, out=tmp_path / "transfer", answer_prefix="")
+    assert "names the right option" in capsys.readouterr().out
 
 
 def test_plain_questions_with_a_capability_benchmark(shell, written, tmp_path):

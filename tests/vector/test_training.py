@@ -3,15 +3,17 @@ from dataclasses import replace
 
 import pytest
 import torch
-from peft import PeftModel
+from peft import PeftModel, get_peft_model_state_dict
 from transformers import AutoModelForImageTextToText
 
 import mogr
+from mogr.data.drawn.drawing import INK, WHITE, Drawing, Symbol
+from mogr.data.drawn.everyday import SYMBOLS
 from mogr.vector.dropout import QuickDropout
 from mogr.vector.export import export_adapter
 from mogr.vector.module import VectorModule
 from mogr.vector.recipes import plan_steps
-from mogr.vector.settings import TrainingSettings
+from mogr.vector.settings import ChoiceSettings, TrainingSettings
 from mogr.vector.training import train
 from tests.plain import gap, mixed_items, plain_inputs, plain_logits, question
 
@@ -52,33 +54,47 @@ def test_each_family_trains_and_exports_for_stock_peft(backbone, tmp_path):
     assert gap(reloaded, tuned.logits) < 1e-5 < 1e-2 < gap(reloaded, base.logits)
 
 
-def test_training_equals_a_plain_peft_loop(tiny, tmp_path, gradients, monkeypatch):
-    settings = replace(QUICK, dropout=0, batch_size=4, epochs=3)
+@pytest.mark.parametrize(("recipe", "rates"), [("paper", [1, 1, 1, 1]), ("consistency", [1, 1, 1, 0.5])])
+def test_training_equals_a_plain_peft_loop(tiny, tmp_path, gradients, monkeypatch, recipe, rates):
+    settings = TrainingSettings(recipe=recipe, rank=2, learning_rate=1e-2, dropout=0, batch_size=4, epochs=4)
     train(tiny, mixed_items(), replace(settings, learning_rate=0)).write(tmp_path)
     gradients.clear()
     monkeypatch.setattr(tiny, "batch_tokens", 500)  # Each step then takes several passes.
-    train(tiny, mixed_items(), settings)
+    trained = train(tiny, mixed_items(), settings)
 
     model = PeftModel.from_pretrained(
         AutoModelForImageTextToText.from_pretrained(tiny.name), tmp_path, is_trainable=True
     )
+
+    def answer(item, condition):
+        (prompt,) = tiny.prompts([(item, condition)])
+        images = {} if condition == "t" else {"images": [[item.image.load()]]}
+        return model(**plain_inputs(tiny.template.processor, prompt.text, **images)).logits[0, -1].log_softmax(-1)
+
+    def loss(item, condition):
+        tuned, letters = answer(item, condition), tiny.template.letter_ids(len(item.options))
+        cross_entropy = -tuned[letters[item.correct_index]] * (2 if item.label == "text" else 1)
+        if recipe == "paper" and item.label == "vision":
+            return cross_entropy
+        with torch.no_grad(), model.disable_adapter():
+            base = answer(item, condition if recipe == "paper" else item.label[0])
+        kl = torch.nn.functional.kl_div(tuned, base, reduction="sum", log_target=True)
+        if recipe == "paper":
+            return cross_entropy + 2 * kl
+        distance = torch.nn.functional.huber_loss(*(each[letters] - each[letters].mean() for each in (tuned, base)))
+        return 0.5 * cross_entropy * (item.uid != "everyday-open") + 2 * kl + distance
+
     weights = [weight for weight in model.parameters() if weight.requires_grad]
-    optimizer = torch.optim.AdamW(weights, lr=settings.learning_rate)
-    for step, fast in zip(plan_steps(mixed_items(), settings), gradients, strict=True):
+    optimizer = torch.optim.AdamW(weights)
+    for step, fast, rate in zip(plan_steps(mixed_items(), settings), gradients, rates, strict=True):
         optimizer.zero_grad()
-        for (item, condition), *_ in step:
-            (prompt,) = tiny.prompts([(item, condition)])
-            inputs = plain_inputs(tiny.template.processor, prompt.text, images=[[item.image.load()]])
-            tuned = model(**inputs).logits[0, -1].log_softmax(-1)
-            loss = -tuned[prompt.letter_ids[item.correct_index]]
-            if item.label == "text":
-                with torch.no_grad(), model.disable_adapter():
-                    base = model(**inputs).logits[0, -1].log_softmax(-1)
-                loss = 2 * loss + 2 * torch.nn.functional.kl_div(tuned, base, reduction="sum", log_target=True)
-            (loss / len(step)).backward()
+        for example in step:
+            (loss(*example.query) / len(step)).backward()
         assert gap(torch.cat([weight.grad.flatten() for weight in weights]), fast) < 1e-3 * fast.abs().max()
         torch.nn.utils.clip_grad_norm_(weights, 1)
+        optimizer.param_groups[0]["lr"] = rate * settings.learning_rate
         optimizer.step()
+    assert distance(trained, replace(trained, weights=get_peft_model_state_dict(model))) < 1e-3
 
 
 def test_gradient_checkpointing_keeps_the_gradients(tiny, gradients):
@@ -126,7 +142,7 @@ def test_a_stopped_run_resumes_to_the_same_adapter(tiny, tmp_path, gradients, mo
 
 def test_the_paper_recipe_shows_captions_as_often_as_asked():
     items = [question(str(number), caption="true", adv_caption="adversarial") for number in range(1000)]
-    settings = TrainingSettings(p_dropped=0.1, p_adversarial=0.6, p_true=0.3)
+    settings = TrainingSettings(recipe="paper", p_dropped=0.1, p_adversarial=0.6, p_true=0.3)
     shown = Counter((e.query[0].caption, e.query[1]) for step in plan_steps(items, settings) for e in step)
     assert shown == pytest.approx({(None, "v"): 200, ("adversarial", "vt"): 1200, ("true", "vt"): 600}, abs=60)
 
@@ -134,15 +150,34 @@ def test_the_paper_recipe_shows_captions_as_often_as_asked():
 def test_the_consistency_recipe_names_every_option_alike_and_anchors_to_the_grounded_modality():
     (supplied,) = mogr.add_captions([question(options=("zebra", "quail", "newt"), caption=None)])
     natural, text = question("n", caption="Its own."), question("t", label="text")
-    settings = TrainingSettings(recipe="consistency", epochs=1200)
+    settings = TrainingSettings(epochs=1200, p_everyday=0)
     examples = [example for step in plan_steps([supplied, natural, text], settings) for example in step]
     assert {example.anchor for example in examples} == {(supplied, "v"), (natural, "v"), (text, "t")}
     captions = {item: [e.query[0].caption for e in examples if e.anchor[0] == item] for item in (supplied, natural)}
     named = [sum(option in (caption or "") for caption in captions[supplied]) for option in supplied.options]
     assert named == pytest.approx([300] * 3, abs=45)
     assert captions[natural].count("Its own.") == pytest.approx(300, abs=45)
-    assert {example.query for example in examples if example.anchor[0] == text} == {(text, "vt")}
-    assert settings.learning_rate == 5e-4
+    assert {example.query for example in examples if example.anchor[0] == text} == {(text, "vt"), (text, "t")}
+
+
+def test_everyday_questions_stand_in_as_often_as_asked():
+    items = [question(), question("t", label="text")]
+    shown = [e.anchor[0] for step in plan_steps(items, TrainingSettings(epochs=1000)) for e in step]
+    expected = {items[0].uid: 400, "t": 400, "everyday-symbol": 450, "everyday-open": 150, "everyday-passage": 600}
+    assert Counter(item.uid for item in shown) == pytest.approx(expected, abs=50)
+    everyday = [item for item in shown if item not in items]
+    assert Counter(item.correct_index for item in everyday) == pytest.approx(dict.fromkeys(range(4), 300), abs=50)
+    assert all(len(set(item.options)) == 4 for item in everyday)
+
+
+def test_the_font_has_every_symbol():
+    pictures = {Drawing((Symbol(each, 256, 256, 99, INK),), WHITE).png() for each in [*SYMBOLS.values(), "\u4e00"]}
+    assert len(pictures) == len(SYMBOLS) + 1
+
+
+def test_a_consistency_vector_is_not_stretched_past_its_aim():
+    assert [max(ChoiceSettings().strengths(recipe)) for recipe in ("consistency", "paper", None)] == [1, 2, 2]
+    assert ChoiceSettings(w_grid="3").strengths("consistency") == [0, 3]
 
 
 @pytest.mark.parametrize("p", [0.05, 0.5])
