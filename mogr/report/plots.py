@@ -70,6 +70,7 @@ def rate_bars(charts: Mapping[str, Mapping[str, Mapping[str, Rate]]]) -> str:
         axes.set_xticks(range(len(names)), names, **slant)
         axes.set(title=title, ylim=(0, None), xlim=(-0.6, len(names) - 0.4))
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-        if len(series) > 1 and axes.patches:
-            axes.legend()
+    keys = {bars.get_label(): bars for axes in all_axes for bars in axes.containers}
+    if len(keys) > 1:
+        figure.legend(handles=list(keys.values()), loc="outside lower center", ncols=len(charts))
     return svg(figure)
