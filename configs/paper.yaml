@@ -1,6 +1,6 @@
 # The MoGround paper's whole protocol. It repeats this for seeds 0 to 3 on each backbone:
 #   make train-vector MODEL=qwen2.5-vl-3b OUT=checkpoints/paper-0 ARGS="--config configs/paper.yaml --seed 0"
-# The recipe's own settings are mogr's defaults. The release lacks the paper's adversarial captions: write them with
+# The recipe brings its own settings. The release lacks the paper's adversarial captions: write them with
 #   mogr pool adversarial --data moground --out my-moground
 # and add DATA=my-moground, or else the true captions are shown in their place.
 recipe: paper
