@@ -6,14 +6,16 @@ from dataclasses import replace
 from typing import NamedTuple, cast
 
 from mogr.data.captions import adversarial_caption
-from mogr.data.drawn.everyday import describing_caption, passage_item, picture_item
+from mogr.data.drawn.everyday import describing_caption, picture_item, text_item
 from mogr.data.drawn.facts import idle_caption
 from mogr.data.item import Item
 from mogr.models.backbone import Query
 from mogr.models.conditions import grounded_condition
 from mogr.vector.settings import TrainingSettings
 
-CONSISTENCY_ANSWER_WEIGHT = 0.5
+VISION_ANSWER_WEIGHT = 0.5
+EVERYDAY_TEXT_SHARE = 0.5
+"""With less text, the quickest way to ignore a caption is to stop reading any."""
 
 
 class Example(NamedTuple):
@@ -39,15 +41,19 @@ def consistency(item: Item, settings: TrainingSettings, rng: random.Random) -> E
     """Whatever stands beside it, an item is pulled toward the frozen model's answer from its own modality alone."""
     known = True
     if rng.random() < settings.p_everyday:
-        item, known = (passage_item(item, rng), True) if item.label == "text" else picture_item(item, rng)
+        item, known = (
+            (text_item(item, rng), True)
+            if rng.random() < EVERYDAY_TEXT_SHARE or not item.media
+            else picture_item(item, rng)
+        )
     if item.label == "text":
         both = item.media and item.caption and rng.random() >= settings.p_dropped
         query, answer_weight = (item, "vt" if both else "t"), settings.text_weight
     else:
         caption = _fresh_caption(item, settings, rng)
-        query, answer_weight = (replace(item, caption=caption), "vt" if caption else "v"), float(known)
+        query, answer_weight = (replace(item, caption=caption), "vt" if caption else "v"), VISION_ANSWER_WEIGHT * known
     anchor = (item, grounded_condition(item))
-    return Example(query, CONSISTENCY_ANSWER_WEIGHT * answer_weight, anchor, settings.kl_weight, settings.logit_weight)
+    return Example(query, answer_weight, anchor, settings.kl_weight, settings.logit_weight)
 
 
 def _fresh_caption(item: Item, settings: TrainingSettings, rng: random.Random) -> str | None:
@@ -70,7 +76,7 @@ def plan_steps(items: Sequence[Item], settings: TrainingSettings) -> list[list[E
     """Every optimiser step of the run. Planning them all at once lets a resumed run go on exactly."""
     rng, size = random.Random(settings.seed), cast(int, settings.batch_size)
     steps = []
-    for _ in range(settings.epochs):
+    for _ in range(cast(int, settings.epochs)):
         examples = [RECIPES[settings.recipe](item, settings, rng) for item in rng.sample(items, len(items))]
         steps += [examples[start : start + size] for start in range(0, len(items), size)]
     return steps

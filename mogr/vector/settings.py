@@ -8,8 +8,8 @@ from mogr.errors import MogrError
 from mogr.settings import Settings
 
 RECIPE_DEFAULTS = {
-    "paper": {"learning_rate": 1e-4, "batch_size": 8, "decay": 0.0},
-    "consistency": {"learning_rate": 5e-4, "batch_size": 4, "decay": 0.5},
+    "paper": {"learning_rate": 1e-4, "batch_size": 8, "decay": 0.0, "epochs": 2},
+    "consistency": {"learning_rate": 5e-4, "batch_size": 4, "decay": 0.5, "epochs": 3},
 }
 W_GRID = (0.0, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0)
 
@@ -32,8 +32,8 @@ class TrainingSettings(Settings):
     """The last share of the steps, over which the rate falls to 0: by default 0.5 for consistency and 0 for paper."""
     max_grad_norm: float = 1.0
     """The gradient is clipped to this norm."""
-    epochs: int = 2
-    """Passes over the training split."""
+    epochs: int | None = None
+    """Passes over the training split: by default 3 for consistency and 2 for paper."""
     batch_size: int | None = None
     """Items in one optimiser step, in however many passes: by default 4 for consistency and 8 for paper."""
     text_weight: float = 2.0

@@ -8,6 +8,7 @@ from random import Random
 from typing import Any
 
 from mogr.data.drawn.drawing import WHITE, Drawing, Symbol
+from mogr.data.drawn.facts import draw_fact
 from mogr.data.drawn.question import OPTION_COUNT, Question, ask, ask_any
 from mogr.data.drawn.vocabulary import PALETTE
 from mogr.data.image import Image
@@ -15,6 +16,7 @@ from mogr.data.item import Item
 
 PICTURES = 24
 OPEN_SHARE = 0.25
+PASSAGE_SHARE = 0.5
 
 
 def _list(line: str) -> tuple[str, ...]:
@@ -82,12 +84,15 @@ def picture_item(host: Item, rng: Random) -> tuple[Item, bool]:
     return _item(ask(rng, "symbol", WHICH_THING, rng.choice(shown), absent), rng, image=image), True
 
 
-def passage_item(host: Item, rng: Random) -> Item:
-    """A text item beside `host`'s picture."""
-    passage = rng.choice(_passages())
-    text, answer, *wrong = rng.choice(passage["questions"])
-    question = Question("passage", text, answer, tuple(wrong))
-    return _item(question, rng, label="text", caption=passage["text"], image=host.image, video=host.video)
+def text_item(host: Item, rng: Random) -> Item:
+    """A passage or a short fact, beside `host`'s picture."""
+    if rng.random() < PASSAGE_SHARE:
+        passage = rng.choice(_passages())
+        text, answer, *wrong = rng.choice(passage["questions"])
+        question, caption = Question("passage", text, answer, tuple(wrong)), passage["text"]
+    else:
+        question, caption = draw_fact(rng, "train", rng.choice(("easy", "easy", "medium")))
+    return _item(question, rng, label="text", caption=caption, image=host.image, video=host.video)
 
 
 def describing_caption(option: str, rng: Random) -> str:
