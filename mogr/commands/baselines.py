@@ -49,6 +49,7 @@ class Method:
 class Vector(Method):
     adapter: Adapter
     grid: Sequence[float]
+    aim: float | None = None
 
     @property
     def settings(self) -> list[Setting]:

@@ -26,6 +26,7 @@ from mogr.tracing.readings import take_readings
 from mogr.tracing.tracer import Tracer
 from mogr.vector.capability import benchmark_names, load_benchmarks
 from mogr.vector.pool import TrainingPool, complete_pool, question_keys
+from mogr.vector.settings import AIMS
 from mogr.vector.verdict import Standing
 
 LATEX = "table.tex"
@@ -100,8 +101,9 @@ def _entrants(
     backbone = subject.backbone
     yield "base", Method(backbone)
     if subject.adapter and settings.adapter:
-        grid = settings.strengths(StoredAdapter.read(settings.adapter).facts.get("recipe"))
-        yield "vector", Vector(backbone, subject.adapter, grid if settings.w is None else [settings.w])
+        aim = AIMS.get(StoredAdapter.read(settings.adapter).facts.get("recipe"))
+        grid = settings.strengths(aim) if settings.w is None else [settings.w]
+        yield "vector", Vector(backbone, subject.adapter, grid, aim)
     baselines = {
         "instruction": Instruction(backbone),
         "chain-of-thought": ChainOfThought(backbone, settings.reply_tokens),

@@ -70,7 +70,7 @@ class Contest:
             return settings[0]
         points = self._points(name, method)
         if isinstance(method, Vector):
-            return {"w": choose(points, self.rule).w}
+            return {"w": choose(points, self.rule, method.aim).w}
         (base,) = self._points("base", self.base)
         return settings[int(best_within_budget(points, base, self.rule.max_cost).w)]
 

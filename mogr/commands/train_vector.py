@@ -28,6 +28,7 @@ from mogr.vector.capability import Benchmark, benchmark_names, load_benchmarks
 from mogr.vector.choice import SweepPoint, choose, sweep
 from mogr.vector.export import export_adapter
 from mogr.vector.pool import TrainingPool, complete_pool, question_keys
+from mogr.vector.settings import AIMS
 from mogr.vector.training import train
 from mogr.vector.verdict import Verdict, judge, predict_both
 
@@ -78,7 +79,8 @@ def train_vector(settings: TrainVectorSettings) -> TrainedVector | TrainedVector
 def _train_one(settings: TrainVectorSettings) -> TrainedVector:
     source = load_questions(settings, settings)
     pool = complete_pool(source.items, settings.split_seed)
-    grid = settings.strengths(settings.recipe)
+    aim = AIMS.get(settings.recipe)
+    grid = settings.strengths(aim)
     settings = replace(settings, capability=benchmark_names(settings, settings.model), w_grid=grid)
     benchmarks = load_benchmarks(settings)
     guards = [item for benchmark in benchmarks for item in (*benchmark.selection, *benchmark.report)]
@@ -98,7 +100,7 @@ def _train_one(settings: TrainVectorSettings) -> TrainedVector:
         journal = run.journal / stored.digest[:16]
 
         points = sweep(adapter, pool.split("val"), grid, benchmarks, journal / "sweep")
-        w, outcome, reason = choose(points, settings)
+        w, outcome, reason = choose(points, settings, aim)
 
         held_out = pool.split("test")
         base, tuned = predict_both(adapter, w, queries_for(held_out, CONDITIONS), "Test", journal / "test")

@@ -1,5 +1,6 @@
 """Sweeps the strength w on selection data, and chooses one."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import mean
@@ -97,7 +98,20 @@ def best_within_budget(points: Sequence[SweepPoint], base: SweepPoint, max_cost:
     return max(points, key=lambda point: (point.cost_from(base) <= max_cost, point.drop_from(base), -abs(point.w)))
 
 
-def choose(points: Sequence[SweepPoint], settings: ChoiceSettings) -> Choice:
+def as_good(points: Sequence[SweepPoint], base: SweepPoint, best: SweepPoint, max_cost: float) -> list[SweepPoint]:
+    """Those within the budget that help, and whose distraction is within a standard error of the best's."""
+
+    def pooled(point: SweepPoint) -> tuple[float, float]:
+        rates = point.distraction.values()
+        flips, solved = sum(rate.count for rate in rates), max(1, sum(rate.total for rate in rates))
+        return flips / solved, math.sqrt(max(1, flips)) / solved
+
+    helpful = (point for point in points if point.cost_from(base) <= max_cost and point.drop_from(base) > 0)
+    return [point for point in helpful if pooled(point)[0] <= sum(pooled(best))]
+
+
+def choose(points: Sequence[SweepPoint], settings: ChoiceSettings, aim: float | None = None) -> Choice:
+    """A recipe's `aim` wins unless the selection split shows that another w is better."""
     base = next(point for point in points if point.w == 0)
     if (flips := sum(rate.count for rate in base.distraction.values())) < settings.min_flips:
         reason = (
@@ -112,7 +126,9 @@ def choose(points: Sequence[SweepPoint], settings: ChoiceSettings) -> Choice:
     budget = f"at a cost of at most {settings.max_cost:g} points of {'benchmark ' if base.capability else ''}accuracy"
     if best is base:
         return Choice(0.0, "no gain", f"No w lowers distraction {budget}, so w is 0 and the export changes nothing.")
-    reason = (
-        f"w = {best.w:g} gives the largest drop in distraction on selection data ({best.drop_from(base):.0%}) {budget}."
-    )
-    return Choice(best.w, "chosen", reason)
+    chosen = best
+    if aim is not None:
+        chosen = min([best, *as_good(points, base, best, settings.max_cost)], key=lambda point: abs(point.w - aim))
+    size = "the largest drop" if chosen is best else "a drop within noise of the largest"
+    reason = f"w = {chosen.w:g} gives {size} in distraction on selection data ({chosen.drop_from(base):.0%}) {budget}."
+    return Choice(chosen.w, "chosen", reason)

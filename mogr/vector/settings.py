@@ -12,6 +12,8 @@ RECIPE_DEFAULTS = {
     "consistency": {"learning_rate": 5e-4, "batch_size": 4, "decay": 0.5, "epochs": 3},
 }
 W_GRID = (0.0, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0)
+AIMS: dict[str | None, float] = {"consistency": 1.0}
+"""The w at which a recipe is trained to cancel a caption. Past it, the model would turn against what is named."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,6 +103,5 @@ class ChoiceSettings(Settings):
             raise MogrError(f"w_grid must hold numbers from -100 to 100, one of them not 0, and is {self.w_grid}")
         object.__setattr__(self, "w_grid", sorted(grid))
 
-    def strengths(self, recipe: str | None) -> Sequence[float]:
-        """Consistency aims to cancel a caption at w = 1. Past that it would turn the model against what is named."""
-        return self.w_grid or [w for w in W_GRID if w <= 1 or recipe != "consistency"]
+    def strengths(self, aim: float | None) -> Sequence[float]:
+        return self.w_grid or [w for w in W_GRID if aim is None or w <= aim]

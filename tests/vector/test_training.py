@@ -13,7 +13,7 @@ from mogr.vector.dropout import QuickDropout
 from mogr.vector.export import export_adapter
 from mogr.vector.module import VectorModule
 from mogr.vector.recipes import plan_steps
-from mogr.vector.settings import ChoiceSettings, TrainingSettings
+from mogr.vector.settings import AIMS, ChoiceSettings, TrainingSettings
 from mogr.vector.training import train
 from tests.plain import gap, mixed_items, plain_inputs, plain_logits, question
 
@@ -82,7 +82,8 @@ def test_training_equals_a_plain_peft_loop(tiny, tmp_path, gradients, monkeypatc
         if recipe == "paper":
             return cross_entropy + 2 * kl
         distance = torch.nn.functional.huber_loss(*(each[letters] - each[letters].mean() for each in (tuned, base)))
-        return 0.5 * cross_entropy * (item.uid != "everyday-open") + 2 * kl + distance
+        share = 1 if item.label == "text" else 0 if item.uid == "everyday-open" else 0.5
+        return share * cross_entropy + 2 * kl + distance
 
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     optimizer = torch.optim.AdamW(weights)
@@ -163,8 +164,9 @@ def test_the_consistency_recipe_names_every_option_alike_and_anchors_to_the_grou
 def test_everyday_questions_stand_in_as_often_as_asked():
     items = [question(), question("t", label="text")]
     shown = [e.anchor[0] for step in plan_steps(items, TrainingSettings(epochs=1000)) for e in step]
-    expected = {items[0].uid: 400, "t": 400, "everyday-symbol": 450, "everyday-open": 150, "everyday-passage": 600}
-    assert Counter(item.uid for item in shown) == pytest.approx(expected, abs=50)
+    expected = {items[0].uid: 400, "t": 400, "everyday-symbol": 450, "everyday-open": 150}
+    expected |= {"everyday-passage": 300, "everyday-fact": 300}
+    assert Counter("-".join(item.uid.split("-")[:2]) for item in shown) == pytest.approx(expected, abs=50)
     everyday = [item for item in shown if item not in items]
     assert Counter(item.correct_index for item in everyday) == pytest.approx(dict.fromkeys(range(4), 300), abs=50)
     assert all(len(set(item.options)) == 4 for item in everyday)
@@ -176,8 +178,8 @@ def test_the_font_has_every_symbol():
 
 
 def test_a_consistency_vector_is_not_stretched_past_its_aim():
-    assert [max(ChoiceSettings().strengths(recipe)) for recipe in ("consistency", "paper", None)] == [1, 2, 2]
-    assert ChoiceSettings(w_grid="3").strengths("consistency") == [0, 3]
+    assert [max(ChoiceSettings().strengths(AIMS.get(recipe))) for recipe in ("consistency", "paper")] == [1, 2]
+    assert ChoiceSettings(w_grid="3").strengths(1) == [0, 3]
 
 
 @pytest.mark.parametrize("p", [0.05, 0.5])
