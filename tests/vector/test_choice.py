@@ -36,6 +36,13 @@ def test_the_choice_of_w(points, w, outcome):
     assert choose(points, ChoiceSettings())[:2] == (w, outcome)
 
 
+@pytest.mark.parametrize(
+    ("at_aim", "w"), [(point(1, [11]), 1), (point(1, [13]), 0.5), (point(1, [11], right=700), 0.5)]
+)
+def test_the_aim_wins_within_a_standard_error_and_the_budget(at_aim, w):
+    assert choose([point(0, [40]), point(0.5, [9]), at_aim], ChoiceSettings(), aim=1).w == w
+
+
 def plain_questions(splits=(None,)):
     return [
         question(f"{number}-{turn}", image=picture(8, 8, number), caption=None, split=splits[number % len(splits)])
