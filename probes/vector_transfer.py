@@ -13,7 +13,7 @@ from mogr.data.captions import distracting_caption
 from mogr.data.pool import digest_items
 from mogr.data.splits import content_keys
 from mogr.journal import Journal
-from mogr.measure.distraction import Answers, compare, measure
+from mogr.measure.distraction import Answers, compare, grouped, measure
 from mogr.measure.scoring import Prediction, distraction_queries, predict
 from mogr.measure.statistics import Paired
 from mogr.models.adapter import StoredAdapter
@@ -56,7 +56,8 @@ def main(
     comparisons, own = {}, []
     for name, items in sets.items():
         before, after = answers(items, "base"), tuned(items)
-        comparisons[f"{Path(name).name}:"] = compare(items, Answers(before), Answers(after))
+        for label, group in grouped(items, lambda item: item.label).items():
+            comparisons[f"{Path(name).name}, {label}:"] = compare(group, Answers(before), Answers(after))
         rates = measure(items, before), measure(items, after)
         own.append([Path(name).name, *(rate.v_distraction for rate in rates), *(rate.t_distraction for rate in rates)])
 
