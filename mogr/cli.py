@@ -34,7 +34,8 @@ def run_script(function: Callable[..., object]) -> None:
     """Run a script's function with its parameters as flags, spelled and failing as mogr's own do."""
     parser = ArgumentParser(description=function.__doc__ or function.__globals__["__doc__"], print_config=None)
     for name, parameter in inspect.signature(function).parameters.items():
-        _add_flag(parser, name, parameter.annotation, parameter.default, None)
+        default = MISSING if parameter.default is parameter.empty else parameter.default
+        _add_flag(parser, name, parameter.annotation, default, None)
     if status := _exit_status(parser.prog, partial(function, **parser.parse_args().as_dict())):
         sys.exit(status)
 

@@ -61,11 +61,18 @@ def test_folds_report_every_question_once(tiny_model, tmp_path, capsys):
     assert "The recipes differ" in capsys.readouterr().out
 
     runs = [tmp_path / f"paper-as-paper-fold{fold}" for fold in (0, 1)]
-    probe = runpy.run_path(str(Path(__file__).parents[2] / "probes/vector_transfer.py"))
+    probe = runpy.run_path(str(Path(__file__).parents[2] / "train/vector_transfer.py"))
     shares = probe["share_out"](items, runs)
     assert [[item.uid for item in share] for share in shares] == [[item.uid for item in fold] for fold in folds]
     probe["main"](",".join(map(str, runs)), str(data), model=tiny_model, out=tmp_path / "transfer", answer_prefix="")
     assert "names the right option" in capsys.readouterr().out
+
+
+def test_a_script_asks_for_the_flags_that_it_needs(monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["vector_transfer.py", "--data=drawn"])
+    with pytest.raises(SystemExit):
+        runpy.run_path(str(Path(__file__).parents[2] / "train/vector_transfer.py"), run_name="__main__")
+    assert "required" in capsys.readouterr().err
 
 
 def test_plain_questions_with_a_capability_benchmark(shell, written, tmp_path):
