@@ -116,7 +116,7 @@ def run_grid(
 ) -> list[Outcome]:
     """Run every intervention through the model. The first row is the model left alone."""
     logits = tracer.edit_many(readings.items, "vt", [each.edit for each in interventions], journal)
-    right = [item.correct_index for item in readings.items] == logits.argmax(-1).numpy().T
+    right = np.equal([item.correct_index for item in readings.items], logits.argmax(-1).numpy().T)
     # In 16 bits a replayed token can round differently, so an item that is left alone keeps its own answer.
     right_after = {
         (each.name, each.edit.layer): row if each.applied is None else np.where(each.applied, row, readings.right)
