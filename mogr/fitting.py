@@ -31,6 +31,11 @@ def make_logger(kind: str, folder: Path) -> Logger | None:
         raise MogrError(f"the {kind} logger needs `pip install {kind}`") from None
 
 
+def decayed(rate: float, step: int, steps: int, share: float | None) -> float:
+    """The learning rate at `step`, where it falls to zero over the last `share` of the steps."""
+    return rate * min(1, (1 - step / steps) / share) if share else rate
+
+
 def fit(
     module: lightning.LightningModule,
     data: lightning.LightningDataModule,

@@ -45,7 +45,9 @@ def compare(settings: CompareSettings) -> Standings:
     source = load_questions(settings, settings)
     pool = complete_pool(source.items, settings.split_seed)
     notes = [*source.notes, *pool.notes]
-    selection, report = (_untrained(pool, split, settings, notes) for split in ("val", "test"))
+    training = StoredAdapter.read(settings.adapter).facts if settings.adapter else {}
+    trained_on, aim = set(training.get("questions", ())), AIMS.get(training.get("recipe"))
+    selection, report = (_untrained(pool, split, trained_on, notes) for split in ("val", "test"))
     settings = replace(settings, capability=benchmark_names(settings, settings.model))
     benchmarks = load_benchmarks(settings)
     guards = [item for benchmark in benchmarks for item in (*benchmark.selection, *benchmark.report)]
@@ -58,7 +60,7 @@ def compare(settings: CompareSettings) -> Standings:
     sources, outputs = subject.sources | {"capability_hash": digest_items(guards)}, (PREDICTIONS, LATEX, RESULTS, PAGE)
     with open_run("compare", recorded, outputs=outputs, sources=sources, items=pool.items) as run, subject.as_base():
         contest = Contest(Method(subject.backbone), selection, report, benchmarks, settings, run.journal)
-        entrants = _entrants(settings, subject, tracer, layers, pool.split("train"), run.journal, notes)
+        entrants = _entrants(settings, subject, aim, tracer, layers, pool.split("train"), run.journal, notes)
         methods = {name: contest.enter(name, method) for name, method in entrants}
         notes += [note for benchmark in benchmarks for note in benchmark.notes]
         notes += [
@@ -77,10 +79,9 @@ def compare(settings: CompareSettings) -> Standings:
         return result
 
 
-def _untrained(pool: TrainingPool, split: str, settings: CompareSettings, notes: list[str]) -> list[Item]:
+def _untrained(pool: TrainingPool, split: str, trained_on: set[str], notes: list[str]) -> list[Item]:
     """A split without the questions that the vector was trained on, as another --split-seed would put there."""
     items = pool.split(split)
-    trained_on = set(StoredAdapter.read(settings.adapter).facts.get("questions", ())) if settings.adapter else set()
     kept = [item for item, key in zip(items, question_keys(items), strict=True) if key not in trained_on]
     if not any(item.label == "vision" for item in kept):
         raise MogrError(f"the vector was trained on every vision question of the {split} split: give other --data")
@@ -92,6 +93,7 @@ def _untrained(pool: TrainingPool, split: str, settings: CompareSettings, notes:
 def _entrants(
     settings: CompareSettings,
     subject: Subject,
+    aim: float | None,
     tracer: Tracer,
     layers: Sequence[int],
     training: Sequence[Item],
@@ -100,8 +102,7 @@ def _entrants(
 ) -> Iterator[tuple[str, Method]]:
     backbone = subject.backbone
     yield "base", Method(backbone)
-    if subject.adapter and settings.adapter:
-        aim = AIMS.get(StoredAdapter.read(settings.adapter).facts.get("recipe"))
+    if subject.adapter:
         grid = settings.strengths(aim) if settings.w is None else [settings.w]
         yield "vector", Vector(backbone, subject.adapter, grid, aim)
     baselines = {

@@ -9,6 +9,7 @@ from sae_lens import TopKSAE
 from torch import Tensor
 
 from mogr.errors import MogrError
+from mogr.fitting import decayed
 from mogr.sae.quality import measure_quality
 from mogr.sae.settings import DictionarySettings
 from mogr.sae.sparse import backward, feature_major, reconstruct
@@ -43,8 +44,7 @@ class SaeModule(lightning.LightningModule):
     def training_step(self, x: Tensor, _index: int) -> None:
         self.set_gradients(x)
         optimizer: Any = self.optimizers()
-        decay = min(1, (1 - self.global_step / self.steps) / DECAY_SHARE)
-        optimizer.param_groups[0]["lr"] = decay * self.learning_rate
+        optimizer.param_groups[0]["lr"] = decayed(self.learning_rate, self.global_step, self.steps, DECAY_SHARE)
         directions: Any = self.sae.W_dec
         for rows, gradients in zip(directions.detach().split(256), directions.grad.split(256), strict=True):
             gradients.addcmul_(rows, (rows * gradients).sum(1, keepdim=True), value=-1)  # Only turn them.

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from mogr.errors import MogrError
+from mogr.fitting import decayed
 from mogr.models.adapter import Adapter
 from mogr.progress import console
 from mogr.vector.data_module import Step
@@ -43,7 +44,8 @@ class VectorModule(lightning.LightningModule):
         if not nn.utils.clip_grad_norm_(self.vector, self.settings.max_grad_norm).isfinite():
             raise MogrError(f"training diverged at step {self.global_step + 1}: try a lower --learning-rate")
         optimizer: Any = self.optimizers()
-        optimizer.param_groups[0]["lr"] = self._learning_rate()
+        rate = cast(float, self.settings.learning_rate)
+        optimizer.param_groups[0]["lr"] = decayed(rate, self.global_step, self.trainer.max_steps, self.settings.decay)
         optimizer.step()
         self.log_dict({"loss": losses.sum(), **dict(zip(LOSSES, losses, strict=True))}, batch_size=len(step.prompts))
 
@@ -57,10 +59,6 @@ class VectorModule(lightning.LightningModule):
         shifts = self.backbone.letter_logits(states, max(counts)) - self.backbone.letter_logits(anchors, max(counts))
         distance = torch.stack([logit_distance(shift[:count]) for shift, count in zip(shifts, counts, strict=True)])
         return (torch.stack([cross_entropy, kl, distance], 1) * step.weights[indices]).sum(0) / len(step.prompts)
-
-    def _learning_rate(self) -> float:
-        rate, decay = cast(float, self.settings.learning_rate), self.settings.decay
-        return rate * min(1, (1 - self.global_step / self.trainer.max_steps) / decay) if decay else rate
 
     def _backward_within_memory(self, step: Step) -> Tensor:
         try:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple, cast
 
 from mogr.data.captions import adversarial_caption
-from mogr.data.drawn.everyday import describing_caption, picture_item, text_item
+from mogr.data.drawn.everyday import describing_caption, everyday_item
 from mogr.data.drawn.facts import idle_caption
 from mogr.data.item import Item
 from mogr.models.backbone import Query
@@ -14,8 +14,6 @@ from mogr.models.conditions import grounded_condition
 from mogr.vector.settings import TrainingSettings
 
 VISION_ANSWER_WEIGHT = 0.5
-EVERYDAY_TEXT_SHARE = 0.5
-"""With less text, the quickest way to ignore a caption is to stop reading any."""
 
 
 class Example(NamedTuple):
@@ -39,13 +37,7 @@ def paper(item: Item, settings: TrainingSettings, rng: random.Random) -> Example
 
 def consistency(item: Item, settings: TrainingSettings, rng: random.Random) -> Example:
     """Whatever stands beside it, an item is pulled toward the frozen model's answer from its own modality alone."""
-    known = True
-    if rng.random() < settings.p_everyday:
-        item, known = (
-            (text_item(item, rng), True)
-            if rng.random() < EVERYDAY_TEXT_SHARE or not item.media
-            else picture_item(item, rng)
-        )
+    item, known = everyday_item(item, rng) if rng.random() < settings.p_everyday else (item, True)
     if item.label == "text":
         both = item.media and item.caption and rng.random() >= settings.p_dropped
         query, answer_weight = (item, "vt" if both else "t"), settings.text_weight

@@ -100,9 +100,9 @@ def test_training_equals_a_plain_peft_loop(tiny, tmp_path, gradients, monkeypatc
 
 def test_gradient_checkpointing_keeps_the_gradients(tiny, gradients):
     for checkpointing in (False, True):
-        train(tiny, mixed_items(), replace(QUICK, gradient_checkpointing=checkpointing))
+        train(tiny, mixed_items(), replace(QUICK, recipe="paper", decay=0, gradient_checkpointing=checkpointing))
     off, on = torch.stack(gradients).chunk(2)
-    assert off[-1].count_nonzero() > 0.99 * len(off[-1]) and gap(off, on) < 1e-6  # Dropout may zero a few.
+    assert off[-1].count_nonzero() == len(off[-1]) and gap(off, on) < 1e-6
 
 
 def test_running_out_of_memory_turns_checkpointing_on(tiny, monkeypatch):
@@ -159,6 +159,7 @@ def test_the_consistency_recipe_names_every_option_alike_and_anchors_to_the_grou
     assert named == pytest.approx([300] * 3, abs=45)
     assert captions[natural].count("Its own.") == pytest.approx(300, abs=45)
     assert {example.query for example in examples if example.anchor[0] == text} == {(text, "vt"), (text, "t")}
+    assert settings.learning_rate == 5e-4
 
 
 def test_everyday_questions_stand_in_as_often_as_asked():

@@ -15,6 +15,8 @@ from mogr.data.image import Image
 from mogr.data.item import Item
 
 PICTURES = 24
+TEXT_SHARE = 0.5
+"""With less text, the quickest way to ignore a caption is to stop reading any."""
 OPEN_SHARE = 0.25
 PASSAGE_SHARE = 0.5
 
@@ -74,8 +76,10 @@ SETTINGS = _list(
 )
 
 
-def picture_item(host: Item, rng: Random) -> tuple[Item, bool]:
-    """A vision item, and whether its answer is known. Where it is not, the picture is `host`'s."""
+def everyday_item(host: Item, rng: Random) -> tuple[Item, bool]:
+    """A stand-in for `host`, and whether its answer is known: that of an open question on `host`'s picture is not."""
+    if rng.random() < TEXT_SHARE or not host.media:
+        return _text_item(host, rng), True
     if rng.random() < OPEN_SHARE:
         phrasings, values = rng.choice(list(OPEN_QUESTIONS.items()))
         return _item(ask_any(rng, "open", phrasings, values), rng, image=host.image, video=host.video), False
@@ -84,7 +88,7 @@ def picture_item(host: Item, rng: Random) -> tuple[Item, bool]:
     return _item(ask(rng, "symbol", WHICH_THING, rng.choice(shown), absent), rng, image=image), True
 
 
-def text_item(host: Item, rng: Random) -> Item:
+def _text_item(host: Item, rng: Random) -> Item:
     """A passage or a short fact, beside `host`'s picture."""
     if rng.random() < PASSAGE_SHARE:
         passage = rng.choice(_passages())
