@@ -100,8 +100,13 @@ class Chat(ABC):
 
                 self._answer(missing, deliver)
         self._count([replies[keys[request]] for request in missing], list(replies.values()))
-        if replies and self.usage.statuses.keys() == {"rejected"}:
-            raise MogrError(f"{self.name} rejected every request: {next(iter(replies.values())).reason}")
+        if reasons := [reply.reason for reply in replies.values() if reply.status == "rejected"]:
+            if self.usage.statuses.keys() == {"rejected"}:
+                raise MogrError(f"{self.name} rejected every request: {reasons[0]}")
+            console.print(
+                f"{task}: {len(reasons):,} of {len(replies):,} requests were rejected, and count as unanswered. "
+                f"The same command sends them again. The first: {reasons[0]}"
+            )
         return [replies[keys[request]] for request in requests]
 
     @property

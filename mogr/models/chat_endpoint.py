@@ -18,6 +18,8 @@ from mogr.models.pictures import pictures
 
 MAX_SIDE = 1536
 FAULTS_OF_ONE_REQUEST = (400, 413, 422)
+TRIVIAL = Request("Say OK.", max_tokens=16)
+"""A server that fails on one request and answers this is not down."""
 
 
 class EndpointChat(Chat):
@@ -51,23 +53,14 @@ class EndpointChat(Chat):
                 stopped.set()
 
     def _reply(self, client: openai.OpenAI, request: Request) -> Reply:
-        images = [{"type": "image_url", "image_url": {"url": _url(p)}} for p in pictures(request.media, self.frames)]
-        lead = [{"type": "text", "text": request.lead}] if request.lead else []
-        parts = [*lead, *images, {"type": "text", "text": request.text}]
-        content: Any = parts if images else request.lead + request.text
-        fields = {"max_tokens": request.max_tokens, "temperature": request.temperature, "seed": request.seed}
-        fields |= self.settings.request_fields or {}
+        body = self._body(request)
         try:
-            completion = client.chat.completions.create(
-                model=self.name,
-                messages=[{"role": "user", "content": content}],
-                extra_body={name: value for name, value in fields.items() if value is not None},
-            )
-            return _read(completion)
+            return _read(client.chat.completions.create(**body))
         except openai.OpenAIError as error:
             cause = str(error) if client.api_key == "none" else str(error).replace(client.api_key, "[key]")
             status = getattr(error, "status_code", None)
-            if status in FAULTS_OF_ONE_REQUEST:
+            crashed = isinstance(error, openai.InternalServerError)
+            if status in FAULTS_OF_ONE_REQUEST or (crashed and self._is_up(client)):
                 return Reply("", "rejected", reason=cause[:500])
             advice = f"Check the key in ${self.settings.api_key_env}. " if status in (401, 403) else ""
             raise MogrError(
@@ -76,6 +69,26 @@ class EndpointChat(Chat):
             ) from None
         except (AttributeError, LookupError, TypeError, ValueError):
             raise MogrError(f"{self.url} did not answer with a chat completion: does its path end in /v1?") from None
+
+    def _is_up(self, client: openai.OpenAI) -> bool:
+        """One try only: more could outlast an outage, and the request would get the blame."""
+        try:
+            client.with_options(max_retries=0).chat.completions.create(**self._body(TRIVIAL))
+        except openai.OpenAIError:
+            return False
+        return True
+
+    def _body(self, request: Request) -> dict[str, Any]:
+        images = [{"type": "image_url", "image_url": {"url": _url(p)}} for p in pictures(request.media, self.frames)]
+        lead = [{"type": "text", "text": request.lead}] if request.lead else []
+        parts = [*lead, *images, {"type": "text", "text": request.text}]
+        fields = {"max_tokens": request.max_tokens, "temperature": request.temperature, "seed": request.seed}
+        fields |= self.settings.request_fields or {}
+        return {
+            "model": self.name,
+            "messages": [{"role": "user", "content": parts if images else request.lead + request.text}],
+            "extra_body": {name: value for name, value in fields.items() if value is not None},
+        }
 
 
 def _read(completion: Any) -> Reply:

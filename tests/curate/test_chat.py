@@ -1,5 +1,6 @@
 import base64
 import io
+import re
 import threading
 import time
 
@@ -63,6 +64,26 @@ def test_a_lasting_failure_stops_the_run_and_loses_no_reply(server, remote):
     assert sorted(body["messages"][0]["content"] for body in server.bodies) == ["a", "b", "b"]
     server.script = str.upper
     assert texts(remote(), *"abcd") == ["a", "B", "C", "D"]
+
+
+def test_a_request_that_always_crashes_the_server_costs_only_itself(server, remote, capsys):
+    server.script = lambda text: 500 if text == "b" else text.upper()
+    for _ in range(2):  # The second run has nothing else left to send.
+        chat = remote(concurrency=1, retries=1)
+        assert texts(chat, *"abcd") == ["A", "", "C", "D"]
+        assert "3 whole, 1 rejected" in chat.account
+        assert re.search("1 of 4 requests were rejected, and count as unanswered.*500", capsys.readouterr().err)
+    server.script = lambda text: text
+    assert texts(remote(), *"abcd") == ["A", "b", "C", "D"]
+
+
+def test_a_server_that_goes_down_stops_the_run_at_once(server, remote):
+    server.script = lambda text: "A" if text == "a" else 500
+    for _ in range(2):
+        server.bodies.clear()
+        with pytest.raises(MogrError, match=r"failed: .*500.* replies so far are stored"):
+            texts(remote(concurrency=1, retries=1), *"abcd")
+    assert [body["messages"][0]["content"] for body in server.bodies] == ["b", "b", "Say OK."]
 
 
 def test_refusals_and_empty_replies_are_named_and_only_rejections_are_sent_again(server, remote):

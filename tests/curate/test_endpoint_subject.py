@@ -74,3 +74,13 @@ def test_unreadable_replies_are_counted_and_never_guessed(server, tmp_path):
     assert circular.circular_accuracy["vt"].total == 2 and len(server.bodies) == 18
     with pytest.raises(MogrError, match="runs here"):
         mogr.evaluate(**given, adapter="some/folder")
+
+
+def test_a_run_finishes_without_the_request_that_crashes_the_server(server, tmp_path):
+    items = [question(uid, question=f"Which {uid}?") for uid in ("first", "fatal", "last")]
+    server.script = lambda text: 500 if "fatal" in text else "B"
+    given = {"data": write_items(items, tmp_path, copy_media=True), "model": "mock", "endpoint": server.url}
+    result = mogr.evaluate(**given, conditions="v", retries=0, out=tmp_path / "run")
+    assert (result.accuracy["v"].total, result.unreadable) == (2, {"v": 1})
+    row = json.loads((result.out / "predictions.jsonl").read_text().splitlines()[1])
+    assert (row["uid"], row["predicted"], row["status"]) == ("fatal", None, "rejected")
