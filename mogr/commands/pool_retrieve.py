@@ -17,6 +17,7 @@ from mogr.data.pool import Pool, digest_items
 from mogr.data.release import HALVES
 from mogr.data.settings import DataSettings
 from mogr.data.splits import make_splits
+from mogr.data.tables.files import unzipped
 from mogr.errors import MogrError
 from mogr.models.chat import Chat
 from mogr.models.embedder import Embedder
@@ -66,11 +67,12 @@ def _questions(pools: Sequence[Pool]) -> tuple[list[Item], list[Lost]]:
     lost = []
     for pool in pools:
         source = public_name(pool.name)
+        domain = unzipped(Path(source)).stem
         prefix = "passage-" if any(item.uid in questions for item in pool.items) else ""
         for item in pool.items:
             if item.media if item.label == "vision" else item.caption:
                 extra = {"source_benchmark": source, **item.extra}
-                named = replace(item, uid=prefix + item.uid, domain=item.domain or Path(source).stem, extra=extra)
+                named = replace(item, uid=prefix + item.uid, domain=item.domain or domain, extra=extra)
                 if questions.setdefault(named.uid, named) is not named:
                     raise item.error(f"the uid {named.uid} is in both sets of questions")
             else:

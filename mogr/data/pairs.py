@@ -12,12 +12,12 @@ from mogr.data.pool import Skipped
 from mogr.data.readers.reader import Reader, Skip
 from mogr.data.readers.recognise import ROWS_SEEN
 from mogr.data.settings import DataSettings
-from mogr.data.sources import find_sources
+from mogr.data.sources import find_sources, is_hub_id
 from mogr.data.splits import split_name
 from mogr.data.tables.columns import Columns
 from mogr.data.tables.record import Record
 from mogr.data.tables.row import Row, as_text
-from mogr.data.tables.table import SUFFIXES, Table
+from mogr.data.tables.table import Table
 from mogr.data.webdataset import IMAGE_ENDINGS, find_shards, read_samples
 from mogr.errors import MogrError
 
@@ -65,7 +65,7 @@ def stream_rows(settings: DataSettings) -> Iterator[Located] | None:
         if settings.split or settings.subset:
             raise MogrError("shards have no split or subset: name the ones you want, as in 'train-*.tar'")
         rows = chain.from_iterable(_rows(str(shard), read_samples(shard), settings) for shard in shards)
-    elif path.exists() or settings.data.count("/") != 1 or path.suffix.lower() in SUFFIXES:
+    elif path.exists() or not is_hub_id(settings.data):
         rows = _table_rows(settings)
     else:
         rows = _rows(settings.data, _hub_records(settings), settings)

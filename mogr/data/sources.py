@@ -11,7 +11,7 @@ from mogr.data.hub import KNOWN, Published, downloader, published
 from mogr.data.native import ITEMS_FILE
 from mogr.data.settings import DataSettings
 from mogr.data.splits import SPLIT_NAMES, split_name
-from mogr.data.tables.table import SUFFIXES
+from mogr.data.tables.files import SUFFIXES, unzipped
 from mogr.errors import MogrError
 
 MOGROUND_POOLS = ("base", "human", "retrieved")
@@ -41,8 +41,7 @@ def find_sources(settings: DataSettings) -> list[Source]:
         return [Source(path, _split_in(path.name))]
     if os.path.isdir(path):  # noqa: PTH112
         return _in_folder(lambda _: path, settings.subset, split, remote=False)
-    is_id = re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", settings.data) and path.suffix.lower() not in SUFFIXES
-    entry = published(settings.data) or (Published((settings.data,)) if is_id else None)
+    entry = published(settings.data) or (Published((settings.data,)) if is_hub_id(settings.data) else None)
     if not entry:
         raise MogrError(f"{settings.data} is not a file, a folder, a hub id, or one of drawn, {', '.join(KNOWN)}")
     fetch = downloader(entry)
@@ -52,6 +51,11 @@ def find_sources(settings: DataSettings) -> list[Source]:
     if not entry.filled_by_user and any(source.path.suffix != ".parquet" for source in sources):
         fetch(MEDIA)
     return sources
+
+
+def is_hub_id(data: str) -> bool:
+    """By its spelling alone."""
+    return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", data)) and not data.lower().endswith(SUFFIXES)
 
 
 def _in_folder(fetch: Fetch, subset: str | None, split: str | None, *, remote: bool) -> list[Source]:
@@ -75,7 +79,7 @@ def _in_folder(fetch: Fetch, subset: str | None, split: str | None, *, remote: b
         spellings = [name for name, meaning in SPLIT_NAMES.items() if meaning == split] if remote else []
         for words in filter(None, (spellings, [""])):
             fetch([f"*{word}*{suffix}" for word in words for suffix in SUFFIXES])
-            names = [name for name in _tables(folder) if not subset or subset in Path(name).with_suffix("").parts]
+            names = [name for name in _tables(folder) if not subset or subset in _bare(name).split("/")]
             found = [_source(folder, name, _split_in(name)) for name in names]
             if split and any(source.split == split for source in found):
                 return [source for source in found if source.split in (split, None)]
@@ -133,14 +137,18 @@ def _one_of(wanted: str | None, names: list[str], what: str) -> str:
 def _tables(folder: Path) -> Iterator[str]:
     for parent, folders, files in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__")))
-        for name in sorted(files):
+        for name in sorted(set(files) - {f"{name}.gz" for name in files}):  # One that was unpacked is read once.
             if name.lower().endswith(SUFFIXES) and not NO_TABLE.match(name):
                 yield Path(parent, name).relative_to(folder).as_posix()
 
 
 def _source(folder: Path, name: str, split: str | None) -> Source:
-    shard = re.sub(r"-of-\d+.*", "", name.rpartition(".")[0])
+    shard = re.sub(r"-of-\d+.*", "", _bare(name))
     return Source(folder / name, split, prefix=f"{shard}-")
+
+
+def _bare(name: str) -> str:
+    return unzipped(Path(name)).with_suffix("").as_posix()
 
 
 def _split_in(name: str) -> str | None:

@@ -1,4 +1,5 @@
 import base64
+import gzip
 import json
 import random
 import subprocess
@@ -36,6 +37,23 @@ def test_a_saved_spreadsheet_gives_the_same_items(text, write, load):
     items = load(write("saved.csv", text)).items
     assert [(item.options, item.answer) for item in items] == [(("007", "None", "NA"), "007"), (("2.50", "no"), "no")]
     assert items == load(write("clean.csv", CLEAN)).items
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("t.csv", SAVED_AS["title"]), ("T.TSV", "\ufeff" + SAVED_AS["tabs"]), ("t.jsonl", json.dumps(ROW) + "\n")],
+)
+def test_a_gzipped_table_gives_the_same_items(name, text, write, load, tmp_path):
+    zipped = write(f"{name}.gz", gzip.compress(text.encode()))
+    alone, in_folder = load(zipped).items, load(tmp_path).items
+    assert alone == load(write(name, text)).items
+    assert in_folder == load(tmp_path).items  # Now beside its unpacked copy.
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:-12], lambda data: data[:10] + b"\xff" * 9, gzip.decompress])
+def test_a_damaged_gzip_file_is_named(damage, write, load):
+    with pytest.raises(MogrError, match=r"t\.csv\.gz (is damaged|cannot be read)"):
+        load(write("t.csv.gz", damage(gzip.compress(CLEAN.encode()))))
 
 
 @pytest.mark.parametrize("suffix", ["jsonl", "json", "csv", "tsv", "parquet"])

@@ -6,6 +6,7 @@ from contextlib import suppress
 from itertools import islice, zip_longest
 from pathlib import Path
 
+from mogr.data.tables.files import open_text
 from mogr.data.tables.record import MAX_ROW_CHARACTERS, Record
 from mogr.errors import MogrError
 
@@ -16,7 +17,7 @@ HEADER_CHARACTERS = 2**20
 
 def read_delimited(path: Path, is_header: Callable[[list[str]], bool], note: Callable[[str], None]) -> Iterator[Record]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))  # Base64 images pass the default.
-    with path.open(encoding="utf-8-sig", newline="") as file:
+    with open_text(path, newline="") as file:
         top = [file.readline(HEADER_CHARACTERS) for _ in range(HEADER_LINES)]
         above, delimiter = _find_header(top, is_header)
         if any(line.strip(DELIMITERS + " \r\n") for line in top[:above]):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from mogr.data.tables.files import open_text
 from mogr.data.tables.record import MAX_ROW_CHARACTERS, Record
 from mogr.errors import MogrError
 
@@ -23,7 +24,7 @@ class Written(float):
 
 
 def read_json_lines(path: Path) -> Iterator[Record]:
-    with path.open(encoding="utf-8-sig") as file:
+    with open_text(path) as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_ROW_CHARACTERS), ""), 1):
             if len(line) == MAX_ROW_CHARACTERS:
                 raise MogrError(f"{path}, line {number}: past the limit of {MAX_ROW_CHARACTERS:,} characters")
@@ -46,7 +47,7 @@ def read_json(path: Path) -> Iterator[Record]:
 
 def _has_a_row_on_each_line(path: Path) -> bool:
     """`datasets` and pandas both write JSON Lines under the name .json."""
-    with path.open(encoding="utf-8-sig") as file:
+    with open_text(path) as file:
         lines = filter(None, map(str.strip, file))
         first, second = next(lines, ""), next(lines, "")
     return first.startswith("{") and first.endswith("}") and second.startswith("{")

@@ -1,5 +1,6 @@
 """A file of rows, of any kind."""
 
+import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -7,12 +8,11 @@ from pathlib import Path
 
 from mogr.data.tables.columns import Columns, plain
 from mogr.data.tables.delimited import read_delimited
+from mogr.data.tables.files import SUFFIXES, open_text, unzipped
 from mogr.data.tables.json_rows import read_json, read_json_lines
 from mogr.data.tables.record import Record
 from mogr.data.tables.row import Row, is_blank
 from mogr.errors import MogrError
-
-SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt", ".parquet", ".arrow")
 
 
 @dataclass
@@ -42,11 +42,13 @@ class Table:
                 yield Row(cells, known[headings], origin, ordinal)
         except UnicodeDecodeError:
             raise MogrError(f"{self.path} is not UTF-8 text; save it again as UTF-8 (in Excel: CSV UTF-8)") from None
+        except (EOFError, zlib.error) as error:
+            raise MogrError(f"{self.path} is damaged or cut short: {error}") from None
         except OSError as error:
             raise MogrError(f"{self.path} cannot be read: {error.strerror or error}") from None
 
     def _records(self) -> Iterator[Record]:
-        suffix = self.path.suffix.lower()
+        suffix = unzipped(self.path).suffix.lower()
         if suffix not in SUFFIXES:
             raise MogrError(f"{self.path} is not a {', '.join(SUFFIXES)} file; save a spreadsheet as CSV UTF-8")
         if suffix == ".parquet":
@@ -64,7 +66,7 @@ class Table:
         return read_delimited(self.path, self._is_header, self.note)
 
     def _starts_with(self, text: str) -> bool:
-        with self.path.open(encoding="utf-8-sig") as file:
+        with open_text(self.path) as file:
             return file.read(256).lstrip().startswith(text)
 
     def _is_header(self, headings: list[str]) -> bool:

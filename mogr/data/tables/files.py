@@ -1,0 +1,18 @@
+"""The kinds of file that hold tables."""
+
+import gzip
+from pathlib import Path
+from typing import TextIO
+
+GZIPPED = (".jsonl.gz", ".csv.gz", ".tsv.gz")
+SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt", ".parquet", ".arrow", *GZIPPED)
+
+
+def unzipped(path: Path) -> Path:
+    """The name that gunzip would give a table, whose ending says what kind it is."""
+    return path.with_suffix("") if path.name.lower().endswith(GZIPPED) else path
+
+
+def open_text(path: Path, newline: str | None = None) -> TextIO:
+    opener = open if unzipped(path) == path else gzip.open
+    return opener(path, "rt", encoding="utf-8-sig", newline=newline)
