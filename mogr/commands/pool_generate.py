@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from mogr.commands.pools import POOL_OUTPUTS, BuiltPool, Lost, open_writer, publish_pool
+from mogr.commands.pools import FAILURES, POOL_OUTPUTS, BuiltPool, Lost, open_writer, publish_pool
 from mogr.commands.run import open_run
 from mogr.commands.settings import PoolGenerateSettings
 from mogr.curate.forms import Failure, fill
@@ -13,9 +13,12 @@ from mogr.curate.generation import question_forms, shuffled
 from mogr.data.pairs import stream_pairs, usable
 from mogr.data.pool import Skipped
 from mogr.data.release import with_splits
+from mogr.data.tables.files import unzipped
 from mogr.errors import MogrError
 from mogr.paths import public_name
 from mogr.settings import takes
+
+NONE_USABLE = f"Read the replies in {FAILURES}, and try a stronger --model or, if cut off, more --reply-tokens."
 
 
 @takes(PoolGenerateSettings)
@@ -39,15 +42,13 @@ def pool_generate(settings: PoolGenerateSettings) -> BuiltPool:
         lost = [Lost(row.origin, "a broken pair", row.reason) for row in skipped]
         lost += [Lost(uid, *result) for uid, result in results.items() if isinstance(result, Failure)]
         credits = {"written_by": public_name(chat.name), "source_benchmark": public_name(settings.data)}
-        domain = settings.domain or Path(credits["source_benchmark"]).stem
+        domain = settings.domain or unzipped(Path(credits["source_benchmark"])).stem
         written = [
             replace(item, domain=domain, extra={**item.extra, **credits})
             for item in results.values()
             if not isinstance(item, Failure)
         ]
         items = with_splits(shuffled(written, settings.seed), settings.seed)
-        notes = [
-            f"{len(items):,} of {len(forms):,} candidates are usable. `mogr pool certify` checks them.",
-            chat.account,
-        ]
+        advice = "`mogr pool certify` checks them." if items else NONE_USABLE
+        notes = [f"{len(items):,} of {len(forms):,} candidates are usable. {advice}", chat.account]
         return publish_pool(run, "Generated candidates", items, lost, notes)

@@ -53,8 +53,6 @@ def test_draw_writes_a_release_that_reads_back_and_verifies(tmp_path):
 
 
 def test_the_hub_library_opens_a_release(tmp_path):
-    import datasets
-
     out = mogr.pool_draw(size=20, out=tmp_path / "pool").out
     splits = datasets.load_dataset(str(out), "base", cache_dir=str(tmp_path / "cache"))
     assert set(splits) == {"train", "validation", "test"} and sum(map(len, splits.values())) == 20
@@ -68,6 +66,13 @@ def test_a_release_keeps_its_three_pools_apart(tmp_path):
         assert [(item.extra["pool"], item.split) for item in mogr.load_items(data=source)] == places
     assert [row["half"] for row in rows(tmp_path / "moground_retrieved/items.jsonl")] == ["dev", "heldout"]
     assert "<b>" not in (tmp_path / "README.md").read_text()
+
+
+def test_certified_human_rows_stay_human_and_held_out(tmp_path):
+    marks = {"pool": "human", "pass_v": True, "pass_t": False, "pass_vt": True, "certified_by": "oracle"}
+    write_release([question(split="test", extra=marks)], tmp_path, [])
+    [item] = mogr.load_items(data=tmp_path / "items.jsonl")
+    assert (item.extra["pool"], item.split) == ("human", "test")
 
 
 @pytest.mark.parametrize(
@@ -121,6 +126,7 @@ def test_generate_loses_only_the_items_with_bad_replies(server, shared, tmp_path
     result = mogr.pool_generate(**given)
     items = mogr.load_items(data=result.out)
     assert result.failures == {"the reply has no wrong 3 (cut off)": 1, "the reply was refused": 1}
+    assert result.notes[0] == "20 of 22 candidates are usable. `mogr pool certify` checks them."
     assert Counter(item.answer for item in items) == {"teal": 11, "900 euros": 9}
     assert set(Counter(item.correct_index for item in items).values()) == {5}
     assert (items[0].caption, items[1].extra["original_caption"]) == (first, first)
@@ -135,6 +141,7 @@ def test_a_local_model_that_writes_nonsense_loses_each_item_with_its_reason(tiny
     given = {"model": tiny_model, "reply_tokens": 3, "rounds": 1, "limit": 1}
     result = mogr.pool_generate(data=shared / "data/coco/photos.jsonl", out=tmp_path, **given)
     assert result.items == 0 and len(rows(tmp_path / "failures.jsonl")) == 2
+    assert "certify" not in result.notes[0] and "try a stronger --model" in result.notes[0]
 
 
 @pytest.mark.parametrize(

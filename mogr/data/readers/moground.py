@@ -48,7 +48,9 @@ class MoGround(Reader):
         if half := row.peek("half"):
             row.cells["pool"] = "retrieved"
             return split_name(str(half))
-        if "moground_human" not in self.table.path.parts and (given or "pass_v" in row.columns):
+        # In the release only Base is certified, whereas mogr certifies any pool and always names Base's splits.
+        released_base = "pass_v" in row.columns and "certified_by" not in row.columns
+        if "moground_human" not in self.table.path.parts and (given or released_base):
             row.cells["pool"] = "base"
             return split_name(given) if given else self.source.split
         row.cells["pool"] = "human"
