@@ -12,10 +12,9 @@ from mogr.data.item import Item
 from mogr.data.release import RELEASE_FILES, write_release
 from mogr.errors import MogrError
 from mogr.models.chat import Chat
-from mogr.models.chat_load import open_chat
+from mogr.models.chat_load import announce, open_chat
 from mogr.models.settings import ModelSettings
 from mogr.paths import write_json_lines
-from mogr.progress import console
 from mogr.report.page import Card, Gallery, Report, Section
 
 FAILURES = "failures.jsonl"
@@ -40,12 +39,7 @@ class BuiltPool:
 
 def open_writer(settings: WriterSettings, requests: int, advice: str = "") -> Chat:
     """Show the plan, and find the model without loading it."""
-    most = requests * settings.rounds
-    console.print(
-        f"This run needs {requests:,} chat requests, and at most {most:,} if replies fall short. "
-        "Those with a stored reply are not sent again."
-    )
-    settings.allow_requests(most)
+    announce(settings, requests, requests * settings.rounds)
     try:
         return open_chat(settings.model, settings, ModelSettings(device=settings.device, dtype=settings.dtype))
     except MogrError as error:

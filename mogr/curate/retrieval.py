@@ -16,12 +16,12 @@ from mogr.curate.nearest import nearest
 from mogr.curate.prompts import leak_prompt
 from mogr.curate.wording import gist
 from mogr.data.corpus import Corpus
-from mogr.data.image import Image
 from mogr.data.item import Item, Media
 from mogr.data.pairs import Pair
 from mogr.errors import MogrError
 from mogr.journal import NO_JOURNAL, Journal
 from mogr.models.embedder import Embedder
+from mogr.models.pictures import pictures
 
 NEIGHBOURS = 32
 SAME_PICTURE = 0.98
@@ -103,8 +103,7 @@ def _stem(media: Media) -> str:
 def _sketch(media: Media) -> np.ndarray:
     """A unit vector that survives resizing and compression. It is zero for an image that cannot be read."""
     with suppress(MogrError):
-        picture = media.load() if isinstance(media, Image) else media.load(1).pictures[0]
-        levels = np.asarray(picture.convert("L").resize((16, 16)), dtype=np.float64).ravel()
+        levels = np.asarray(pictures(media, 1)[0].convert("L").resize((16, 16)), dtype=np.float64).ravel()
         centred = levels - levels.mean() + 1e-6  # A plain picture has no contrast.
         return centred / np.linalg.norm(centred)
     return np.zeros(16 * 16)

@@ -22,9 +22,8 @@ def best_of_each_cluster(texts: Texts, m: int, random: np.random.Generator) -> n
         labels = KMeans(m, n_init=1, random_state=random.integers(2**32)).fit_predict(texts.vectors[1:])
     order = most_image_like(texts, len(labels), random)
     leads = np.isin(np.arange(len(order)), np.unique(labels[order - 1], return_index=True)[1])
-    return order[
-        np.argsort(~leads, kind="stable")[:m]
-    ]  # Equal vectors can leave a cluster empty: the next best fill in.
+    # Equal vectors can leave a cluster empty: the next best fill in.
+    return order[np.argsort(~leads, kind="stable")[:m]]
 
 
 PAPER_SELECTORS = {"random": at_random, "clip": most_image_like, "cluster": best_of_each_cluster}

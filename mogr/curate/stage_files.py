@@ -37,14 +37,12 @@ def _by_uid(name: str, items: Sequence[Item], column: str, read: Callable[[Row],
         )
     found: dict[str, Value] = {}
     for row in Table(path).rows():
-        try:
+        with row.blamed():
             if "uid" not in row.columns or column not in row.columns:
                 raise MogrError(f"a row needs uid (or index) and {column}, and this has {', '.join(row.cells):.200}")
             if (uid := row.required("uid")) in found:
                 raise MogrError(f"the uid {uid} is repeated")
             found[uid] = read(row)
-        except MogrError as error:
-            raise MogrError(f"{row.origin}: {error}") from None
     if not (wanted := {item.uid: found[item.uid] for item in items if item.uid in found}):
         raise MogrError(f"{name} has no row for any of these items, whose uids are such as {items[0].uid!r}")
     return wanted

@@ -18,12 +18,11 @@ from mogr.curate.writers import describe, judge, write_candidates
 from mogr.data.item import Item
 from mogr.errors import MogrError
 from mogr.models.chat import Chat, Usage
-from mogr.models.chat_load import open_chat
+from mogr.models.chat_load import announce, open_chat
 from mogr.models.chat_settings import DEFAULT_CHAT_MODEL
 from mogr.models.embedder import Embedder
 from mogr.models.settings import ModelSettings
 from mogr.paths import write_json_lines
-from mogr.progress import console
 
 CAPTIONS, CANDIDATES = "captions.jsonl", "candidates.jsonl"
 
@@ -102,12 +101,7 @@ class Supply:
         }
         least = sum(plan.values())
         most = least * settings.rounds if writes else plan["descriptions"] * settings.rounds + plan["verdicts"]
-        parts = ", ".join(f"{number:,} {name}" for name, number in plan.items() if number)
-        console.print(
-            f"This run needs {least:,} chat requests ({parts}), and at most {most:,} if replies fall short. "
-            "Those with a stored reply are not sent again."
-        )
-        settings.allow_requests(most)
+        announce(settings, least, most, ", ".join(f"{number:,} {name}" for name, number in plan.items() if number))
 
     def _find_chats(self, how: ModelSettings) -> None:
         settings = self.settings

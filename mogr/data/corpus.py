@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Set
+from contextlib import suppress
 
 from mogr.data.pairs import Located, Pair, captions_of, image_cell, stream_rows
 from mogr.data.readers.reader import Skip
@@ -35,22 +36,17 @@ class Corpus:
         for captions, (row, find_image) in self._rows():
             start, end = end, end + len(captions)
             if wanted := [place for place in range(start, end) if place in places]:
-                try:
+                # A row with several images is passed over, and the next nearest caption takes its place.
+                with row.blamed(), suppress(Skip):
                     image = find_image(row)
-                except Skip:  # Such as a row with several images. The next nearest caption takes its place.
-                    continue
-                except MogrError as error:
-                    raise MogrError(f"{row.origin}: {error}") from None
-                assert image
-                pairs |= {place: Pair(image, captions[place - start], row.origin) for place in wanted}
+                    assert image
+                    pairs |= {place: Pair(image, captions[place - start], row.origin) for place in wanted}
         return pairs
 
     def _rows(self) -> Iterator[tuple[list[str], Located]]:
         if (rows := stream_rows(self.settings)) is None:
             raise MogrError(f"{self.settings.data} holds questions, and a corpus needs image-caption pairs")
         for row, find_image in rows:
-            try:
+            with row.blamed():
                 captions = captions_of(row) if image_cell(row) else []
-            except MogrError as error:
-                raise MogrError(f"{row.origin}: {error}") from None
             yield captions, (row, find_image)

@@ -1,8 +1,18 @@
-"""From a model's name and settings to a chat."""
+"""The start of a run that needs a chat model: its plan, and the model."""
 
 from mogr.models.chat import Chat
 from mogr.models.chat_settings import ChatSettings
 from mogr.models.settings import ModelSettings
+from mogr.progress import console
+
+
+def announce(settings: ChatSettings, least: int, most: int, parts: str = "") -> None:
+    """Say how many requests the run needs, and refuse it if they could be too many."""
+    console.print(
+        f"This run needs {least:,} chat requests{parts and f' ({parts})'}, and at most {most:,} if replies fall short. "
+        "Those with a stored reply are not sent again."
+    )
+    settings.allow_requests(most)
 
 
 def open_chat(model: str, where: ChatSettings, how: ModelSettings) -> Chat:

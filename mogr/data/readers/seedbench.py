@@ -42,10 +42,8 @@ class SeedBench(Reader):
         return Video(path, start, end)
 
     def category(self, row: Row) -> str:
-        first_version = row.required("data_type").lower() in (
-            "image",
-            "video",
-        )  # The second numbers its types differently.
+        # The second version numbers its types differently.
+        first_version = row.required("data_type").lower() in ("image", "video")
         number = row.required("question_type_id")
         return (first_version and NAMES.get(number)) or f"type {number}"
 

@@ -2,6 +2,8 @@
 
 import math
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,6 +46,14 @@ class Row:
             return None if text is None else float(text)
         except ValueError:
             raise MogrError(f"{name} must be a number of seconds such as 12.5, not {text!r}") from None
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Add this row's file and place to any error raised inside."""
+        try:
+            yield
+        except MogrError as error:
+            raise MogrError(f"{self.origin}: {error}") from None
 
 
 def is_blank(value: Any) -> bool:
