@@ -4,13 +4,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from matplotlib.ticker import PercentFormatter
-
 from mogr.measure.audit import Bias, Outcomes, Score
 from mogr.report.page import Card, Figure, Gallery, Section, Table
-from mogr.report.plots import panels, styled, svg
+from mogr.report.plots import GREY, INK, finished, legend, panels, percent, styled
 
 MAX_CARDS = 48
+MAX_COLUMNS = 8
 CONDITIONS = {"vo": "without the question", "v": "with the question", "blind": "without the image"}
 
 
@@ -47,30 +46,36 @@ def points(score: Score) -> str:
 
 
 def category_table(title: str, by_category: Mapping[str, Bias]) -> Table:
+    """Empty for a single category, which is the whole."""
+    if len(by_category) < 2:
+        return Table(title, [], [])
     columns = [named_scores(bias, positions=False) for bias in by_category.values()]
-    rows = [["items", *(column["matcher"].total for column in columns)]] if columns else []
-    named = [[name, *(points(column[name]) for column in columns)] for name in next(iter(columns), ())]
-    return Table(title, ["", *by_category], [*rows, *named], printed=len(columns) <= 8)
+    grid = [["", *by_category], ["items", *(str(column["matcher"].total) for column in columns)]]
+    grid += [[name, *(points(column[name]) for column in columns)] for name in columns[0]]
+    many = len(columns) > MAX_COLUMNS
+    header, *rows = map(list, zip(*grid, strict=True)) if many else grid
+    return Table(title, header, rows, printed=not many)
 
 
 @styled
 def edges_figure(title: str, versions: Mapping[str, Bias]) -> Figure:
     columns = {label: named_scores(bias, positions=False) for label, bias in versions.items()}
     names = list(next(iter(columns.values())))
-    figure, (axes,) = panels(width=8, height=1 + len(names) * (0.2 + 0.1 * len(columns)))
+    figure, (axes,) = panels(width=6.5, height=0.6 + len(names) * (0.18 + 0.07 * len(columns)))
     height = 0.8 / len(columns)
     for number, (label, scores) in enumerate(columns.items()):
         places = [row + (number + 0.5) * height - 0.4 for row in range(len(names))]
         axes.barh(places, [score.above_chance for score in scores.values()], height * 0.92, label=label)
         ends = ([getattr(score, end) - score.chance for score in scores.values()] for end in ("low", "high"))
-        axes.hlines(places, *ends, color="#1c2128", linewidth=1)
-    axes.axvline(0, color="#59636e", linewidth=1)
+        axes.hlines(places, *ends, color=INK, linewidth=1)
+    axes.axvline(0, color=GREY, linewidth=1)
     axes.set_yticks(range(len(names)), names)
-    axes.set(xlabel="accuracy above chance", ylim=(len(names) - 0.5, -0.5))
-    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.set(xlabel="accuracy above chance (points)", ylim=(len(names) - 0.5, -0.5))
+    percent(axes.xaxis, sign="")
     if len(columns) > 1:
-        figure.legend(loc="outside upper right", ncols=len(columns))
-    return Figure(title, svg(figure), "Lines are Wilson 95% intervals. A bar far to either side is a shortcut.")
+        legend(figure)
+    note = "Lines are Wilson 95% intervals. Any bar that is far from 0 without the question is a shortcut."
+    return finished(title, figure, note)
 
 
 def _scores_table(title: str, baseline: str, scores: Mapping[str, Score | None]) -> Table:

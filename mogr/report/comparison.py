@@ -1,18 +1,13 @@
 """The methods of `mogr compare` as tables, LaTeX and a plot."""
 
-import re
 from collections.abc import Mapping
 from statistics import mean
 
-from matplotlib.ticker import PercentFormatter
-
 from mogr.measure.statistics import Paired, Rate
+from mogr.report.latex import tabular
 from mogr.report.page import Figure, Section, Table
-from mogr.report.plots import panels, styled, svg
+from mogr.report.plots import finished, legend, mark, panels, percent, rate_rows, styled
 from mogr.vector.verdict import Standing
-
-MARKERS = "os^vDPX*"
-LATEX_WORDS = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 
 
 def comparison_sections(methods: Mapping[str, Standing]) -> list[Section]:
@@ -22,6 +17,7 @@ def comparison_sections(methods: Mapping[str, Standing]) -> list[Section]:
     ]
     paired = [[name, *map(_against_base, _columns(each).values())] for name, each in methods.items()]
     return [
+        _side_by_side(methods),
         _trade_off(methods),
         Table(
             "On the items that the base model solves",
@@ -47,28 +43,34 @@ def latex_table(methods: Mapping[str, Standing]) -> str:
         + [_time(each)]
         for name, each in methods.items()
     ]
-    top, *body = (" & ".join(map(_escaped, row)) + r" \\" for row in [header, *rows])
-    opening = rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}"
-    return "\n".join([opening, r"\toprule", top, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""])
+    return tabular(header, rows, "l" + "r" * (len(header) - 1))
+
+
+def _side_by_side(methods: Mapping[str, Standing]) -> Figure:
+    columns = {
+        measure: {name: _columns(each)[measure].tuned for name, each in methods.items()}
+        for measure in _columns(methods["base"])
+    }
+    note = "Distraction is on the items that the base model solves. Lines are Wilson 95% intervals."
+    return rate_rows("At a glance", columns, note, grey=["base"])
 
 
 @styled
 def _trade_off(methods: Mapping[str, Standing]) -> Figure:
-    figure, (axes,) = panels(width=6.4, height=3.6)
-    for (name, each), marker in zip(methods.items(), MARKERS, strict=False):
+    figure, (axes,) = panels(width=4.2, height=3)
+    for number, (name, each) in enumerate(methods.items()):
         flips = each.paired.v_distraction.tuned
         scores = [paired.tuned.rate for paired in each.capability.values()] or [_accuracy(each).tuned.rate]
         if flips.total and None not in scores:
             across = mean(score or 0 for score in scores)
-            (point,) = axes.plot(across, flips.rate, marker, label=name, markersize=7, alpha=0.85)
-            axes.vlines(across, flips.low, flips.high, color=point.get_color(), linewidth=1, alpha=0.6)
+            # Hollow, since methods that leave capability alone land on one another.
+            axes.plot(across, flips.rate, ls="", label=name, markersize=8, fillstyle="none", mew=1.3, **mark(number))
+            axes.vlines(across, flips.low, flips.high, color=f"C{number}", linewidth=0.8, alpha=0.5)
     label = "mean benchmark accuracy" if methods["base"].capability else "accuracy under vt"
     axes.set(xlabel=label, ylabel="v-distraction", ylim=(0, None))
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter(PercentFormatter(1))
-    if axes.lines:
-        figure.legend(loc="outside right upper")
-    return Figure("Distraction against capability", svg(figure), "Lower right is better. Bars are 95% intervals.")
+    percent(axes.xaxis, axes.yaxis)
+    legend(figure, beside=True)
+    return finished("Distraction against capability", figure, "Lower right is better. Lines are Wilson 95% intervals.")
 
 
 def _columns(each: Standing) -> dict[str, Paired]:
@@ -94,9 +96,5 @@ def _time(each: Standing) -> str:
 
 def _percent(rate: Rate) -> str:
     if rate.rate is None or rate.low is None or rate.high is None:
-        return "--"
+        return "–"
     return f"{100 * rate.rate:.1f} [{100 * rate.low:.1f}, {100 * rate.high:.1f}]"
-
-
-def _escaped(text: str) -> str:
-    return re.sub(r"[\\~^&%$#_{}]", lambda mark: LATEX_WORDS.get(mark[0], "\\" + mark[0]), text)

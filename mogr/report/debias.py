@@ -6,8 +6,9 @@ from pathlib import Path
 from mogr.measure.audit import Bias, Outcomes, Repair
 from mogr.report.audit import category_table, edges_figure, named_scores, points
 from mogr.report.page import Card, Gallery, Section, Table
+from mogr.report.pool import evenly_spaced
 
-PAIRS_SHOWN = 16
+PAIRS_SHOWN = 24
 TOLERANCE = 0.03
 CLEAR_ERRORS = 3
 """Standard errors. Of dozens of scores by category, some pass two by luck."""
@@ -78,7 +79,7 @@ def _models_table(before: Bias, repairs: Mapping[str, Repair]) -> Table:
             [f"{name}: gain from the question", scores.gain, *(each.models[model].gain for each in after)],
             [f"{name}: change in that gain", "", *(each.gain_change[model] for each in after)],
         ]
-    note = "A repair leaves little of a model's lead over chance, and takes none of its gain. Intervals are 95%."
+    note = "A good repair leaves little of a model's lead over chance, and takes none of its gain. Intervals are 95%."
     return Table("What the VLMs keep", ["", "original", *repairs], rows, note)
 
 
@@ -94,8 +95,7 @@ def _m_table(by_m: Mapping[str, Mapping[str, Repair]]) -> Table:
 def _pairs_gallery(original: Outcomes, repaired: Outcomes) -> Gallery:
     pairs = [pair for pair in zip(original.items, repaired.items, strict=True) if pair[1].extra["debiased"]]
     cards = [
-        Card(item, {when: item.correct_index})
-        for pair in pairs[:: max(1, len(pairs) // PAIRS_SHOWN)][:PAIRS_SHOWN]
-        for when, item in zip(("before", "after"), pair, strict=True)
+        Card(after, {}, details={"options before": " · ".join(before.options)})
+        for before, after in evenly_spaced(pairs, PAIRS_SHOWN)
     ]
-    return Gallery("Examples", cards, "Evenly spaced through the repaired items.")
+    return Gallery("Examples", cards, "Evenly spaced through the repaired items, with their new options.")

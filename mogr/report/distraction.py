@@ -10,6 +10,7 @@ from mogr.report.page import Card, Figure, Gallery, Table
 from mogr.report.plots import rate_bars
 
 MAX_CARDS = 120
+SHOWN = {"v": "image", "t": "caption", "vt": "both", "vo": "no question"}
 RATE_FORMAT = "Each cell is a rate, its Wilson 95% interval, and count/total."
 
 
@@ -38,13 +39,23 @@ def breakdown_tables(measures: Measures, suffix: str = "", *, printed: bool = Tr
 
 
 def rates_figure(title: str, models: Mapping[str, Rates]) -> Figure:
-    charts = {"Accuracy by condition": {name: rates.accuracy for name, rates in models.items()}}
-    if any(rates.v_distraction.total or rates.t_distraction.total for rates in models.values()):
-        charts["Distraction"] = {
-            name: {"v-distraction": rates.v_distraction, "t-distraction": rates.t_distraction}
+    charts = {
+        "accuracy": {
+            name: {f"{SHOWN[condition]}\n({condition})": rate for condition, rate in rates.accuracy.items()}
             for name, rates in models.items()
         }
-    return Figure(title, rate_bars(charts), "Lines are Wilson 95% intervals.")
+    }
+    note = "Lines are Wilson 95% intervals."
+    if any(rates.v_distraction.total or rates.t_distraction.total for rates in models.values()):
+        charts["right answers flipped"] = {
+            name: {
+                "by a caption\n(v-distraction)": rates.v_distraction,
+                "by an image\n(t-distraction)": rates.t_distraction,
+            }
+            for name, rates in models.items()
+        }
+        note = f"Distraction is the share of right answers from one modality that adding the other flips. {note}"
+    return rate_bars(title, charts, note)
 
 
 def flips_gallery(title: str, items: Sequence[Item], answers: Answers, tuned: Answers | None = None) -> Gallery:
@@ -54,7 +65,9 @@ def flips_gallery(title: str, items: Sequence[Item], answers: Answers, tuned: An
         alone = grounded_condition(item)
         marks = {alone: item.correct_index, "vt": answers.get(item, "vt").predicted}
         cards.append(Card(item, marks | ({"vt, tuned": tuned.get(item, "vt").predicted} if tuned else {})))
-    note = "Right from one modality, wrong from both. The right option is green, and tags show each condition's answer."
+    note = (
+        "Right from one modality, wrong from both. The right option is ticked, and tags show each condition's answer."
+    )
     if len(flipped) > MAX_CARDS:
         note += f" These are the first {MAX_CARDS} of {len(flipped):,}."
     return Gallery(title, cards, note)

@@ -2,12 +2,15 @@
 
 import base64
 import io
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple
 
 import jinja2
+import PIL.Image
 import rich.box
 import rich.console
 import rich.table
@@ -15,8 +18,14 @@ import rich.table
 from mogr.data.image import Image
 from mogr.data.item import Item, Media
 from mogr.paths import written_whole
+from mogr.report.latex import tabular
 
-THUMBNAIL = (320, 320)
+THUMBNAIL, LARGE = (320, 320), (1280, 1280)
+FRAMES_ACROSS = 3
+"""A large card shows a video as a square of frames."""
+PAGE_CHARACTERS, PAPER_CHARACTERS = 125, 90
+"""About as many as fit across a table in the report, and in a paper."""
+NUMBER = r"[+−-]?\d[\d,.]*(?:e[+-]\d+)?%?"
 
 
 class Table(NamedTuple):
@@ -27,11 +36,25 @@ class Table(NamedTuple):
     printed: bool = True
     """Whether the terminal shows it too."""
 
+    def kinds(self) -> list[str]:
+        """What each column holds: 'interval', 'number' or 'words'."""
+        return [_kind(column) for column in zip(*self.rows, strict=True)]
+
+    def wide(self, characters: int = PAGE_CHARACTERS) -> bool:
+        """Whether it fits the page only with each interval under its value."""
+        return sum(3 + max(len(str(cell)) for cell in column) for column in zip(*self.rows, strict=True)) > characters
+
+    def latex(self) -> str:
+        rows = [list(map(_cell_parts, row)) for row in self.rows] if self.wide(PAPER_CHARACTERS) else self.rows
+        return tabular(self.header, rows, "".join("l" if kind == "words" else "r" for kind in self.kinds()))
+
 
 class Figure(NamedTuple):
     title: str
     uri: str
+    """Of the SVG. Empty if there was nothing to draw."""
     note: str = ""
+    pdf: str = ""
 
 
 class Card(NamedTuple):
@@ -40,12 +63,17 @@ class Card(NamedTuple):
     """A few words to set beside an option, and that option's index."""
     figure: str = ""
     """A plot's URI."""
+    details: Mapping[str, str] = MappingProxyType({})
+    """Named lines below the options."""
+    heading: str = ""
 
 
 class Gallery(NamedTuple):
     title: str
     cards: Sequence[Card]
     note: str = ""
+    large: bool = False
+    """One card to a row, with its picture at full size and its caption whole."""
 
 
 Section = Table | Figure | Gallery
@@ -64,31 +92,63 @@ class Report:
             console.width = 200
         for section in self.sections:
             if isinstance(section, Table) and section.printed and section.rows:
-                table = rich.table.Table(*map(_printable, section.header), box=rich.box.SIMPLE_HEAD)
+                columns = (rich.table.Column(_printable(name), overflow="fold") for name in section.header)
+                table = rich.table.Table(*columns, box=rich.box.SIMPLE_HEAD)
                 for row in section.rows:
                     table.add_row(*map(_printable, row))
-                console.print(f"\n{section.title}", style="bold")
+                console.print(f"\n{_printable(section.title)}", style="bold")
                 console.print(table)
         for note in self.notes:
-            console.print(note, soft_wrap=True)
+            console.print("\n".join(map(_printable, note.split("\n"))), soft_wrap=True)
 
     def write(self, path: Path) -> None:
         templates = jinja2.Environment(loader=jinja2.PackageLoader("mogr.report", ""), autoescape=True)
-        page = templates.get_template("page.html.jinja").render(vars(self), thumbnail=thumbnail)
+        helpers = {"cell_parts": _cell_parts, "data_uri": data_uri, "file_stem": _file_stem, "picture": _picture}
+        page = templates.get_template("page.html.jinja").render(vars(self) | helpers)
         with written_whole(path) as scratch:
-            scratch.write_text(page, encoding="utf-8")
+            scratch.write_text(page, encoding="utf-8", errors="replace")
 
 
 def data_uri(kind: str, content: bytes) -> str:
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def thumbnail(media: Media) -> str:
-    picture = media.load() if isinstance(media, Image) else media.load(1).pictures[0]
-    picture.thumbnail(THUMBNAIL)
+def _picture(media: Media, large: bool) -> str:
+    if isinstance(media, Image):
+        picture = media.load()
+    else:
+        across = FRAMES_ACROSS if large else 1
+        picture = _tiled(media.load(across**2).pictures, across)
+    picture.thumbnail(LARGE if large else THUMBNAIL)
     encoded = io.BytesIO()
     picture.save(encoded, "JPEG", quality=85)
     return data_uri("image/jpeg", encoded.getvalue())
+
+
+def _tiled(frames: Sequence[PIL.Image.Image], across: int) -> PIL.Image.Image:
+    width, height = frames[0].size
+    gap = width // 50
+    sheet = PIL.Image.new("RGB", (across * (width + gap) - gap, across * (height + gap) - gap), "white")
+    for place, frame in enumerate(frames):
+        sheet.paste(frame, (place % across * (width + gap), place // across * (height + gap)))
+    return sheet
+
+
+def _cell_parts(cell: object) -> list[str]:
+    """A value, then its interval and its p, if it has them."""
+    found = re.fullmatch(rf"({NUMBER}) (\[{NUMBER}, {NUMBER}\](?: \d+/\d+)?)(?:, (p [=<] {NUMBER}))?", str(cell))
+    return [part for part in found.groups() if part] if found else [str(cell)]
+
+
+def _kind(column: Sequence[object]) -> str:
+    cells = [_cell_parts(cell) for cell in column]
+    if not all(re.fullmatch(rf"{NUMBER}(?: ms| ± {NUMBER}| \({NUMBER}\))?|–|", value) for value, *_ in cells):
+        return "words"
+    return "interval" if any(len(parts) > 1 for parts in cells) else "number"
+
+
+def _file_stem(title: str) -> str:
+    return "-".join(re.findall(r"[a-z0-9]+", title.lower().replace("'", "")))
 
 
 def _printable(cell: object) -> str:

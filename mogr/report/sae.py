@@ -3,11 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from matplotlib.ticker import PercentFormatter
 
 from mogr.data.item import Item
 from mogr.report.page import Card, Figure, Gallery, Section, Table
-from mogr.report.plots import panels, styled, svg
+from mogr.report.plots import finished, legend, mark, panels, percent, styled
 from mogr.sae.ablation import Codes
 from mogr.sae.results import Feature, Fit
 
@@ -22,7 +21,8 @@ def training_sections(
 
 def _fits_table(fits: Mapping[int, Fit]) -> Table:
     rows = [
-        [layer, fvu_text(fit.fvu), f"{fit.alive:.1%}", fit.features, fit.training_rows, fit.held_out_rows, fit.steps]
+        [layer, fvu_text(fit.fvu), f"{fit.alive:.1%}"]
+        + [f"{count:,}" for count in (fit.features, fit.training_rows, fit.held_out_rows, fit.steps)]
         for layer, fit in fits.items()
     ]
     header = ["layer", "FVU", "alive", "features", "training rows", "held-out rows", "steps"]
@@ -37,27 +37,31 @@ def fvu_text(fvu: float | None) -> str:
 @styled
 def _curves_figure(curves: Mapping[int, Sequence[Sequence[float]]]) -> Figure:
     figure, (error, deaths) = panels(2)
-    for layer, series in curves.items():
+    for number, (layer, series) in enumerate(curves.items()):
         training, dead, held_out = np.array(series)
         steps, checked = np.arange(1, len(training) + 1), np.isfinite(held_out)
-        (line,) = error.plot(steps, training, linewidth=1, label=f"layer {layer}")
-        error.plot(steps[checked], held_out[checked], "o", markersize=3.5, color=line.get_color())
-        deaths.plot(steps, dead)
-    error.set(title="FVU", xlabel="step", ylim=(0, None))
-    error.legend()
-    deaths.set(title="Dead features", xlabel="step", ylim=(0, None))
-    deaths.yaxis.set_major_formatter(PercentFormatter(1))
-    return Figure("Training", svg(figure), "Lines are the training batches. Dots are the first batch of held-out rows.")
+        error.plot(steps, training, linewidth=1, color=f"C{number}", label=f"layer {layer}")
+        error.plot(steps[checked], held_out[checked], ls="", markersize=3, **mark(number))
+        deaths.plot(steps, dead, linewidth=1, color=f"C{number}")
+    error.set(xlabel="step", ylabel="variance unexplained (FVU)", ylim=(0, None))
+    deaths.set(xlabel="step", ylabel="dead features", ylim=(0, None))
+    percent(deaths.yaxis)
+    legend(figure)
+    return finished("Training", figure, "Lines are the training batches. Dots are the first batch of held-out rows.")
 
 
 @styled
 def _density_figure(densities: Mapping[int, Sequence[float]]) -> Figure:
-    figure, (axes,) = panels(width=6)
-    for layer, density in densities.items():
-        axes.hist(np.log10([share for share in density if share]), bins=40, histtype="step", label=f"layer {layer}")
-    axes.set(xlabel="log10 of the share of rows on which a feature fires", ylabel="features")
-    axes.legend()
-    return Figure("Feature density", svg(figure), "On the held-out rows. Features that never fire are left out.")
+    figure, (axes,) = panels(width=4.4)
+    logs = {layer: np.log10([share for share in density if share]) for layer, density in densities.items()}
+    # A rare feature fires on one row or two, so bins narrower than a doubling would leave gaps.
+    doubling, lowest = np.log10(2), np.concatenate([[-1], *logs.values()]).min()
+    bins = np.arange(lowest - doubling / 2, doubling, doubling)
+    for layer, values in logs.items():
+        axes.stairs(*np.histogram(values, bins), linewidth=1.3, label=f"layer {layer}")
+    axes.set(xlabel="log₁₀ of the share of rows on which a feature fires", ylabel="features", xlim=(None, 0))
+    legend(figure, beside=True)
+    return finished("Feature density", figure, "On the held-out rows. Features that never fire are left out.")
 
 
 def feature_sections(layer: int, features: Sequence[Feature], codes: Codes, items: Sequence[Item]) -> list[Section]:

@@ -1,18 +1,16 @@
 """The parts of a report that show the controls and the relations across runs."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 
 from mogr.measure.controls import Knob, Level, Placebos
 from mogr.measure.correlation import Correlation
 from mogr.measure.relations import Cell, Predictors, Relation
 from mogr.report.page import Figure, Section, Table
-from mogr.report.plots import panels, rate_bars, styled, svg
-
-MARKERS = {"vision": "o", "text": "s"}
+from mogr.report.plots import INK, finished, legend, mark, panels, percent, rate_bars, styled
 
 
 def correlations_table(found: Mapping[str, tuple[Correlation, str]]) -> Table:
@@ -23,16 +21,18 @@ def correlations_table(found: Mapping[str, tuple[Correlation, str]]) -> Table:
 def placebo_sections(placebos: Mapping[str, Placebos]) -> list[Section]:
     if not placebos:
         return []
-    flips = [[name, kind, rate] for name, each in placebos.items() for kind, rate in each.flips.items()]
+    kinds = list(dict.fromkeys(kind for each in placebos.values() for kind in each.flips))
+    flips = [[name, *(each.flips.get(kind, "–") for kind in kinds)] for name, each in placebos.items()]
     tests = [
         [name, contrast, paired.only_base, paired.only_tuned, f"{paired.p_value:.2g}"]
         for name, each in placebos.items()
         for contrast, paired in each.contrasts.items()
     ]
-    bars = rate_bars({"Flips by caption": {name: each.flips for name, each in placebos.items()}})
+    bars = {name: {f"{kind}\ncaption": rate for kind, rate in each.flips.items()} for name, each in placebos.items()}
+    note = "For each model, every kind of caption is on the same v-right items. Lines are Wilson 95% intervals."
     return [
-        Figure("Placebo captions", bars, "Each model on the same v-right items. Lines are Wilson 95% intervals."),
-        Table("Flips by caption", ["model", "caption", "flips"], flips),
+        rate_bars("Placebo captions", {"right answers flipped": bars}, note),
+        Table("Flips by caption", ["model", *kinds], flips),
         Table("Placebos, paired", ["model", "captions", "only the first flips", "only the second", "McNemar p"], tests),
     ]
 
@@ -41,16 +41,23 @@ def placebo_sections(placebos: Mapping[str, Placebos]) -> list[Section]:
 def knob_sections(knobs: Mapping[str, Knob]) -> list[Section]:
     if not knobs:
         return []
-    figure, (axes,) = panels(width=6.5, height=4)
-    for number, (name, knob) in enumerate(knobs.items()):
-        shown = [level for level in knob.levels if level.distraction.total]
-        _rate_points(axes, shown, color=f"C{number}", label=name)
-        for level in shown:
-            _tag(axes, _setting(level), level.grounding.rate, level.distraction.rate)
-    _finish(axes, "v-grounding", "v-distraction")
+    figure, all_axes = panels(len(knobs), 3.8 if len(knobs) == 1 else 2.4, 2.5, across=3, sharex=True, sharey=True)
+    settings = list(dict.fromkeys(_setting(level) for knob in knobs.values() for level in knob.levels))
+    for axes, (name, knob) in zip(all_axes, knobs.items(), strict=True):
+        for level in knob.levels:
+            if level.distraction.total:
+                _rate_points(axes, [level], _setting(level), **mark(settings.index(_setting(level))))
+        axes.set_title("\n".join(textwrap.wrap(name, 32)), fontsize=8)
+        axes.tick_params(labelbottom=True)
+        _label(axes, "v-grounding", "v-distraction" if axes.get_subplotspec().is_first_col() else "")
+    legend(figure)
     rows = [[name, _setting(at), at.grounding, at.distraction] for name, knob in knobs.items() for at in knob.levels]
     return [
-        Figure("The grounding knob", svg(figure), "Lines are Wilson 95% intervals."),
+        finished(
+            "The grounding knob",
+            figure,
+            "A point for each degradation of the pictures. Lines are Wilson 95% intervals.",
+        ),
         Table("Levels of the knob", ["model", "pictures", "v-grounding", "v-distraction"], rows),
     ]
 
@@ -59,16 +66,19 @@ def knob_sections(knobs: Mapping[str, Knob]) -> list[Section]:
 def cell_sections(cells: Sequence[Cell], correlation: Correlation) -> list[Section]:
     if not cells:
         return []
-    figure, (axes,) = panels(width=7.5, height=4)
+    figure, (axes,) = panels(width=4.2, height=3.2)
     for number, model in enumerate(dict.fromkeys(cell.model for cell in cells)):
-        for label, marker in MARKERS.items():
+        for label, fill in (("vision", "full"), ("text", "none")):
             own = [cell for cell in cells if (cell.model, cell.label) == (model, label)]
-            _rate_points(axes, own, color=f"C{number}", marker=marker, label=f"{model}, {label}")
-    _finish(axes, "grounding", "distraction")
+            _rate_points(axes, own, f"{model}, {label}", fillstyle=fill, **mark(number))
+    _label(axes, "grounding", "distraction")
+    legend(figure, beside=True)
     rows = [[cell.model, cell.domain, cell.label, cell.grounding, cell.distraction] for cell in cells]
     return [
-        Figure(
-            "Grounding against distraction", svg(figure), f"A point for each model, domain and modality: {correlation}."
+        finished(
+            "Grounding against distraction",
+            figure,
+            f"A point for each model, domain and modality. Correlation: {correlation}.",
         ),
         Table("Cells", ["model", "domain", "modality", "grounding", "distraction"], rows, printed=len(rows) <= 24),
     ]
@@ -78,11 +88,12 @@ def cell_sections(cells: Sequence[Cell], correlation: Correlation) -> list[Secti
 def relation_figure(title: str, relation: Relation, x: str, y: str) -> Figure:
     if not relation.points:
         return Figure(title, "")
-    figure, (axes,) = panels(width=6.5, height=3.4)
-    for name, point in relation.points.items():
-        axes.plot(*point, "o", label=name)
-    _finish(axes, x, y)
-    return Figure(title, svg(figure), f"A point for each model: {relation.correlation}.")
+    figure, (axes,) = panels(width=3.8)
+    for number, (name, point) in enumerate(relation.points.items()):
+        axes.plot(*point, ls="", markersize=6, label=name, **mark(number))
+    _label(axes, x, y)
+    legend(figure, beside=True)
+    return finished(title, figure, f"A point for each model. Correlation: {relation.correlation}.")
 
 
 @styled
@@ -90,15 +101,17 @@ def predictor_sections(predictors: Predictors) -> list[Section]:
     title, errors = "Predictors of distraction", predictors.errors
     if not errors:
         return [Table(title, [""], [[predictors.why_not]])]
-    figure, (axes,) = panels(width=6.5, height=0.9 + 0.3 * len(errors))
+    figure, (axes,) = panels(width=5.5, height=0.7 + 0.25 * len(errors))
     axes.barh(list(errors), [error.value for error in errors.values()])
-    axes.hlines(range(len(errors)), *([getattr(e, end) for e in errors.values()] for end in ("low", "high")), "#1c2128")
+    axes.hlines(
+        range(len(errors)), *([getattr(e, end) for e in errors.values()] for end in ("low", "high")), INK, linewidth=1
+    )
     axes.invert_yaxis()
-    axes.set_xlabel("mean absolute error, leaving one backbone out")
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.set_xlabel("mean absolute error (points), leaving one backbone out")
+    percent(axes.xaxis, sign="")
     rows = [[name, f"{100 * e.value:.1f} [{100 * e.low:.1f}, {100 * e.high:.1f}]"] for name, e in errors.items()]
     note = f"Over {predictors.cells} cells. Lines are 95% bootstrap intervals."
-    return [Figure(title, svg(figure), note), Table("Their errors", ["predictor", "points [95% interval]"], rows)]
+    return [finished(title, figure, note), Table("Their errors", ["predictor", "points [95% interval]"], rows)]
 
 
 def _setting(level: Level) -> str:
@@ -106,22 +119,15 @@ def _setting(level: Level) -> str:
     return ", ".join(parts) or "intact"
 
 
-def _rate_points(axes: Axes, points: Sequence[Any], color: str, label: str, marker: str = "o") -> None:
+def _rate_points(axes: Axes, points: Sequence[Any], label: str, color: str, **style: Any) -> None:
     if points:
         x, y = ([getattr(point, name) for point in points] for name in ("grounding", "distraction"))
         xs, ys = [rate.rate for rate in x], [rate.rate for rate in y]
         axes.hlines(ys, [rate.low for rate in x], [rate.high for rate in x], color, linewidth=0.8, alpha=0.35)
         axes.vlines(xs, [rate.low for rate in y], [rate.high for rate in y], color, linewidth=0.8, alpha=0.35)
-        axes.plot(xs, ys, marker, color=color, label=label)
+        axes.plot(xs, ys, ls="", color=color, label=label, **style)
 
 
-def _tag(axes: Axes, text: str, *place: Any) -> None:
-    axes.annotate(text, place, xytext=(4, 4), textcoords="offset points", fontsize=8)
-
-
-def _finish(axes: Axes, x: str, y: str) -> None:
+def _label(axes: Axes, x: str, y: str) -> None:
     axes.set(xlabel=x, ylabel=y)
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter(PercentFormatter(1))
-    if axes.lines:
-        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize=8)
+    percent(axes.xaxis, axes.yaxis)

@@ -11,7 +11,7 @@ from scipy.special import softmax
 from mogr.data.item import LETTERS, Item
 from mogr.measure.statistics import Estimate
 from mogr.report.page import Card, Figure, Gallery, Section, Table
-from mogr.report.plots import panels, rate_bars, rate_line, styled, svg
+from mogr.report.plots import GREY, finished, legend, legend_above, panels, rate_line, rate_rows, styled, svg
 from mogr.tracing.analysis import Analysis, Change
 from mogr.tracing.interventions import Outcome
 from mogr.tracing.traces import Trace
@@ -49,17 +49,19 @@ def label_sections(label: str, analysis: Analysis, traces: Sequence[Trace], item
 
 @styled
 def change_figure(label: str, changes: Mapping[str, Change]) -> Figure:
-    figure, (levels, differences) = panels(2)
+    figure, (levels, differences) = panels(2, height=3.4)
     for name, change in changes.items():
         colour = "C1" if name == "distracted" else "C0"
         _curve(levels, change.base, f"{name}, base", color=colour, linestyle="--")
         _curve(levels, change.tuned, f"{name}, tuned", color=colour)
         _curve(differences, change.difference, f"{name} (n = {change.items})", color=colour)
-    differences.axhline(0, color="#59636e", linewidth=0.8)
-    levels.set(title="Probability of the right option under vt", ylim=(0, 1))
-    differences.set(title="Tuned less base")
+    differences.axhline(0, color=GREY, linewidth=0.8)
+    levels.set(ylabel="probability of the right option, vt", ylim=(0, 1))
+    differences.set(ylabel="that probability, tuned − base")
+    legend_above(levels)
+    legend_above(differences)
     note = "Items that both models solve, grouped by whether they distract the base model. Bands are 95% intervals."
-    return Figure(f"What the vector changed, {label} items", svg(figure), note)
+    return finished(f"What the vector changed, {label} items", figure, note)
 
 
 def grid_sections(grid: Sequence[Outcome]) -> list[Section]:
@@ -78,13 +80,15 @@ def grid_sections(grid: Sequence[Outcome]) -> list[Section]:
     ]
     note = "Recovery is of distracted items, and damage of robust ones. Each control follows its edit."
     sections: list[Section] = [Table("Edits against their controls", header, rows, note)]
+    controls = {row.control for row in grid if row.control} | {row.edit for row in grid if row.layer is None}
     for layer in dict.fromkeys(row.layer for row in grid[1:]):
         here = [row for row in grid if row.layer in (None, layer)]
-        charts = {
-            "v-distraction": {"": {row.edit: row.v_distraction for row in here}},
-            "Text accuracy": {"": {row.edit: row.text_accuracy for row in here}},
+        columns = {
+            "v-distraction": {row.edit: row.v_distraction for row in here},
+            "text accuracy": {row.edit: row.text_accuracy for row in here},
         }
-        sections.append(Figure(f"Layer {layer}", rate_bars(charts), "Lines are Wilson 95% intervals."))
+        note = "Under vt. Hollow points are controls. Lines are Wilson 95% intervals."
+        sections.append(rate_rows(f"Layer {layer}", columns, note, controls))
     return sections
 
 
@@ -94,12 +98,11 @@ def _curve(axes: Axes, curve: Sequence[Estimate], label: str, **style: Any) -> N
     axes.fill_between(range(len(curve)), lows, highs, color=line.get_color(), alpha=0.15, linewidth=0)
     axes.set_xlabel("layer")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.legend(loc="upper left")
 
 
 @styled
 def _lens_figure(label: str, analysis: Analysis) -> Figure:
-    figure, (alone, both) = panels(2)
+    figure, (alone, both) = panels(2, sharey=True)
     for axes, key, label_text, style in (
         (alone, "robust_v", "robust", {"color": "C0"}),
         (alone, "distracted_v", "distracted", {"color": "C1"}),
@@ -109,30 +112,37 @@ def _lens_figure(label: str, analysis: Analysis) -> Figure:
     ):
         if key in analysis.lens:
             _curve(axes, analysis.lens[key], label_text, **style)
-    alone.set(title=f"Under {ALONE[label]}", ylabel="probability of the right option", ylim=(0, 1))
-    both.set(title="Under vt", ylim=(0, 1))
+    alone.set(
+        title=f"{'Image' if label == 'vision' else 'Caption'} alone ({ALONE[label]})",
+        ylabel="probability of the right option",
+        ylim=(0, 1),
+    )
+    both.set(title="Image and caption (vt)")
     if analysis.commit:
-        both.axvline(analysis.commit.layer, color="#59636e", linestyle=":")
-    note = "Means with 95% bands. The dotted line is the commit layer."
-    return Figure(f"The logit lens, {label} items", svg(figure), note)
+        both.axvline(analysis.commit.layer, color=GREY, linestyle=":", label="robust items commit")
+    legend(figure)
+    return finished(f"The logit lens, {label} items", figure, "Means with 95% bands.")
 
 
 @styled
 def _patch_figure(label: str, analysis: Analysis, traces: Sequence[Trace]) -> Figure:
-    figure, (patch, margins) = panels(2)
+    figure, (patch, margins) = panels(2, height=3.3)
     layers = range(len(analysis.recovery))
-    rate_line(patch, layers, analysis.recovery, "recovery", color="C1")
-    rate_line(patch, layers, analysis.control, "control: another item's", color="#59636e", linestyle="--")
-    rate_line(patch, layers, analysis.damage, "damage to robust items", color="C0")
-    patch.set(title=f"Patching {ALONE[label]} into vt", xlabel="layer", ylim=(-0.02, 1.02))
+    rate_line(patch, layers, analysis.recovery, "recovery of distracted items", color="C1")
+    rate_line(patch, layers, analysis.control, "control: another item's residual", color=GREY, linestyle="--")
+    rate_line(patch, layers, analysis.damage, "damage to robust items", color="C0", linestyle="-.")
+    patch.set(xlabel=f"layer at which {ALONE[label]} is patched into vt", ylabel="share of items", ylim=(-0.02, 1.02))
     patch.xaxis.set_major_locator(MaxNLocator(integer=True))
-    bins = np.histogram_bin_edges([trace.margin for trace in traces], 20)
-    for name, distracted in (("robust", False), ("distracted", True)):
-        margins.hist([trace.margin for trace in traces if trace.distracted == distracted], bins, alpha=0.65, label=name)
-    margins.set(title=f"Margin under {ALONE[label]}", xlabel="right logit less the best other", ylabel="items")
-    margins.legend()
-    note = "At the last layer the patch is the donor's answer, so recovery is total there: it is the curve that tells."
-    return Figure(f"The patch and the margin, {label} items", svg(figure), note)
+    groups = [[trace.margin for trace in traces if trace.distracted == distracted] for distracted in (False, True)]
+    margins.hist(groups, 12, label=["robust", "distracted"])
+    margins.set(xlabel=f"margin under {ALONE[label]}: right logit − best other", ylabel="items")
+    margins.yaxis.set_major_locator(MaxNLocator(6, integer=True))
+    legend_above(patch)
+    legend_above(margins)
+    note = (
+        "Bands are 95% intervals. At the last layer the patch is the donor's answer, so recovery is always total there."
+    )
+    return finished(f"The patch and the margin, {label} items", figure, note)
 
 
 def _heat_maps(label: str, traces: Sequence[Trace], items: Sequence[Item]) -> Gallery:
@@ -142,7 +152,7 @@ def _heat_maps(label: str, traces: Sequence[Trace], items: Sequence[Item]) -> Ga
         Card(by_uid[t.uid], {ALONE[label]: t.correct_index, "vt": int(np.argmax(t.vt_logits))}, _heat_map(t))
         for t in shown
     ]
-    note = f"The lens's probabilities, layers across and options down, for {len(shown)} of {len(traces):,} items."
+    note = f"The lens's probabilities, white at 0, by layer and option, for {len(shown)} of {len(traces):,} items."
     return Gallery(f"Item by item, {label} items", cards, f"{note} Distracted items come first.")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from mogr.measure.distraction import Comparison
 from mogr.report.page import Figure, Table
-from mogr.report.plots import panels, rate_line, styled, svg
+from mogr.report.plots import GREY, finished, legend_above, mark, panels, rate_line, styled
 from mogr.vector.choice import SweepPoint
 
 
@@ -21,24 +21,24 @@ def sweep_table(points: Sequence[SweepPoint], chosen: float) -> Table:
         for point in points
     ]
     header = ["w", "v-distraction", "t-distraction", "grounded accuracy", "v-grounding", *points[0].capability]
-    return Table("Selection split", header, rows)
+    return Table("Selection split", header, rows, "The arrow marks the w that was exported.")
 
 
 @styled
 def sweep_figure(points: Sequence[SweepPoint], chosen: float) -> Figure:
-    figure, (distraction, accuracy) = panels(2)
+    figure, (distraction, accuracy) = panels(2, height=3.1)
     grid = [point.w for point in points]
-    rate_line(distraction, grid, [point.v_distraction for point in points], "v-distraction", marker="o")
-    rate_line(distraction, grid, [point.t_distraction for point in points], "t-distraction", marker="o")
-    rate_line(accuracy, grid, [point.accuracy for point in points], "grounded modality alone", marker="o")
-    for name in points[0].capability:
-        rate_line(accuracy, grid, [point.capability[name] for point in points], name, marker="o")
-    for axes, title in ((distraction, "Distraction"), (accuracy, "Accuracy")):
-        axes.axvline(chosen, color="#59636e", linestyle=":")
-        axes.set(title=title, xlabel="strength w")
-    return Figure(
-        "The sweep", svg(figure), "Selection data, with 95% bands. The dotted line is the w that was exported."
-    )
+    rate_line(distraction, grid, [point.v_distraction for point in points], "v-distraction", **mark(0))
+    rate_line(distraction, grid, [point.t_distraction for point in points], "t-distraction", **mark(1))
+    rate_line(accuracy, grid, [point.accuracy for point in points], "grounded modality alone", **mark(2))
+    for number, name in enumerate(points[0].capability, 3):
+        rate_line(accuracy, grid, [point.capability[name] for point in points], name, **mark(number))
+    for axes, measure in ((distraction, "distraction"), (accuracy, "accuracy")):
+        axes.axvline(chosen, color=GREY, linestyle=":")
+        axes.set(xlabel="strength w", ylabel=measure)
+        legend_above(axes)
+    distraction.set_ylim(bottom=0)
+    return finished("The sweep", figure, "Selection data, with 95% bands. The dotted line is the w that was exported.")
 
 
 def paired_table(title: str, comparisons: Mapping[str, Comparison]) -> Table:
