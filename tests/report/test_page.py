@@ -1,0 +1,66 @@
+import io
+from dataclasses import replace
+
+import PIL.Image
+
+from mogr.curate.placebos import placebo_pools
+from mogr.measure.statistics import Rate
+from mogr.report.page import Report, Table
+from mogr.report.plots import rate_bars, rate_rows
+from mogr.report.pool import evenly_spaced, pool_sections, sheet_gallery
+from tests.plain import picture, question
+
+RATE, NOTHING = Rate.from_counts(1, 4), Rate.from_counts(0, 0)
+
+
+def test_a_figure_saves_as_vector_files_that_do_not_vary(opened):
+    first, second = (rate_bars("At a glance", {"accuracy": {"": {"v": RATE}}}, "") for _ in range(2))
+    page = opened(Report("", [first]))
+    pdf = page.files["at-a-glance.pdf"]
+    assert first == second and {"accuracy", "25"} <= set(page.plot_text)
+    assert pdf.startswith(b"%PDF") and b"/Type3" not in pdf and b"/Subtype /Image" not in pdf
+
+
+def test_a_measure_of_nothing_gets_no_panel(opened):
+    labels = opened(Report("", [rate_rows("Rows", {"some": {"a": RATE}, "none": {"a": NOTHING}}, "")])).plot_text
+    assert "some (%)" in labels and "none (%)" not in labels
+    assert not opened(Report("", [rate_rows("Rows", {"none": {"a": NOTHING}}, "")])).files
+
+
+def test_a_wide_table_stacks_its_intervals_and_loses_nothing(opened):
+    narrow, wide = (Table("Rates", ["", "n", *"a" * count], [["x", 12, *[RATE] * count]]) for count in (1, 6))
+    assert narrow.kinds() == ["words", "number", "interval"] and wide.wide() and not narrow.wide()
+    assert r"x & 12 & 25.0\% [4.6, 69.9] 1/4 \\" in narrow.latex()
+    assert wide.latex().count(r"25.0\%\\{\scriptsize [4.6, 69.9] 1/4}") == 6
+    assert opened(Report("", [wide])).text.count(str(RATE)) == 6
+
+
+def test_a_narrow_terminal_folds_a_cell_and_does_not_cut_it(capsys):
+    Report("", [Table("Long", ["name"], [["x" * 500]])]).print()
+    assert capsys.readouterr().out.count("x") == 500
+
+
+def test_the_audit_sheet_shows_a_picture_at_full_size(opened):
+    item = question(image=picture(1000, 600))
+    page = opened(Report("", [sheet_gallery({"item-1": item}), *pool_sections([item])]))
+    assert [PIL.Image.open(io.BytesIO(each)).width for each in page.pictures] == [1000, 320]
+    assert "item-1: answerable from the image only?" in page.text
+
+
+def test_an_item_shares_a_card_with_its_placebos():
+    items = [question(str(n), image=picture(9, 9, n), caption=f"A cat and {n} dogs.") for n in range(2)]
+    pools = placebo_pools(items, 0)
+    rows = [replace(item, uid=f"{item.uid}/{kind}") for kind, own in pools.items() for item in own]
+    first, _ = pool_sections(rows)[-1].cards
+    assert first.item.caption == items[0].caption
+    assert all(first.details[kind] == pools[kind][0].caption for kind in ("mismatched", "scrambled", "neutral"))
+
+
+def test_the_examples_show_the_adversarial_captions():
+    items = [question("a"), question("b", adv_caption="An eel.", extra={"adv_option": "eel"})]
+    (card,) = pool_sections(items)[-1].cards
+    assert card.details["adversarial, for C"] == "An eel."
+
+
+def test_examples_reach_the_end_of_a_pool():
+    assert evenly_spaced(range(47), 24)[-1] == 45 and evenly_spaced([], 24) == []
