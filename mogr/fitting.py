@@ -3,6 +3,7 @@
 import logging
 import time
 import warnings
+import zipfile
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -15,7 +16,8 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 
 from mogr.errors import MogrError
 from mogr.paths import written_whole
-from mogr.progress import progress_bar
+from mogr.progress import console, progress_bar
+from mogr.ranks import ranks
 
 LOGGERS: dict[str, Callable[[Path], Logger]] = {
     "csv": lambda folder: CSVLogger(folder, name=""),
@@ -54,22 +56,28 @@ def fit(
         trainer = lightning.Trainer(
             accelerator=device.type,
             devices=[device.index or 0] if device.type == "cuda" else 1,
-            plugins=[LightningEnvironment()],  # One process, even inside a cluster job.
+            plugins=[LightningEnvironment()],  # The modules sum their gradients over the processes themselves.
             max_steps=steps,
             logger=logger or False,
             log_every_n_steps=1,
-            callbacks=[_Bookkeeper(stack, checkpoint, checkpoint_seconds)],
+            callbacks=[_Bookkeeper(stack, checkpoint if ranks().leads else None, checkpoint_seconds)],
             enable_checkpointing=False,
             enable_model_summary=False,
             enable_progress_bar=False,
         )
         try:
-            trainer.fit(
-                module, data, ckpt_path=checkpoint if checkpoint and checkpoint.exists() else None, weights_only=True
-            )
+            trainer.fit(module, data, ckpt_path=_if_whole(checkpoint), weights_only=True)
         except SystemExit:  # Lightning's answer to Ctrl-C and SIGTERM, which would end a notebook or look like success.
             raise KeyboardInterrupt from None
     module.to(device)  # Lightning leaves it on the CPU.
+
+
+def _if_whole(checkpoint: Path | None) -> Path | None:
+    if not checkpoint or zipfile.is_zipfile(checkpoint):
+        return checkpoint
+    if checkpoint.exists():
+        console.print(f"{checkpoint} is cut short, so training starts again.")
+    return None
 
 
 class _Bookkeeper(lightning.Callback):
@@ -84,7 +92,8 @@ class _Bookkeeper(lightning.Callback):
 
     def on_train_batch_end(self, trainer: lightning.Trainer, *_: Any) -> None:
         self.advance(1)
-        if self.checkpoint and time.monotonic() - self.saved_at >= self.seconds:
+        last = trainer.global_step == trainer.max_steps  # What follows training may be long, and may be killed.
+        if self.checkpoint and (last or time.monotonic() - self.saved_at >= self.seconds):
             with written_whole(self.checkpoint) as scratch:
                 trainer.save_checkpoint(scratch, weights_only=False)
             self.saved_at = time.monotonic()

@@ -9,6 +9,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+SCRATCH = f".*.{'[0-9a-f]' * 32}.part"
+"""Matches the files that `written_whole` has not finished."""
+
 
 def cache_folder() -> Path:
     default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "mogr"

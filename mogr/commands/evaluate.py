@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from mogr.commands.launch import on_devices
 from mogr.commands.respondent import load_respondent, unreadable_notes
 from mogr.commands.run import PAGE, PREDICTIONS, RESULTS, open_run
 from mogr.commands.settings import EvaluateSettings
@@ -18,7 +19,6 @@ from mogr.measure.replies import Unreadable
 from mogr.measure.scoring import Prediction, queries_for
 from mogr.measure.statistics import Rate
 from mogr.models.conditions import lacking
-from mogr.paths import write_json_lines
 from mogr.report.distraction import breakdown_tables, flips_gallery, rates_figure, rates_table
 from mogr.report.page import Report, Section, Table
 from mogr.settings import takes
@@ -37,6 +37,7 @@ class Evaluation(Measures):
 
 
 @takes(EvaluateSettings)
+@on_devices
 def evaluate(settings: EvaluateSettings) -> Evaluation:
     """Measure accuracy and modality distraction, with or without an adapter."""
     subject = load_respondent(settings)
@@ -53,11 +54,11 @@ def evaluate(settings: EvaluateSettings) -> Evaluation:
         scored = subject.answer(rotated, "Scoring", run.journal)
         rotations = [steps for *_, steps in turns]
         answers = [row for row, steps in zip(scored, rotations, strict=True) if not steps]
-        write_json_lines(run.folder / PREDICTIONS, map(vars, answers))
-        write_json_lines(run.folder / PROFILES, (vars(Profile.of(item)) for item in subject.pool.items))
+        run.write_lines(PREDICTIONS, map(vars, answers))
+        run.write_lines(PROFILES, (vars(Profile.of(item)) for item in subject.pool.items))
         if settings.circular:
             rows = (vars(row) | {"rotation": steps} for row, steps in zip(scored, rotations, strict=True))
-            write_json_lines(run.folder / ROTATIONS, rows)
+            run.write_lines(ROTATIONS, rows)
 
         predictions = [row for row in answers if isinstance(row, Prediction)]
         measures = measure(items, predictions)

@@ -1,23 +1,27 @@
 """A run's folder: what it records, when it resumes, and what it may replace."""
 
+import errno
 import json
+import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import filelock
+from safetensors import SafetensorError
 
 from mogr.commands.settings import RunSettings
 from mogr.data.item import Item
 from mogr.data.pairs import Pair
 from mogr.errors import MogrError
 from mogr.journal import Journal
-from mogr.paths import write_json
+from mogr.paths import SCRATCH, write_json, write_json_lines
+from mogr.ranks import ranks
 
 if TYPE_CHECKING:
     from mogr.report.page import Report
@@ -26,13 +30,14 @@ FORMAT_VERSION = 1
 PREDICTIONS = "predictions.jsonl"
 RECORD, PROGRESS, RESULTS, PAGE = "run.json", ".progress", "results.json", "report.html"
 LIBRARIES = ("mogr", "torch", "transformers", "peft", "lightning", "pillow")
+NO_ROOM = [os.strerror(number) for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 PATH_SETTINGS = {
     *("model", "data", "adapter", "media_root", "capability"),
     *("passages", "corpus", "second_model", "audited", "runs"),
 }
 """A rerun may spell these differently, since the record holds what they point to."""
 FREE_SETTINGS = {
-    *("out", "overwrite", "revision", "device", "batch_tokens", "cache_gb"),
+    *("out", "overwrite", "revision", "device", "devices", "fsdp", "batch_tokens", "cache_gb"),
     *("gradient_checkpointing", "logger", "checkpoint_seconds"),
     *("concurrency", "retries", "timeout", "max_requests", "api_key_env"),
     # A second oracle or another sheet may be added to a finished certification.
@@ -49,7 +54,13 @@ class Run:
     def journal(self) -> Journal:
         return Journal(self.folder / PROGRESS)
 
+    def write_lines(self, name: str, rows: Iterable[Any]) -> None:
+        if ranks().leads:
+            write_json_lines(self.folder / name, rows)
+
     def publish(self, result: Any, report: "Report") -> None:
+        if not ranks().leads:
+            return
         without_paths = asdict(result, dict_factory=lambda pairs: {name: each for name, each in pairs if name != "out"})
         write_json(self.folder / RESULTS, without_paths)
         report.write(self.folder / PAGE)
@@ -81,15 +92,51 @@ def open_run(
         "outputs": [*outputs, PROGRESS],
     }
     record = json.loads(json.dumps(record))
+    with _explaining_a_full_disk(folder), ExitStack() as held:
+        if ranks().leads:
+            held.enter_context(_lock(folder))
+            _make_room(folder, record, _inputs(settings, items), overwrite=settings.overwrite)
+            _clear_scratch(folder, record["outputs"])
+            write_json(folder / RECORD, record)
+        _require_one_job(folder, record)
+        yield Run(folder)
+
+
+@contextmanager
+def _explaining_a_full_disk(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, SafetensorError) as error:
+        # By its words, since safetensors and pyarrow do not keep the number.
+        if not (reason := next((words for words in NO_ROOM if words in str(error)), None)):
+            raise
+        advice = "Make room, and run the same command again without --overwrite: finished work is kept"
+        raise MogrError(f"cannot write the run in {folder}: {reason}. {advice}") from error
+
+
+def _lock(folder: Path) -> filelock.AcquireReturnProxy:
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
+        return filelock.FileLock(folder / ".lock").acquire(blocking=False)
     except filelock.Timeout:
         raise MogrError(f"another run is writing to {folder}: wait for it, or choose another --out") from None
-    with lock:
-        _make_room(folder, record, _inputs(settings, items), overwrite=settings.overwrite)
-        write_json(folder / RECORD, record)
-        yield Run(folder)
+
+
+def _clear_scratch(folder: Path, outputs: Sequence[str]) -> None:
+    """Remove the half-written files that a killed run left."""
+    inside = (path for output in _matches(folder, outputs) for path in output.rglob(SCRATCH))
+    for path in (*folder.glob(SCRATCH), *inside):
+        path.unlink()
+
+
+def _require_one_job(folder: Path, record: dict[str, Any]) -> None:
+    """Processes that were given different jobs would otherwise mix their results."""
+    (leaders_folder, leaders_record), *others = ranks().gather((folder, record))
+    for other_folder, other_record in others:
+        if changes := _changes(leaders_record, other_record) or ["their --out"] * (other_folder != leaders_folder):
+            raise MogrError(f"the processes differ ({'; '.join(changes)}): to run each on its own, add --devices 1")
+    if not (folder / RECORD).exists():
+        raise MogrError(f"process {ranks().rank} does not see {folder}: --out must be on a disk that all share")
 
 
 def run_folder(command: str, settings: RunSettings) -> Path:

@@ -6,6 +6,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from mogr.commands.launch import on_devices
 from mogr.commands.layers import chosen_layers
 from mogr.commands.run import open_run
 from mogr.commands.settings import SaeCollectSettings
@@ -17,8 +18,9 @@ from mogr.data.settings import DataSettings
 from mogr.errors import MogrError
 from mogr.measure.scoring import queries_for
 from mogr.models.residuals import Stream
-from mogr.paths import public_name, write_json_lines
+from mogr.paths import public_name
 from mogr.progress import console
+from mogr.ranks import ranks
 from mogr.sae.collection import Collector, ReadOnlyCache, in_windows, joint_digest, with_questions
 from mogr.sae.shards import MANIFEST, SHARDS, Activations
 from mogr.settings import takes
@@ -36,6 +38,7 @@ class Collection:
 
 
 @takes(SaeCollectSettings)
+@on_devices
 def sae_collect(settings: SaeCollectSettings) -> Collection:
     """Write the residuals of image-caption pairs, or of questions, at several layers from one pass."""
     skipped: list[Skipped] = []
@@ -57,8 +60,9 @@ def sae_collect(settings: SaeCollectSettings) -> Collection:
                 seen, prompts = seen + len(window), prompts + len(queries_for(window, settings.conditions))
                 status.update(f"Collecting: {prompts:,} prompts")
         facts = _facts(subject, prompts) | {"data_hash": joint_digest(collector.digests)}
-        Activations(run.folder, layers, backbone.width, collector.shard_rows, facts).write()
-        write_json_lines(run.folder / SKIPPED, (row._asdict() for row in skipped))
+        if ranks().leads:
+            Activations(run.folder, layers, backbone.width, collector.shard_rows, facts).write()
+        run.write_lines(SKIPPED, (row._asdict() for row in skipped))
 
     rows = sum(collector.shard_rows)
     if missed := seen * len(settings.conditions) - prompts:

@@ -5,11 +5,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mogr.commands.run import PAGE, PROGRESS, RESULTS, Run, open_run
+from mogr.commands.launch import on_devices
+from mogr.commands.run import PAGE, PROGRESS, RESULTS, open_run
 from mogr.commands.settings import SaeTrainSettings
 from mogr.errors import MogrError
 from mogr.models.load import pick_device
 from mogr.paths import write_json
+from mogr.ranks import ranks
 from mogr.report.page import Report
 from mogr.report.sae import training_sections
 from mogr.sae.quality import measure_quality
@@ -32,6 +34,7 @@ class TrainedSaes:
 
 
 @takes(SaeTrainSettings)
+@on_devices
 def sae_train(settings: SaeTrainSettings) -> TrainedSaes:
     """Train a Top-K SAE on each collected layer, and measure it on the rows of held-out images."""
     activations = Activations.read(settings.activations)
@@ -47,10 +50,12 @@ def sae_train(settings: SaeTrainSettings) -> TrainedSaes:
         outputs=(*map(layer_name, layers), RESULTS, PAGE),
         sources=sources,
     ) as run:
-        records = {
-            layer: run.journal.recall(layer_name(layer), partial(_train_layer, activations, layer, settings, run))
-            for layer in layers
-        }
+        records = {}
+        for layer in layers:
+            checkpoint = run.folder / PROGRESS / f"{layer_name(layer)}.ckpt"
+            work = partial(_train_layer, activations, layer, settings, run.folder / layer_name(layer), checkpoint)
+            records[layer] = run.journal.recall(layer_name(layer), work)
+            checkpoint.unlink(missing_ok=True)
         fits = {layer: Fit(**record["fit"]) for layer, record in records.items()}
         result = TrainedSaes(fits, _notes(fits[layers[0]]), run.folder)
         curves, densities = ({layer: records[layer][part] for layer in layers} for part in ("curves", "density"))
@@ -62,9 +67,10 @@ def sae_train(settings: SaeTrainSettings) -> TrainedSaes:
         return result
 
 
-def _train_layer(activations: Activations, layer: int, settings: SaeTrainSettings, run: Run) -> dict[str, Any]:
+def _train_layer(
+    activations: Activations, layer: int, settings: SaeTrainSettings, folder: Path, checkpoint: Path
+) -> dict[str, Any]:
     rows = Rows(activations, layer, settings.held_out, settings.seed)
-    folder, checkpoint = run.folder / rows.name, run.folder / PROGRESS / f"{rows.name}.ckpt"
     sae, curves, rate = train(rows, settings, pick_device(settings.device), checkpoint, settings.checkpoint_seconds)
     quality = measure_quality(sae, rows.held_out(settings.batch_size))
     fit = Fit(quality.fvu, quality.alive, quality.rows, rows.training_rows, sae.cfg.d_sae, len(curves))
@@ -72,11 +78,11 @@ def _train_layer(activations: Activations, layer: int, settings: SaeTrainSetting
     hooks = {"hook_layer": layer, "hook_name": f"blocks.{layer}.hook_resid_post"}
     hooks["hf_hook_name"] = f"{facts.pop('blocks', 'layers')}.{layer}"
     recipe = {setting.name: getattr(settings, setting.name) for setting in fields(DictionarySettings)}
-    write_sae(
-        sae, folder, quality.density, **facts, **hooks, training=recipe | {"steps": fit.steps, "learning_rate": rate}
-    )
-    write_json(folder / METRICS, asdict(fit))
-    checkpoint.unlink(missing_ok=True)
+    recipe |= {"steps": fit.steps, "learning_rate": rate}
+    if ranks().leads:
+        write_sae(sae, folder, quality.density, **facts, **hooks, training=recipe)
+        write_json(folder / METRICS, asdict(fit))
+    ranks().wait()  # No process may record the layer as finished before that.
     return {"fit": asdict(fit), "curves": curves.T.tolist(), "density": quality.density.tolist()}
 
 

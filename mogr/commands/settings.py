@@ -26,6 +26,22 @@ class RunSettings(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class DeviceSettings(Settings):
+    devices: int | None = None
+    """Processes on each machine, with a GPU each. By default one, or those that torchrun or srun started."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_within(1, 64, "devices")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShardingSettings(DeviceSettings):
+    fsdp: bool = False
+    """Split the decoder's weights over the devices, for a model that does not fit on one."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class SubjectSettings(DataSettings, ModelSettings, RunSettings):
     """A model, perhaps with a vector, and the questions to put to it."""
 
@@ -62,7 +78,7 @@ class RespondentSettings(ChatSettings, SubjectSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateSettings(RespondentSettings):
+class EvaluateSettings(ShardingSettings, RespondentSettings):
     """Measure accuracy and modality distraction."""
 
     conditions: Sequence[str] = ("v", "t", "vt")
@@ -86,7 +102,7 @@ class EvaluateSettings(RespondentSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainVectorSettings(ChoiceSettings, TrainingSettings, DataSettings, ModelSettings, RunSettings):
+class TrainVectorSettings(ShardingSettings, ChoiceSettings, TrainingSettings, DataSettings, ModelSettings, RunSettings):
     """Train a robustness vector, choose its strength, test it and export it."""
 
     seeds: Sequence[int] | None = None
@@ -145,7 +161,7 @@ class ConvertSettings(DataSettings, RunSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TraceSettings(SubjectSettings):
+class TraceSettings(DeviceSettings, SubjectSettings):
     """Follow each answer through the layers: the logit lens, the commit layer and the patch."""
 
 
@@ -181,7 +197,7 @@ class DebiasSettings(SelectionSettings, PanelSettings, DataSettings, RunSettings
 
 
 @dataclass(frozen=True, kw_only=True)
-class SaeCollectSettings(CollectionSettings, SubjectSettings):
+class SaeCollectSettings(DeviceSettings, CollectionSettings, SubjectSettings):
     """Write the residuals of image-caption pairs or questions, for training SAEs."""
 
     data: str = "drawn"
@@ -189,7 +205,7 @@ class SaeCollectSettings(CollectionSettings, SubjectSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SaeTrainSettings(DictionarySettings, RunSettings):
+class SaeTrainSettings(DeviceSettings, DictionarySettings, RunSettings):
     """Train a Top-K sparse autoencoder on each collected layer."""
 
     activations: str

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from mogr.commands.launch import on_devices
 from mogr.commands.run import PAGE, RESULTS, open_run
 from mogr.commands.settings import TraceSettings
 from mogr.commands.subject import load_subject
@@ -12,7 +13,6 @@ from mogr.data.item import Item
 from mogr.measure.scoring import distraction_queries
 from mogr.measure.statistics import Rate
 from mogr.models.residuals import Stream
-from mogr.paths import write_json_lines
 from mogr.report.page import Report, Section
 from mogr.report.tracing import change_figure, label_sections, summary_table
 from mogr.settings import takes
@@ -37,6 +37,7 @@ class Tracing:
 
 
 @takes(TraceSettings)
+@on_devices
 def trace(settings: TraceSettings) -> Tracing:
     """Follow every solved item through the layers. With an adapter, trace the base model too and compare."""
     subject = load_subject(settings)
@@ -48,12 +49,12 @@ def trace(settings: TraceSettings) -> Tracing:
     with open_run("trace", subject.settings, outputs=outputs, sources=subject.sources, items=items) as run:
         with subject.at_strength():
             traces = trace_items(stream, items, settings.seed, journal=run.journal / "model")
-        write_json_lines(run.folder / TRACES, map(vars, traces))
+        run.write_lines(TRACES, map(vars, traces))
         base: list[Trace] = []
         if subject.adapter:
             with subject.adapter.at(0):
                 base = trace_items(stream, items, settings.seed, "Tracing the base model", run.journal / "base")
-            write_json_lines(run.folder / BASE_TRACES, map(vars, base))
+            run.write_lines(BASE_TRACES, map(vars, base))
 
         groups, base_groups = _by_label(traces), _by_label(base)
         analysis, base_analysis = (

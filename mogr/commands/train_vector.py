@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from mogr.commands.launch import on_devices
 from mogr.commands.run import PAGE, PROGRESS, RESULTS, Run, open_run
 from mogr.commands.seeds import Spread, spread_table, spreads
 from mogr.commands.settings import TrainVectorSettings
@@ -19,7 +20,8 @@ from mogr.models.adapter import WEIGHTS, Adapter, StoredAdapter
 from mogr.models.backbone import Backbone
 from mogr.models.load import open_backbone
 from mogr.models.pretrained import free_memory
-from mogr.paths import write_json_lines
+from mogr.progress import console
+from mogr.ranks import ranks
 from mogr.report.distraction import breakdown_tables, flips_gallery, rates_figure, rates_table
 from mogr.report.page import Report, Section
 from mogr.report.vector import paired_table, sweep_figure, sweep_table
@@ -60,6 +62,7 @@ class TrainedVectors:
 
 
 @takes(TrainVectorSettings)
+@on_devices
 def train_vector(settings: TrainVectorSettings) -> TrainedVector | TrainedVectors:
     """Train a robustness vector, choose w on the selection split, score the test split once, and export."""
     if not settings.seeds:
@@ -91,7 +94,8 @@ def _train_one(settings: TrainVectorSettings) -> TrainedVector:
     with open_run(
         "train-vector", resolved(settings, backbone), outputs=OUTPUTS, sources=sources, items=pool.items
     ) as run:
-        write_items(pool.items, run.folder, copy_media=False)
+        if ranks().leads:
+            write_items(pool.items, run.folder, copy_media=False)
         if not (run.folder / "adapter" / WEIGHTS).exists():  # What the processor refuses must show before training.
             held_back = [*pool.split("val"), *pool.split("test"), *guards]
             encode_ahead(backbone, queries_for(held_back, ["v"]), "Encoding held-out images")
@@ -113,10 +117,11 @@ def _train_one(settings: TrainVectorSettings) -> TrainedVector:
         notes = [reason, *_effects(test, capability), *_provenance(settings, source, pool, benchmarks)]
         notes += letter_mass_notes(test.base.letter_mass)
         described = replace(stored, facts=stored.facts | {"chosen_w": w, "summary": notes})
-        export_adapter(described, run.folder / "adapter")
-        export_adapter(described.scaled(w), run.folder / "export")
+        if ranks().leads:
+            export_adapter(described, run.folder / "adapter")
+            export_adapter(described.scaled(w), run.folder / "export")
         for name, predictions in zip(PREDICTIONS, (base, tuned), strict=True):
-            write_json_lines(run.folder / name, map(vars, predictions))
+            run.write_lines(name, map(vars, predictions))
 
         result = TrainedVector(w, outcome, points, test, capability, notes, run.folder)
         sections = [
@@ -131,14 +136,18 @@ def _train_one(settings: TrainVectorSettings) -> TrainedVector:
 def _trained(backbone: Backbone, items: Sequence[Item], settings: TrainVectorSettings, run: Run) -> StoredAdapter:
     folder, checkpoint = run.folder / "adapter", run.folder / PROGRESS / "training.ckpt"
     if not (folder / WEIGHTS).exists():
-        logger = make_logger(settings.logger, run.folder / "logs")
-        stored = train(backbone, items, settings, logger=logger, checkpoint=checkpoint)
+        if (settings.batch_size or 0) < ranks().count:
+            console.print(f"A step has {settings.batch_size} items, so some devices idle: raise --batch-size.")
+        logger = make_logger(settings.logger, run.folder / "logs") if ranks().leads else None
+        stored = train(backbone, items, settings, logger=logger, checkpoint=checkpoint, journal=run.journal / "anchors")
         known = backbone.template.processor.image_processor.to_dict()
         shaping = {name: known[name] for name in ("size", "do_image_splitting") if name in known}
         given = settings.image_settings
         images = {"image_settings": given, "image_processing": shaping | (given or {})}
         training = {"recipe": settings.recipe, "questions": sorted(question_keys(items))}
-        replace(stored, facts=stored.facts | images | training).write(folder)
+        if ranks().leads:
+            replace(stored, facts=stored.facts | images | training).write(folder)
+        ranks().wait()
     checkpoint.unlink(missing_ok=True)
     return StoredAdapter.read(folder)
 

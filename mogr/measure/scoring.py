@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,6 +15,7 @@ from mogr.journal import NO_JOURNAL, Journal
 from mogr.models.backbone import Backbone, Query
 from mogr.models.conditions import grounded_condition, lacking
 from mogr.progress import progress_bar
+from mogr.ranks import ranks
 
 WINDOW_MEDIA = 24
 WINDOW_QUERIES = 512
@@ -52,8 +54,11 @@ def predict(
     backbone: Backbone, queries: Sequence[Query], task: str = "Scoring", journal: Journal = NO_JOURNAL
 ) -> list[Prediction]:
     """A prediction for each query, in order."""
-    rows = map_windows(lambda window: [*map(vars, predict_window(backbone, window))], queries, task, journal)
-    return [Prediction(**row) for row in rows]
+
+    def work(window: list[Query]) -> list[dict[str, Any]]:
+        return [*map(vars, predict_window(backbone, window))]
+
+    return [Prediction(**row) for row in map_windows(work, queries, task, journal, backbone.in_step)]
 
 
 def encode_ahead(backbone: Backbone, queries: Sequence[Query], task: str) -> None:
@@ -63,19 +68,28 @@ def encode_ahead(backbone: Backbone, queries: Sequence[Query], task: str) -> Non
 
 
 def map_windows(
-    work: Callable[[list[Query]], Iterable[Any]], queries: Sequence[Query], task: str, journal: Journal = NO_JOURNAL
+    work: Callable[[list[Query]], Iterable[Any]],
+    queries: Sequence[Query],
+    task: str,
+    journal: Journal = NO_JOURNAL,
+    in_step: Callable[[], AbstractContextManager[None]] = nullcontext,
 ) -> list[Any]:
     """Apply `work`, which gives one result a query, to a few images' queries at a time.
 
-    That bounds memory, keeps the queries on an image together, and lets a rerun batch exactly as before.
+    That bounds memory, keeps the queries on an image together, and lets a rerun batch exactly as before,
+    on any number of processes. They share the windows out, and each gets all the results.
     """
+    parts, done = list(windows(queries)), {}
+    own = ranks().share(range(len(parts)))
+    with progress_bar(task, sum(len(parts[number]) for number in own)) as advance, in_step():
+        for number in own:
+            done[number] = journal.recall(str(number), partial(work, [queries[index] for index in parts[number]]))
+            advance(len(parts[number]))
     results: list[Any] = [None] * len(queries)
-    with progress_bar(task, len(queries)) as advance:
-        for number, window in enumerate(windows(queries)):
-            done = journal.recall(str(number), partial(work, [queries[index] for index in window]))
-            for index, result in zip(window, done, strict=True):
+    for share in ranks().gather(done):
+        for number, found in share.items():
+            for index, result in zip(parts[number], found, strict=True):
                 results[index] = result
-            advance(len(window))
     return results
 
 

@@ -4,6 +4,7 @@ import copy
 import hashlib
 import json
 import re
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -69,7 +70,9 @@ class StoredAdapter:
         return StoredAdapter(self.config, weights, self.facts | {"w": self.facts.get("w", 1.0) * w})
 
     def write(self, folder: Path) -> None:
-        self.config.save_pretrained(str(folder))
+        with tempfile.TemporaryDirectory() as staging, written_whole(folder / CONFIG) as scratch:
+            self.config.save_pretrained(staging)
+            scratch.write_bytes(Path(staging, CONFIG).read_bytes())
         write_json(folder / FACTS, self.facts | {"format_version": FORMAT_VERSION})
         with written_whole(folder / WEIGHTS) as scratch:
             scratch.write_bytes(save(self.weights, {"format": "pt"}))

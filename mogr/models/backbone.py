@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -108,6 +109,10 @@ class Backbone:
     def forward(self, batch: Batch) -> Tensor:
         """[prompts, d]: the normed state at each prompt's last token."""
         return self.decoder(**batch.inputs, use_cache=False).last_hidden_state[batch.last]
+
+    def in_step(self) -> AbstractContextManager[None]:
+        """Surrounds work of which each process has its own amount. Only a sharded backbone needs it."""
+        return nullcontext()
 
     def map_batches(
         self, work: Callable[[Batch], Iterable[Result]], prompts: Sequence[Prompt], *, share: bool = True

@@ -10,11 +10,13 @@ from mogr.errors import MogrError
 from mogr.models import onednn
 from mogr.models.backbone import TESTED_ARCHITECTURES, Backbone
 from mogr.models.features import FeatureCache
+from mogr.models.fsdp import ShardedBackbone
 from mogr.models.presets import find_preset
 from mogr.models.settings import ModelSettings
 from mogr.models.source import find_source
 from mogr.models.template import Template
 from mogr.paths import cache_folder
+from mogr.ranks import ranks
 from mogr.settings import takes
 
 ANSWER_PREFIXES = ("", "Answer:", "The answer is", "The correct answer is", "Option", "(", "**")
@@ -28,14 +30,14 @@ def open_backbone(settings: ModelSettings) -> Backbone:
     half = device.type == "cuda" and torch.cuda.is_bf16_supported() and not source.facts
     dtype = getattr(torch, settings.dtype or ("bfloat16" if half else "float32"))
     processor = source.processor(settings.image_settings)
-    model = source.model(dtype, device)
-    onednn.speed_up(model)
+    sharded = ranks().shard_weights
+    model = source.model(dtype, torch.device("cpu") if sharded else device)
 
     prefix = settings.answer_prefix
     if prefix is None:
         preset = find_preset(settings.model)
         prefix = preset.answer_prefix if preset else source.facts.get("answer_prefix")
-    backbone = Backbone(
+    backbone = (ShardedBackbone if sharded else Backbone)(
         model,
         Template(processor, prefix or "", settings.frames),
         name=source.name,
@@ -43,6 +45,9 @@ def open_backbone(settings: ModelSettings) -> Backbone:
         cache=FeatureCache(cache_folder() / "features", int(settings.cache_gb * 2**30)),
         batch_tokens=settings.batch_tokens or (8192 if device.type == "cuda" else 1024),
     )
+    if isinstance(backbone, ShardedBackbone):
+        backbone.shard(device)
+    onednn.speed_up(model)
     if model.config.model_type not in TESTED_ARCHITECTURES:
         require_exact_path(backbone)
     if prefix is None:

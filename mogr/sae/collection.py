@@ -5,7 +5,7 @@ import random
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import count, groupby, islice, takewhile
+from itertools import chain, count, groupby, islice, takewhile
 from pathlib import Path
 
 import torch
@@ -22,6 +22,7 @@ from mogr.models.conditions import View, view
 from mogr.models.features import FeatureCache, Features
 from mogr.models.prompt import Prompt
 from mogr.models.residuals import read_residuals
+from mogr.ranks import ranks
 from mogr.sae.settings import CollectionSettings
 from mogr.sae.shards import GROUPS, MANIFEST, SHARDS, open_shard, shard_path, write_shard
 
@@ -68,19 +69,29 @@ class Collector:
     def collect(self, windows: Iterator[list[Item]]) -> Iterator[list[Item]]:
         """Yield each window once it is done with."""
         yield from self._skip_written(windows)
-        written_at = time.monotonic()
+        written_at = 0.0
         try:
-            for window in windows:
-                digest = digest_items(window)
-                self._pending.append(self._rows(queries_for(window, self.settings.conditions)))
+            for window, digest, rows, now in self._computed(windows):
+                self._pending.append(rows)
                 self.digests.append(digest)
                 full = sum(len(groups) for _, groups in self._pending) >= self.settings.shard_rows
-                if full or time.monotonic() - written_at >= self.settings.checkpoint_seconds:
+                if full or now - written_at >= self.settings.checkpoint_seconds:
                     self._write()
-                    written_at = time.monotonic()
+                    written_at = now
                 yield window
         finally:  # A bad row or Ctrl-C then loses nothing that was finished.
             self._write()
+
+    def _computed(
+        self, windows: Iterator[list[Item]]
+    ) -> Iterator[tuple[list[Item], str, tuple[Tensor, Tensor], float]]:
+        """Each window in order, with its digest, its rows and the leader's clock. The processes take one each."""
+        team, start = ranks(), time.monotonic()
+        while turn := list(islice(windows, team.count)):
+            own = [(digest_items(window), self._rows(window)) for window in team.share(turn)]
+            shares, clocks = zip(*team.gather((own, time.monotonic() - start)), strict=True)
+            for window, (digest, rows) in zip(turn, chain(*shares), strict=True):
+                yield window, digest, rows, clocks[0]
 
     def _skip_written(self, windows: Iterator[list[Item]]) -> Iterator[list[Item]]:
         written = list(takewhile(Path.exists, (shard_path(self.folder, number) for number in count())))
@@ -94,13 +105,14 @@ class Collector:
             if joint_digest(self.digests[first:]) != about["digest"]:
                 raise MogrError(f"the data has changed since {path} was written: start again with --overwrite")
             self.shard_rows.append(rows)
-        for stray in set(self.folder.glob(SHARDS)) - set(written):  # They come after a shard that was deleted.
-            stray.unlink()
+        if ranks().leads:
+            for stray in set(self.folder.glob(SHARDS)) - set(written):  # They come after a shard that was deleted.
+                stray.unlink()
 
-    def _rows(self, queries: list[Query]) -> tuple[Tensor, Tensor]:
+    def _rows(self, window: list[Item]) -> tuple[Tensor, Tensor]:
         """[rows, layers, d], and each row's group."""
         layers, everywhere = self.layers, self.settings.positions == "all"
-        if not queries:
+        if not (queries := queries_for(window, self.settings.conditions)):
             return torch.empty(0, len(layers), self.backbone.width, dtype=self.backbone.model.dtype), torch.arange(0)
         prompts = self.backbone.prompts(queries)
         if self.settings.prompt == "caption":
@@ -125,16 +137,17 @@ class Collector:
     def _write(self) -> None:
         if not (rows := sum(len(groups) for _, groups in self._pending)):
             return
-        windows = len(self._pending)
-        residuals, groups = map(torch.cat, zip(*self._pending, strict=True))
-        (self.folder / MANIFEST).unlink(missing_ok=True)
-        write_shard(
-            shard_path(self.folder, len(self.shard_rows)),
-            dict(zip(self.layers, residuals.unbind(1), strict=True)),
-            groups,
-            windows=str(windows),
-            digest=joint_digest(self.digests[-windows:]),
-        )
+        if ranks().leads:
+            windows = len(self._pending)
+            residuals, groups = map(torch.cat, zip(*self._pending, strict=True))
+            (self.folder / MANIFEST).unlink(missing_ok=True)
+            write_shard(
+                shard_path(self.folder, len(self.shard_rows)),
+                dict(zip(self.layers, residuals.unbind(1), strict=True)),
+                groups,
+                windows=str(windows),
+                digest=joint_digest(self.digests[-windows:]),
+            )
         self.shard_rows.append(rows)
         self._pending = []
 

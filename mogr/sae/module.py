@@ -10,6 +10,7 @@ from torch import Tensor
 
 from mogr.errors import MogrError
 from mogr.fitting import decayed
+from mogr.ranks import ranks
 from mogr.sae.quality import measure_quality
 from mogr.sae.settings import DictionarySettings
 from mogr.sae.sparse import backward, feature_major, reconstruct
@@ -52,16 +53,21 @@ class SaeModule(lightning.LightningModule):
         directions.data /= directions.data.norm(dim=1, keepdim=True)
 
     def set_gradients(self, x: Tensor) -> None:
-        """Those of the mean squared error, plus the auxiliary loss."""
-        reconstruction, activations, choice = reconstruct(self.sae, x)
-        error = x - reconstruction
-        self.idle_steps.add_(1).masked_fill_(choice.total(activations) > 0, 0)
+        """Those of the mean squared error, plus the auxiliary loss. Each process takes a part of the rows."""
+        team = ranks()
+        own = x.tensor_split(team.count)[team.rank]
+        reconstruction, activations, choice = reconstruct(self.sae, own)
+        error = own - reconstruction
+        usage, squared_error = choice.total(activations), error.norm() ** 2
+        team.add_up(usage, squared_error)
+        self.idle_steps.add_(1).masked_fill_(usage > 0, 0)
         dead = self.idle_steps >= self.settings.dead_after
-        fvu = (error.norm() / (x - x.mean(0)).norm()) ** 2
+        fvu = squared_error / (x - x.mean(0)).norm() ** 2
         self.curves[self.global_step, :2] = torch.stack([fvu, dead.float().mean()])
-        backward(self.sae, x, activations, choice, error * (-2 / x.numel()))
+        backward(self.sae, own, activations, choice, error * (-2 / x.numel()))
         if self.settings.aux_weight and dead.any():
-            (self.settings.aux_weight * auxiliary_loss(self.sae, x, error, dead)).backward()
+            (self.settings.aux_weight * len(own) / len(x) * auxiliary_loss(self.sae, own, error, dead)).backward()
+        team.add_up(*(parameter.grad for parameter in self.parameters() if parameter.grad is not None))
 
     def on_train_batch_end(self, *_: Any) -> None:
         if (self.steps - self.global_step) % max(10, self.steps // HELD_OUT_CHECKS):

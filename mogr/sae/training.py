@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from mogr.errors import MogrError
 from mogr.fitting import fit
+from mogr.ranks import ranks
 from mogr.sae.module import SaeModule
 from mogr.sae.rows import Rows
 from mogr.sae.settings import DictionarySettings
@@ -58,6 +59,8 @@ def train(
     checkpoint_seconds: float = 60.0,
 ) -> Trained:
     data = Batches(rows, settings.batch_size)
+    if data.batch_size < ranks().count:
+        raise MogrError(f"a step of {data.batch_size} rows cannot be shared among {ranks().count} processes")
     steps = settings.steps or max(MIN_STEPS, math.ceil(PASSES * rows.training_rows / data.batch_size))
     needed = math.ceil(settings.expansion * rows.width / data.batch_size)
     sae = new_sae(torch.cat(list(islice(data.train_dataloader(), needed))), settings)

@@ -8,15 +8,21 @@ import torch
 from torch import Tensor
 
 from mogr.data.item import Item
+from mogr.journal import NO_JOURNAL, Journal
 from mogr.measure.scoring import encode_ahead, map_windows
 from mogr.models.adapter import Adapter
 from mogr.models.backbone import Query
 from mogr.models.prompt import Prompt
+from mogr.ranks import ranks
 from mogr.vector.recipes import Example, plan_steps
 from mogr.vector.settings import TrainingSettings
 
 
 class Step(NamedTuple):
+    """This process's items of an optimiser step."""
+
+    size: int
+    """How many all the processes have."""
     prompts: list[Prompt]
     answers: Tensor
     """[items]: the right letter's token."""
@@ -36,7 +42,7 @@ class VectorData(lightning.LightningDataModule):
         self.steps = plan_steps(items, settings)
         self.anchors: dict[Query, Tensor] = {}
 
-    def prepare(self) -> None:
+    def prepare(self, journal: Journal = NO_JOURNAL) -> None:
         """Fill the feature cache, so that bad input shows before training does, and compute the KL references."""
         examples = [example for step in self.steps for example in step]
         queries = list(dict.fromkeys(example.query for example in examples))
@@ -44,27 +50,31 @@ class VectorData(lightning.LightningDataModule):
         encode_ahead(self.backbone, queries, "Encoding training images")
         anchors = list(dict.fromkeys(example.anchor for example in examples if example.anchor))
         with self.adapter.at(0):
-            self.anchors = dict(zip(anchors, map_windows(self._states, anchors, "Anchoring"), strict=True))
+            states = map_windows(self._states, anchors, "Anchoring", journal, self.backbone.in_step)
+        self.anchors = dict(zip(anchors, states, strict=True))
 
     def train_dataloader(self) -> "_Steps":
         return _Steps(self)
 
     def transfer_batch_to_device(self, batch: Step, device: torch.device, dataloader_idx: int) -> Step:
-        return Step(batch.prompts, *(tensor.to(device) for tensor in batch[1:]))
+        return Step(batch.size, batch.prompts, *(tensor.to(device) for tensor in batch[2:]))
 
-    def step(self, examples: Sequence[Example]) -> Step:
+    def step(self, everyones: Sequence[Example]) -> Step:
+        examples = ranks().share(everyones)
         prompts = self.backbone.prompts([example.query for example in examples])
         indices = (example.query[0].correct_index for example in examples)
         unanchored = torch.zeros(self.backbone.width, dtype=self.backbone.model.dtype)
+        anchors = [self.anchors[example.anchor] if example.anchor else unanchored for example in examples]
         return Step(
+            len(everyones),
             prompts,
             torch.tensor([prompt.letter_ids[index] for prompt, index in zip(prompts, indices, strict=True)]),
-            torch.stack([self.anchors[example.anchor] if example.anchor else unanchored for example in examples]),
+            torch.stack(anchors) if anchors else torch.empty(0),
             torch.tensor([[example.answer_weight, example.kl_weight, example.logit_weight] for example in examples]),
         )
 
-    def _states(self, queries: list[Query]) -> list[Tensor]:
-        return list(self.backbone.last_states(self.backbone.prompts(queries)).cpu())
+    def _states(self, queries: list[Query]) -> Tensor:
+        return self.backbone.last_states(self.backbone.prompts(queries)).cpu()
 
 
 class _Steps:

@@ -10,6 +10,7 @@ from mogr.errors import MogrError
 from mogr.fitting import decayed
 from mogr.models.adapter import Adapter
 from mogr.progress import console
+from mogr.ranks import ranks
 from mogr.vector.data_module import Step
 from mogr.vector.settings import TrainingSettings
 
@@ -41,13 +42,14 @@ class VectorModule(lightning.LightningModule):
 
     def training_step(self, step: Step, _index: int) -> None:
         losses = self._backward_within_memory(step)
+        ranks().add_up(losses, *(cast(Tensor, weight.grad) for weight in self.vector))
         if not nn.utils.clip_grad_norm_(self.vector, self.settings.max_grad_norm).isfinite():
             raise MogrError(f"training diverged at step {self.global_step + 1}: try a lower --learning-rate")
         optimizer: Any = self.optimizers()
         rate = cast(float, self.settings.learning_rate)
         optimizer.param_groups[0]["lr"] = decayed(rate, self.global_step, self.trainer.max_steps, self.settings.decay)
         optimizer.step()
-        self.log_dict({"loss": losses.sum(), **dict(zip(LOSSES, losses, strict=True))}, batch_size=len(step.prompts))
+        self.log_dict({"loss": losses.sum(), **dict(zip(LOSSES, losses, strict=True))}, batch_size=step.size)
 
     def losses(self, step: Step, indices: list[int], states: Tensor) -> Tensor:
         """These items' share of each of the step's weighted `LOSSES`. The first two are over the whole vocabulary."""
@@ -58,7 +60,7 @@ class VectorModule(lightning.LightningModule):
         counts = [len(step.prompts[index].letter_ids) for index in indices]
         shifts = self.backbone.letter_logits(states, max(counts)) - self.backbone.letter_logits(anchors, max(counts))
         distance = torch.stack([logit_distance(shift[:count]) for shift, count in zip(shifts, counts, strict=True)])
-        return (torch.stack([cross_entropy, kl, distance], 1) * step.weights[indices]).sum(0) / len(step.prompts)
+        return (torch.stack([cross_entropy, kl, distance], 1) * step.weights[indices]).sum(0) / step.size
 
     def _backward_within_memory(self, step: Step) -> Tensor:
         try:
@@ -71,13 +73,15 @@ class VectorModule(lightning.LightningModule):
         return self._backward(step)
 
     def _backward(self, step: Step) -> Tensor:
-        self.zero_grad()
-        torch.manual_seed(hash((self.settings.seed, self.global_step)))  # A resumed run repeats the same dropout.
+        for weight in self.vector:  # Not None, since a process may have no item in this step.
+            weight.grad = torch.zeros_like(weight)
+        torch.manual_seed(hash((self.settings.seed, self.global_step)) + ranks().rank)  # A rerun repeats the dropout.
         total = torch.zeros(len(LOSSES), device=self.backbone.device)
-        for batch in self.backbone.batches(step.prompts, max_tokens=max(1, self.backbone.batch_tokens // 2)):
-            losses = self.losses(step, batch.indices, self.backbone.forward(batch))
-            self.manual_backward(losses.sum())
-            total += losses.detach()
+        with self.backbone.in_step():
+            for batch in self.backbone.batches(step.prompts, max_tokens=max(1, self.backbone.batch_tokens // 2)):
+                losses = self.losses(step, batch.indices, self.backbone.forward(batch))
+                self.manual_backward(losses.sum())
+                total += losses.detach()
         return total
 
     def _checkpoint_gradients(self) -> None:

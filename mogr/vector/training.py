@@ -8,6 +8,7 @@ from lightning.pytorch.loggers import Logger
 
 from mogr.data.item import Item
 from mogr.fitting import fit
+from mogr.journal import NO_JOURNAL, Journal
 from mogr.models.adapter import Adapter, StoredAdapter
 from mogr.models.backbone import Backbone
 from mogr.vector.data_module import VectorData
@@ -23,6 +24,7 @@ def train(
     *,
     logger: Logger | None = None,
     checkpoint: Path | None = None,
+    journal: Journal = NO_JOURNAL,
 ) -> StoredAdapter:
     """The trained vector at w = 1. The backbone is left as it was."""
     torch.manual_seed(settings.seed)
@@ -30,7 +32,7 @@ def train(
     quicken_dropout(backbone.decoder)
     try:
         data = VectorData(adapter, items, settings)
-        data.prepare()
+        data.prepare(journal)
         fit(
             VectorModule(adapter, settings),
             data,

@@ -1,0 +1,53 @@
+"""A decoder whose frozen layers are split over the devices, for a model that does not fit on one."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor
+
+from mogr.errors import MogrError
+from mogr.models.backbone import Backbone
+from mogr.models.batching import Batch
+from mogr.ranks import ranks
+
+
+class ShardedBackbone(Backbone):
+    """Every pass needs every process's part of the weights, so one without work makes idle passes."""
+
+    def shard(self, device: torch.device) -> None:
+        """From the CPU to `device`, a layer at a time. An adapter added later is whole on every device."""
+        from torch.distributed.device_mesh import init_device_mesh
+        from torch.distributed.fsdp import fully_shard
+
+        _ = self.fingerprint  # While the weights are whole.
+        mesh = init_device_mesh(device.type, (ranks().count,))
+        for layer in self.decoder.layers:
+            fully_shard(layer, mesh=mesh, reshard_after_forward=True)
+        self.model.to(device)
+
+    def forward(self, batch: Batch) -> Tensor:
+        ranks().gather(True)
+        with _without_retry():
+            return super().forward(batch)
+
+    @contextmanager
+    def in_step(self) -> Iterator[None]:
+        with _without_retry():
+            yield
+        one_token = self.model.get_input_embeddings().weight[None, :1]
+        while any(ranks().gather(False)):
+            with torch.set_grad_enabled(self.decoder.training):
+                states = self.decoder(inputs_embeds=one_token, use_cache=False).last_hidden_state
+            if states.requires_grad:
+                states.backward(torch.zeros_like(states))
+
+
+@contextmanager
+def _without_retry() -> Iterator[None]:
+    """The other processes are in the middle of the same pass, so this one cannot start it again."""
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        advice = "lower --batch-tokens, add --gradient-checkpointing, or raise --devices"
+        raise MogrError(f"a device ran out of memory: {advice}") from None
