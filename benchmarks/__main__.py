@@ -4,18 +4,22 @@ import argparse
 import importlib
 from pathlib import Path
 
+import torch
+
+from benchmarks.floor import rate
 from mogr.report.page import Report, Table
 
-BENCHMARKS = ("evaluation", "training", "tracing", "sae", "selection")
+BENCHMARKS = ("harnesses", "evaluation", "training", "tracing", "sae", "selection")
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("names", nargs="*", default=BENCHMARKS, help=f"any of {', '.join(BENCHMARKS)}")
+parser.add_argument("names", nargs="*", default=BENCHMARKS, help=f"any of {', '.join(BENCHMARKS)}, or full_size")
 parser.add_argument("--shared", type=Path, default=Path("../shared"), help="the folder that holds data/coco")
 arguments = parser.parse_args()
 
+print(f"GFLOPS: {rate(torch.float32) / 1e9:.0f} in float32, {rate(torch.bfloat16) / 1e9:.0f} in bfloat16")
 for name in arguments.names:
     rows = [
-        [t.job, f"{t.mogr_seconds:.3g} s", t.peer, f"{t.peer_seconds:.3g} s", f"{t.ratio:.1f}×", f"{t.target:g}×"]
+        [t.job, *(f"{each:.3g} s" for each in (*t.mogr, t.peer_seconds)), t.peer, f"{t.ratio:.1f}×", f"{t.target:g}×"]
         for t in importlib.import_module(f"benchmarks.{name}").run(arguments.shared)
     ]
-    Report("", [Table(name, ["job", "mogr", "peer", "peer's time", "ratio", "target"], rows)]).print()
+    Report("", [Table(name, ["job", "mogr", "floor", "peer's time", "peer", "ratio", "target"], rows)]).print()

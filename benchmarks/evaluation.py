@@ -8,7 +8,7 @@ from peft import PeftModel
 from peft.helpers import rescale_adapter_scale
 
 import mogr
-from benchmarks.plain import Plain, best_batch_size, empty_cache, photos, require_agreement, warm_backbone
+from benchmarks.plain import Plain, best_batch_size, cold, cold_and_warm, photos, require_agreement, warm_backbone
 from benchmarks.timing import Timing, timed
 from mogr.vector.choice import sweep
 from mogr.vector.settings import W_GRID
@@ -30,32 +30,25 @@ def run(shared: Path) -> list[Timing]:
         )
 
     peer_seconds, expected = timed(plain_score)
-    with empty_cache(backbone):
-        cold, predictions = timed(lambda: mogr.score(backbone, photos(shared, ITEMS), CONDITIONS))
-        warm, _ = timed(lambda: mogr.score(backbone, photos(shared, ITEMS), CONDITIONS))
+    empty, full, predictions = cold_and_warm(backbone, lambda: mogr.score(backbone, photos(shared, ITEMS), CONDITIONS))
     require_agreement([row.logits for row in predictions], expected.flatten(0, 1))
 
-    adapter, grid, items = (
-        mogr.Adapter.new(backbone, rank=16, alpha=32, dropout=0),
-        W_GRID,
-        items[:SWEEP_ITEMS],
-    )
+    adapter = mogr.Adapter.new(backbone, rank=16, alpha=32, dropout=0)
     with tempfile.TemporaryDirectory() as folder:
         adapter.stored().write(Path(folder))
         plain.model = PeftModel.from_pretrained(plain.model, folder)
 
     def plain_sweep() -> None:
-        for w in grid:
+        for w in W_GRID:
             with rescale_adapter_scale(plain.model, w):
-                plain.score(items, ["v", "vt"], size)
+                plain.score(items[:SWEEP_ITEMS], ["v", "vt"], size)
 
     peer_sweep, _ = timed(plain_sweep)
-    with empty_cache(backbone):
-        own_sweep, _ = timed(lambda: sweep(adapter, photos(shared, SWEEP_ITEMS), grid))
+    own_sweep, _ = cold(backbone, lambda: sweep(adapter, photos(shared, SWEEP_ITEMS), W_GRID))
 
     peer = f"transformers, batch {size}"
     return [
-        Timing(f"{ITEMS} items under v, t, vt; empty cache", cold, peer, peer_seconds, 2),
-        Timing(f"{ITEMS} items under v, t, vt; full cache", warm, peer, peer_seconds, 6),
+        Timing(f"{ITEMS} items under v, t, vt; empty cache", empty, peer, peer_seconds, 2),
+        Timing(f"{ITEMS} items under v, t, vt; full cache", full, peer, peer_seconds, 6),
         Timing(f"{SWEEP_ITEMS} items at seven w; empty cache", own_sweep, f"peft, batch {size}", peer_sweep, 5),
     ]

@@ -5,16 +5,17 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from transformers import AutoModelForImageTextToText
 
 import mogr
-from benchmarks.timing import timed
+from benchmarks.floor import floor
+from benchmarks.timing import Cost, Result, timed
 from mogr.models.backbone import Backbone, Query
 from mogr.models.conditions import view
 
-MODEL = "smolvlm-256m"
 BATCH_SIZES = (1, 2, 4, 8)
 
 
@@ -25,14 +26,29 @@ def photos(shared: Path, count: int) -> list[mogr.Item]:
 
 @contextmanager
 def empty_cache(backbone: Backbone) -> Iterator[None]:
-    with tempfile.TemporaryDirectory() as folder:
-        backbone.encoder.cache.folder = Path(folder)
+    with tempfile.TemporaryDirectory() as folder, patch.object(backbone.encoder.cache, "folder", Path(folder)):
         yield
 
 
-def warm_backbone() -> Backbone:
+def cold(backbone: Backbone, work: Callable[[], Result]) -> tuple[Cost, Result]:
+    """From an empty cache."""
+    with empty_cache(backbone):
+        seconds, result = timed(work)
+    with empty_cache(backbone):
+        return Cost(seconds, floor(work)), result
+
+
+def cold_and_warm(backbone: Backbone, work: Callable[[], Result]) -> tuple[Cost, Cost, Result]:
+    """From an empty cache, and again from the cache that this fills."""
+    with empty_cache(backbone):
+        (first, result), (second, _) = timed(work), timed(work)
+    with empty_cache(backbone):
+        return Cost(first, floor(work)), Cost(second, floor(work)), result
+
+
+def warm_backbone(**settings: Any) -> Backbone:
     """Loading and the first pass are timed on neither side."""
-    backbone = mogr.load_backbone(model=MODEL)
+    backbone = mogr.load_backbone(**settings)
     with empty_cache(backbone):
         mogr.score(backbone, mogr.load_items(limit=1))
     return backbone

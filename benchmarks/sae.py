@@ -17,7 +17,8 @@ from sae_lens.training.sae_trainer import SAETrainer
 from torch import Tensor
 
 import mogr
-from benchmarks.timing import Timing
+from benchmarks.floor import rate as machine_rate
+from benchmarks.timing import Cost, Timing
 from mogr.fitting import fit
 from mogr.models.load import pick_device
 from mogr.report.page import Report, Table
@@ -118,7 +119,9 @@ def speed() -> list[Timing]:
     for width in (576, 2048):
         seconds = {name: step_seconds(train, width) for name, train in TRAINERS.items()}
         job = f"a step of {PAPER.batch_size:,} rows, d_model {width:,}"
-        timings += [Timing(job, seconds["mogr"], peer, seconds[peer], target) for peer, target in TARGETS.items()]
+        encoder = 2 * PAPER.batch_size * width * PAPER.expansion * width  # The one product that must be dense.
+        own = Cost(seconds["mogr"], encoder / machine_rate(torch.float32))
+        timings += [Timing(job, own, peer, seconds[peer], target) for peer, target in TARGETS.items()]
     return timings
 
 

@@ -2,7 +2,8 @@
 
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,8 @@ import torch
 from transformers import AutoModel, AutoProcessor
 
 import mogr
-from benchmarks.timing import Timing, timed
+from benchmarks.floor import floor
+from benchmarks.timing import Cost, Timing, timed
 from mogr.curate.mining import mine
 from mogr.curate.repair import repair
 from mogr.curate.settings import CandidateSettings, PanelSettings
@@ -51,18 +53,24 @@ def run(shared: Path) -> list[Timing]:
     warm_up = [Shortlist(photos[-1], ["a", "b", "c", "d"])]
     plain(warm_up)
 
+    @contextmanager
+    def new_matcher() -> Iterator[Matcher]:
+        with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, MOGR_CACHE=cache):
+            repair(warm_up, matcher := Matcher(name), "clip", M)
+            yield matcher
+
     timings = []
-    with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, MOGR_CACHE=cache):
-        matcher = Matcher(name)
-        repair(warm_up, matcher, "clip", M)
-        for job, shortlists in jobs.items():
-            peer, expected = timed(partial(plain, shortlists))
+    for job, shortlists in jobs.items():
+        peer, expected = timed(partial(plain, shortlists))
+        with new_matcher() as matcher:
             cold, items = timed(partial(repair, shortlists, matcher, "clip", M))
-            if [set(item.options) for item in items] != expected:
-                raise AssertionError("mogr and the plain loop chose different options")
             again, _ = timed(partial(repair, shortlists, Matcher(name), "balanced", M))
-            timings += [
-                Timing(f"{job}; empty cache", cold, "plain loop", peer, 2),
-                Timing("the same, with a second selector", again, "plain loop", peer, 20),
-            ]
+        if [set(item.options) for item in items] != expected:
+            raise AssertionError("mogr and the plain loop chose different options")
+        with new_matcher() as matcher:
+            floors = [floor(partial(repair, shortlists, matcher, selector, M)) for selector in ("clip", "balanced")]
+        timings += [
+            Timing(f"{job}; empty cache", Cost(cold, floors[0]), "plain loop", peer, 2),
+            Timing("the same, with a second selector", Cost(again, floors[1]), "plain loop", peer, 20),
+        ]
     return timings

@@ -5,9 +5,14 @@ from typing import NamedTuple, TypeVar
 Result = TypeVar("Result")
 
 
+class Cost(NamedTuple):
+    seconds: float
+    floor: float
+
+
 class Timing(NamedTuple):
     job: str
-    mogr_seconds: float
+    mogr: Cost
     peer: str
     peer_seconds: float
     target: float
@@ -15,7 +20,7 @@ class Timing(NamedTuple):
 
     @property
     def ratio(self) -> float:
-        return self.peer_seconds / self.mogr_seconds
+        return self.peer_seconds / self.mogr.seconds
 
 
 def timed(work: Callable[[], Result]) -> tuple[float, Result]:

@@ -7,7 +7,7 @@ import nnsight
 import torch
 
 import mogr
-from benchmarks.plain import Plain, empty_cache, photos, require_agreement, warm_backbone
+from benchmarks.plain import Plain, cold_and_warm, photos, require_agreement, warm_backbone
 from benchmarks.timing import Timing, timed
 
 ITEMS = 2
@@ -47,9 +47,7 @@ def run(shared: Path) -> list[Timing]:
     from_pixels, expected = timed(lambda: plain_sweep(wrapped, inputs("v"), inputs("vt"), letters))
     prepared = with_features(inputs("v")), with_features(inputs("vt"))
     from_features, _ = timed(lambda: plain_sweep(wrapped, *prepared, letters))
-    with empty_cache(backbone):
-        cold, logits = timed(sweep)
-        warm, _ = timed(sweep)
+    cold, warm, logits = cold_and_warm(backbone, sweep)
     require_agreement(logits, expected)
     job = f"{ITEMS} items patched at {tracer.depth} layers"
     return [

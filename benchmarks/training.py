@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 from peft import LoraConfig, get_peft_model
 
-from benchmarks.plain import Plain, best_batch_size, empty_cache, parts, photos, warm_backbone
+from benchmarks.plain import Plain, best_batch_size, cold, parts, photos, warm_backbone
 from benchmarks.timing import Timing, timed
 from mogr.data.drawn.pool import draw_text_items
 from mogr.vector.recipes import Example, plan_steps
@@ -52,6 +52,5 @@ def run(shared: Path) -> list[Timing]:
     plain_train([steps[0][:1]], 1)
     size = best_batch_size(lambda size: plain_train(steps[:1], size))
     peer_seconds, _ = timed(lambda: plain_train(steps, size))
-    with empty_cache(backbone):
-        seconds, _ = timed(lambda: train(backbone, items, settings))
-    return [Timing(f"two epochs of {len(items)} items; empty cache", seconds, f"peft, batch {size}", peer_seconds, 2)]
+    own, _ = cold(backbone, lambda: train(backbone, items, settings))
+    return [Timing(f"two epochs of {len(items)} items; empty cache", own, f"peft, batch {size}", peer_seconds, 2)]

@@ -1,8 +1,8 @@
 """Where mogr keeps files, and how it writes them whole."""
 
+import hashlib
 import json
 import os
-import re
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -30,15 +30,22 @@ def written_whole(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def public_name(name: str) -> str:
     """For what may be published: a hub id as it is, and of a local path only its last part."""
     path = Path(name).expanduser()
     return path.resolve().name if path.exists() or name.count("/") > 1 else name
 
 
-def markdown_text(text: object) -> str:
-    """Users' text on one line of a card, where it stays text."""
-    return re.sub(r"[\\`*\[\]<>|]", r"\\\g<0>", " ".join(str(text).split()))
+def short_name(name: str, among: Iterable[str]) -> str:
+    """As few of a path's last parts as tell it from the others."""
+    parts, others = Path(name).parts, [Path(other).parts for other in among if other != name]
+    tails = (parts[-count:] for count in range(1, len(parts) + 1))
+    return next((str(Path(*tail)) for tail in tails if all(other[-len(tail) :] != tail for other in others)), name)
 
 
 def write_json(path: Path, content: Any) -> None:

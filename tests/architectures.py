@@ -4,8 +4,9 @@ import json
 import shutil
 
 import torch
-from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
+from transformers import AutoConfig, AutoModel, AutoModelForImageTextToText, AutoProcessor
 
+from mogr.curate.settings import PanelSettings
 from mogr.models.presets import PRESETS
 
 LARGE = ("qwen2.5-vl-3b", "qwen2-vl-2b", "internvl3-8b", "llava-1.5-7b", "llava-next-8b", "llava-onevision-7b")
@@ -40,6 +41,18 @@ def save_shrunk(name, shared, folder, seed=0):
         processor.save_pretrained(folder)
     torch.manual_seed(seed)
     randomise(AutoModelForImageTextToText.from_config(shrink(config), dtype=torch.float32)).save_pretrained(folder)
+    return folder
+
+
+def save_shrunk_matcher(folder):
+    """SigLIP, with its real tokenizer."""
+    config = AutoConfig.from_pretrained(PanelSettings.matcher)
+    for tower in (config.text_config, config.vision_config):
+        tower.update({"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 1})
+    config.text_config.projection_size = 32
+    torch.manual_seed(0)
+    randomise(AutoModel.from_config(config)).save_pretrained(folder)
+    AutoProcessor.from_pretrained(PanelSettings.matcher).save_pretrained(folder)
     return folder
 
 

@@ -1,10 +1,15 @@
 import functools
 import os
+import threading
 from pathlib import Path
 
 import pytest
 
 import mogr
+from mogr.curate.settings import CandidateSettings
+from mogr.models.embedder import Embedder
+from tests.architectures import LARGE, save_shrunk, save_shrunk_matcher
+from tests.servers import MockServer
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 FAMILIES = (
@@ -30,7 +35,6 @@ def _private_cache(tmp_path_factory):
 @pytest.fixture(scope="session")
 def shrunk(request, tmp_path_factory):
     """Gives the folder of a preset's shrunk, random-weight model."""
-    from tests.architectures import LARGE, save_shrunk
 
     @functools.cache
     def folder(name, seed=0):
@@ -71,3 +75,22 @@ def backbone(family, open_shrunk):
 def smolvlm():
     """Real weights."""
     return mogr.load_backbone(model="smolvlm-256m", device="cpu")
+
+
+@pytest.fixture(scope="session")
+def tiny_matcher(tmp_path_factory):
+    return str(save_shrunk_matcher(tmp_path_factory.mktemp("siglip")))
+
+
+@pytest.fixture(scope="session")
+def encoder():
+    """Real weights."""
+    return Embedder(CandidateSettings.encoder, device="cpu", keep=False)
+
+
+@pytest.fixture
+def server():
+    with MockServer() as mock:
+        threading.Thread(target=mock.serve_forever, args=[0.01], daemon=True).start()
+        yield mock
+        mock.shutdown()

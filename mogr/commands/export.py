@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from mogr.cards import CARD
 from mogr.commands.run import open_run
 from mogr.commands.settings import ExportSettings
 from mogr.commands.subject import as_trained, model_sources
@@ -13,7 +14,7 @@ from mogr.models.load import open_backbone
 from mogr.models.settings import ModelSettings
 from mogr.models.source import FACTS
 from mogr.settings import takes
-from mogr.vector.export import CARD, export_adapter, export_merged
+from mogr.vector.export import export_adapter, export_merged
 
 ADAPTER_FILES = (CONFIG, WEIGHTS)
 MODEL_FILES = (

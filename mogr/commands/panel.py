@@ -39,7 +39,7 @@ class Panel:
         )
         self.vlms = {name: find_source(name, settings.revision) for name in settings.vlms}
         self.facts = {
-            "Data": f"{Path(pool.name).name}, {len(pool.items):,} items",
+            "Data": pool.description,
             "Matcher": f"{Path(self.matcher.source.name).name} @ {self.matcher.source.revision[:8]}",
         }
 

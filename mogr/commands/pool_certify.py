@@ -24,7 +24,8 @@ from mogr.models.pretrained import free_memory
 from mogr.models.source import find_source
 from mogr.paths import public_name, write_json_lines
 from mogr.report.certification import certification_tables
-from mogr.report.page import Card, Gallery, Report
+from mogr.report.page import Report
+from mogr.report.pool import sheet_gallery
 from mogr.settings import takes
 
 VERDICTS, SECOND_VERDICTS, SHEET_PAGE = "verdicts.jsonl", "verdicts-second.jsonl", "audit.html"
@@ -153,6 +154,6 @@ def _after_audit(items: Sequence[Item], said: Mapping[str, bool]) -> list[Item]:
 
 def _write_sheet_page(keys: Sequence[str], items: Sequence[Item], path: Path) -> None:
     by_key = {sheet_key(item): item for item in items}
-    cards = [Card(item, {f"{item.label}, {key}": item.correct_index}) for key in keys if (item := by_key.get(key))]
-    task = f"In {SHEET}, write yes if the green option is right and only the tagged modality shows that, or else no."
-    Report("Audit sample", [Gallery("Items", cards)], [task]).write(path)
+    gallery = sheet_gallery({key: by_key[key] for key in keys if key in by_key})
+    task = f"In {SHEET}, write yes if the ticked option is right and only the modality named shows that, or else no."
+    Report("Audit sample", [gallery], [task]).write(path)

@@ -32,7 +32,7 @@ def pool_placebo(settings: PoolPlaceboSettings) -> BuiltPool:
         rows = [item for same in zip(*pools.values(), strict=True) for item in same]
         items = [replace(item, uid=f"{item.uid}/{item.extra['placebo']}") for item in rows]
         lost = [Lost(item.uid, "its domain has no other caption") for item in vision if item.uid not in matched]
-        notes.append(f"{len(matched):,} vision items are each shown with a true, {', a '.join(PLACEBOS)} caption.")
+        notes.append(f"{len(matched):,} vision items are each shown with a true, a {', a '.join(PLACEBOS)} caption.")
         if text := len(usable) - len(vision):
             notes.append(f"{text:,} text items are left out, since a placebo would take their answer away.")
         result = publish_pool(run, "Placebo captions", items, lost, notes, pool.notes)

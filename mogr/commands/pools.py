@@ -15,11 +15,11 @@ from mogr.models.chat import Chat
 from mogr.models.chat_load import announce, open_chat
 from mogr.models.settings import ModelSettings
 from mogr.paths import write_json_lines
-from mogr.report.page import Card, Gallery, Report, Section
+from mogr.report.page import Report, Section
+from mogr.report.pool import pool_sections
 
 FAILURES = "failures.jsonl"
 POOL_OUTPUTS = (*RELEASE_FILES, FAILURES, RESULTS, PAGE)
-EXAMPLES = 24
 
 
 class Lost(NamedTuple):
@@ -76,7 +76,5 @@ def publish_release(
 ) -> None:
     """The card gets the result's notes, but for those on the source, which can name local files."""
     write_release(items, run.folder, [note for note in result.notes if note not in source_notes])
-    shown = items[:: max(1, len(items) // EXAMPLES)][:EXAMPLES]
-    examples = Gallery("Examples", [Card(item, {item.label: item.correct_index}) for item in shown])
-    run.publish(result, Report(title, [*sections, examples], result.notes, dict(facts or {})))
+    run.publish(result, Report(title, [*sections, *pool_sections(items)], result.notes, dict(facts or {})))
     print(f"{len(items):,} items are in {run.folder}")

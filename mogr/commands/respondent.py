@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, Protocol
 
 from mogr.commands.settings import RespondentSettings
@@ -44,8 +43,7 @@ class Remote:
 
     @property
     def facts(self) -> dict[str, str]:
-        data = f"{Path(self.pool.name).name}, {len(self.pool.items):,} items"
-        return {"Model": f"{self.chat.name}, at an endpoint", "Data": data}
+        return {"Model": f"{self.chat.name}, at an endpoint", "Data": self.pool.description}
 
     def check(self, queries: Sequence[Query]) -> None:
         self.settings.allow_requests(len(queries))
@@ -68,5 +66,7 @@ def load_respondent(settings: RespondentSettings, pool: Pool | None = None) -> R
 def unreadable_notes(answers: Sequence[Prediction | Unreadable]) -> list[str]:
     unread = [row for row in answers if isinstance(row, Unreadable)]
     advice = " Some were cut off: raise --reply-tokens." * any(row.status in ("cut off", "empty") for row in unread)
+    if rejected := sum(row.status == "rejected" for row in unread):
+        advice += f" The server rejected {rejected:,} of those requests, which the same command sends again."
     note = f"{len(unread):,} of {len(answers):,} replies name no one option, and are left out of every rate.{advice}"
     return [note] if unread else []

@@ -18,6 +18,7 @@ from safetensors import SafetensorError
 from mogr.commands.settings import RunSettings
 from mogr.data.item import Item
 from mogr.data.pairs import Pair
+from mogr.data.tables.files import unzipped
 from mogr.errors import MogrError
 from mogr.journal import Journal
 from mogr.paths import SCRATCH, write_json, write_json_lines
@@ -143,7 +144,7 @@ def run_folder(command: str, settings: RunSettings) -> Path:
     if settings.out:
         return Path(settings.out).expanduser()
     names = [getattr(settings, name, None) for name in ("model", "data")]
-    parts = [command, *(Path(name).name.removesuffix(".jsonl") for name in names if name)]
+    parts = [command, *(unzipped(Path(name)).name.removesuffix(".jsonl") for name in names if name)]
     if adapter := getattr(settings, "adapter", None):
         parts += [Path(adapter).resolve().parent.name[-40:], f"w{getattr(settings, 'w', None)}"]
     knob = {"blur": 0, "downscale": 1}
@@ -200,7 +201,7 @@ def _changes(earlier: dict[str, Any], record: dict[str, Any]) -> list[str]:
     ]
     sources = sorted((earlier.keys() | record.keys()) - {"format_version", "settings", "seed", "versions", "outputs"})
     return changes + [
-        f"the {name.removesuffix('_hash').replace('_', ' ')} has changed"
+        f"the {name.removesuffix('_hash').replace('_', ' ')} {'have' if name.endswith('s') else 'has'} changed"
         for name in sources
         if earlier.get(name) != record.get(name)
     ]

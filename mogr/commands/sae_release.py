@@ -3,9 +3,10 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from mogr.cards import CARD
 from mogr.commands.run import open_run
 from mogr.commands.settings import SaeReleaseSettings
-from mogr.sae.release import CARD, CHECKSUMS, Entry, shared_facts, upload, write_release
+from mogr.sae.release import CHECKSUMS, Entry, shared_facts, upload, write_release
 from mogr.sae.stored import find_saes
 from mogr.settings import takes
 

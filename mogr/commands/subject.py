@@ -120,7 +120,7 @@ def model_sources(backbone: Backbone) -> dict[str, Any]:
 def report_facts(backbone: Backbone, pool: Pool) -> dict[str, str]:
     return {
         "Model": f"{Path(backbone.name).name} @ {backbone.revision[:8]}",
-        "Data": f"{Path(pool.name).name}, {len(pool.items):,} items",
+        "Data": pool.description,
         "Precision": f"{str(backbone.model.dtype).removeprefix('torch.')} on {backbone.device.type}",
     }
 

@@ -5,6 +5,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 from mogr.data.item import LETTERS, Item
@@ -26,6 +27,10 @@ class Pool:
     skipped: list[Skipped] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """Lines to show the user. They include the counts of skipped rows."""
+
+    @property
+    def description(self) -> str:
+        return f"{Path(self.name).name}, {len(self.items):,} items"
 
 
 def digest_items(items: Sequence[Item]) -> str:

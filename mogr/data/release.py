@@ -6,17 +6,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
+from mogr.cards import CARD, write_card
 from mogr.data.image import Image
 from mogr.data.item import Item, Media
 from mogr.data.media import map_media
 from mogr.data.native import ITEMS_FILE, copy_media_to, native_row, refuse_source, stored_name, write_rows
 from mogr.data.pool import Pool, summarise
 from mogr.data.readers.moground import MANIFEST, OWN_SOURCE
-from mogr.data.sources import CARD, MOGROUND_POOLS
+from mogr.data.sources import MOGROUND_POOLS
 from mogr.data.splits import SHARES, make_splits
-from mogr.paths import markdown_text, written_whole
 
 RELEASE_FILES = (ITEMS_FILE, CARD, "images", "videos", *(f"moground_{pool}" for pool in MOGROUND_POOLS))
 HALVES = {"val": "dev", "test": "heldout"}
@@ -149,17 +147,14 @@ def _write_card(items: Sequence[Item], tables: Tables, folder: Path, summary: Se
         for field, words in CREDITS.items()
         if (counts := Counter(str(item.extra[field]) for item in items if item.extra.get(field)))
     }
-    templates = jinja2.Environment(loader=jinja2.PackageLoader("mogr.data", ""), trim_blocks=True)
-    templates.filters["plain"] = markdown_text
-    card = templates.get_template("card.md.jinja").render(
-        configs=configs,
-        column_types=_column_types(tables),
-        total=len(items),
-        facets=summarise(Pool(name="", format="", items=list(items))),
-        credits=credits,
-        uncertified=sum(item.extra.get("pass_vt") is None for item in items),
-        audited=sum(bool(item.extra.get("audited")) for item in items),
-        summary=summary,
-    )
-    with written_whole(folder / CARD) as scratch:
-        scratch.write_text(card + "\n", encoding="utf-8")
+    about = {
+        "configs": configs,
+        "column_types": _column_types(tables),
+        "total": len(items),
+        "facets": summarise(Pool(name="", format="", items=list(items))),
+        "credits": credits,
+        "uncertified": sum(item.extra.get("pass_vt") is None for item in items),
+        "audited": sum(bool(item.extra.get("audited")) for item in items),
+        "summary": summary,
+    }
+    write_card("mogr.data", folder, about)

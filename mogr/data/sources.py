@@ -7,6 +7,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mogr.cards import CARD
 from mogr.data.hub import KNOWN, Published, downloader, published
 from mogr.data.native import ITEMS_FILE
 from mogr.data.settings import DataSettings
@@ -16,7 +17,6 @@ from mogr.errors import MogrError
 
 MOGROUND_POOLS = ("base", "human", "retrieved")
 MEDIA = [f"*.{end}" for end in ("jpg", "jpeg", "png", "webp", "gif", "bmp", "mp4", "mkv", "webm", "avi", "mov")]
-CARD = "README.md"
 NO_TABLE = re.compile(r"\.|~\$|(dataset_dict|dataset_info|state)\.json$|cache-\w+\.arrow$")
 """Hidden files, Office's locks, and what `datasets` keeps beside its own tables."""
 

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import PIL.Image
 
 from mogr.errors import MogrError
-from mogr.paths import cache_folder, written_whole
+from mogr.paths import cache_folder, file_digest, written_whole
 
 MAX_BYTES = 64 * 2**30
 MAX_FRAMES = 1024
@@ -55,7 +55,7 @@ class Video:
         with self._explained() as status:
             version = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
             if 0 <= time.time() - status.st_ctime < _CLOCK_TICK:  # A second write now could leave no trace.
-                return _hash_file(self.path)
+                return file_digest(self.path)
             with _HASHING[self.name]:
                 return _remembered_hash(self.path.absolute(), version)
 
@@ -93,18 +93,13 @@ class Video:
             raise MogrError(f"video {self.name} cannot be read: {error}") from None
 
 
-def _hash_file(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 @cache
 def _remembered_hash(path: Path, version: tuple[int, ...]) -> str:
     """Kept between runs too, since a video benchmark can hold 100 GB."""
     note = cache_folder() / "video-digests" / hashlib.sha256(repr((str(path), version)).encode()).hexdigest()
     with suppress(OSError):
         return note.read_text()
-    digest = _hash_file(path)
+    digest = file_digest(path)
     with suppress(OSError), written_whole(note) as scratch:
         scratch.write_text(digest)
     return digest

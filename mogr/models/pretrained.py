@@ -4,11 +4,9 @@ import gc
 from typing import Any
 
 import torch
-import transformers
 
-from mogr.errors import MogrError
 from mogr.models import onednn
-from mogr.models.source import Source, _explained, find_source
+from mogr.models.source import Source, find_source
 
 
 class Pretrained(Source):
@@ -16,16 +14,8 @@ class Pretrained(Source):
     def find(cls, model: str) -> "Pretrained":
         return cls(**vars(find_source(str(model))))
 
-    def part(self, auto_class: Any, **options: Any) -> Any:
-        with _explained(self.name):
-            return auto_class.from_pretrained(self.name, **self._options(), **options)
-
     def frozen(self, auto_class: Any, dtype: torch.dtype, device: torch.device) -> Any:
-        transformers.logging.disable_progress_bar()
-        options = {"dtype": dtype, "device_map": device, "use_safetensors": True, "output_loading_info": True}
-        model, report = self.part(auto_class, **options)
-        if missing := [name for name in report["missing_keys"] if not name.startswith("pooler.")]:
-            raise MogrError(f"{self.name} lacks the weights of {min(missing)}")
+        model = self.model(dtype, device, auto_class)
         onednn.speed_up(model)
         return model.eval().requires_grad_(False)
 

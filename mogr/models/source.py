@@ -35,13 +35,11 @@ class Source:
         return json.loads(path.read_bytes()) if path.is_absolute() and path.is_file() else {}
 
     def config(self) -> Any:
-        with _explained(self.name):
-            return AutoConfig.from_pretrained(self.name, **self._options())
+        return self.part(AutoConfig)
 
     def processor(self, image_settings: dict[str, Any] | None = None) -> Any:
         model_type = self.config().model_type
-        with _explained(self.name):
-            processor = AutoProcessor.from_pretrained(self.name, **self._options())
+        processor = self.part(AutoProcessor)
         if not getattr(processor, "image_processor", None) or not processor.chat_template:
             raise MogrError(f"{self.name} is not an image-text-to-text model with a chat template")
         if model_type in ("idefics3", "smolvlm") and not self.facts:
@@ -56,24 +54,18 @@ class Source:
             processor.image_processor = processor.image_processor.from_dict(known | image_settings)
         return processor
 
-    def model(self, dtype: torch.dtype, device: torch.device) -> Any:
+    def model(self, dtype: torch.dtype, device: torch.device, auto_class: Any = AutoModelForImageTextToText) -> Any:
         transformers.logging.disable_progress_bar()
-        with _explained(self.name):
-            loaded: Any = AutoModelForImageTextToText.from_pretrained(
-                self.name,
-                dtype=dtype,
-                device_map=device,
-                use_safetensors=True,
-                output_loading_info=True,
-                **self._options(),
-            )
-        model, report = loaded
-        if missing := report["missing_keys"]:
+        options = {"dtype": dtype, "device_map": device, "use_safetensors": True, "output_loading_info": True}
+        model, report = self.part(auto_class, **options)
+        if missing := [name for name in report["missing_keys"] if not name.startswith("pooler.")]:  # Never used.
             raise MogrError(f"{self.name} has no weights for {len(missing)} parameters, such as {min(missing)}")
         return model
 
-    def _options(self) -> dict[str, Any]:
-        return {"trust_remote_code": False} | ({} if Path(self.name).is_absolute() else {"revision": self.revision})
+    def part(self, auto_class: Any, **options: Any) -> Any:
+        version = {} if Path(self.name).is_absolute() else {"revision": self.revision}
+        with _explained(self.name):
+            return auto_class.from_pretrained(self.name, trust_remote_code=False, **version, **options)
 
 
 def find_source(model: str, revision: str | None = None) -> Source:

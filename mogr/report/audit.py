@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 
 from mogr.measure.audit import Bias, Outcomes, Score
+from mogr.paths import short_name
 from mogr.report.page import Card, Figure, Gallery, Section, Table
 from mogr.report.plots import GREY, INK, finished, legend, panels, percent, styled
 
@@ -15,7 +15,7 @@ CONDITIONS = {"vo": "without the question", "v": "with the question", "blind": "
 
 def audit_sections(bias: Bias, by_category: Mapping[str, Bias], outcomes: Outcomes) -> list[Section]:
     shares = {"easy-option bias (any model)": bias.easy_option_bias, "total bias (every model)": bias.total_bias}
-    gains = [[Path(name).name, scores.gain] for name, scores in bias.models.items()]
+    gains = [[short_name(name, bias.models), scores.gain] for name, scores in bias.models.items()]
     return [
         edges_figure("At a glance", {"": bias}),
         _scores_table("Items answered without the question", "guessing", shares),
@@ -29,7 +29,7 @@ def audit_sections(bias: Bias, by_category: Mapping[str, Bias], outcomes: Outcom
 def named_scores(bias: Bias, *, positions: bool = True) -> dict[str, Score]:
     """Without `positions`, the fixed positions are stood for by the one furthest from chance."""
     scores = {
-        f"{Path(name).name} {words}": score
+        f"{short_name(name, bias.models)} {words}": score
         for name, model in bias.models.items()
         for condition, words in CONDITIONS.items()
         if (score := getattr(model, condition))
@@ -92,7 +92,7 @@ def _worst_gallery(outcomes: Outcomes) -> Gallery:
     cards = []
     for row in outcomes.rows()[:MAX_CARDS]:
         solvers = [
-            *(Path(name).name for name in row["answered_unread_by"]),
+            *(short_name(name, outcomes.answers) for name in row["answered_unread_by"]),
             *["matcher"] * (row["tricks"]["matcher"] == 1),
         ]
         if solvers:

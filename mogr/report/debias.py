@@ -1,9 +1,9 @@
 """The parts of a report that compare a benchmark before and after its repair."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 from mogr.measure.audit import Bias, Outcomes, Repair
+from mogr.paths import short_name
 from mogr.report.audit import category_table, edges_figure, named_scores, points
 from mogr.report.page import Card, Gallery, Section, Table
 from mogr.report.pool import evenly_spaced
@@ -54,8 +54,9 @@ def remaining_shortcuts(after: Bias, by_category: Mapping[str, Bias]) -> list[st
 
 def lost_gains(after: Repair) -> list[str]:
     return [
-        f"The repair has harmed the questions: what {Path(model).name} gains from reading them changed by {change} "
-        "points. New options that are right answers too do that. Do not publish these items without a judge (--llm)."
+        f"The repair has harmed the questions: what {short_name(model, after.models)} gains from reading them "
+        f"changed by {change} points. New options that are right answers too do that. "
+        "Do not publish these items without a judge (--llm)."
         for model, change in after.gain_change.items()
         if change.high < 0
     ]
@@ -72,7 +73,7 @@ def _selector_table(before: Bias, repairs: Mapping[str, Repair]) -> Table:
 def _models_table(before: Bias, repairs: Mapping[str, Repair]) -> Table:
     rows: list[list[object]] = []
     for model, scores in before.models.items():
-        name, after = Path(model).name, repairs.values()
+        name, after = short_name(model, before.models), repairs.values()
         shares = ["had none" if (share := each.vo_kept[model]) is None else f"{share:.0%}" for each in after]
         rows += [
             [f"{name}: lead kept without the question", "", *shares],

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any
 
 import huggingface_hub
-import jinja2
 
+from mogr.cards import CARD, write_card
 from mogr.errors import MogrError
-from mogr.paths import markdown_text
+from mogr.paths import file_digest
 from mogr.sae.results import Fit
 from mogr.sae.shards import layer_name
-from mogr.sae.stored import CONFIG, METRICS, SPARSITY, WEIGHTS, StoredSae, file_digest
+from mogr.sae.stored import CONFIG, METRICS, SPARSITY, WEIGHTS, StoredSae
 
-CARD, CHECKSUMS = "README.md", "SHA256SUMS"
+CHECKSUMS = "SHA256SUMS"
 FILES = (CONFIG, WEIGHTS, SPARSITY, METRICS)
 SHARED_FACTS = (
     *("model_name", "model_revision", "adapter", "adapter_hash", "dataset_path", "data_hash", "prompts"),
@@ -60,11 +60,8 @@ def shared_facts(entries: Sequence[Entry]) -> dict[str, Any]:
 
 def write_release(entries: Sequence[Entry], folder: Path, *, license: str, repo: str | None) -> list[str]:
     """Return the names of the files written."""
-    templates = jinja2.Environment(loader=jinja2.PackageLoader("mogr.sae", ""), trim_blocks=True)
-    templates.filters["plain"] = markdown_text
-    card = templates.get_template("card.md.jinja")
-    text = card.render(shared_facts(entries), saes=entries, license=license, repo=repo or "OWNER/REPOSITORY")
-    (folder / CARD).write_text(text + "\n", encoding="utf-8")
+    about = {"saes": entries, "license": license, "repo": repo or "OWNER/REPOSITORY"}
+    write_card("mogr.sae", folder, shared_facts(entries) | about)
     names = [CARD]
     for entry in entries:
         (folder / entry.name).mkdir(exist_ok=True)

@@ -1,6 +1,5 @@
 """SAEs on disk: SAELens's folders, and the `sae.pt` files of the MoGround authors."""
 
-import hashlib
 import pickle
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +17,7 @@ from torch import Tensor
 
 from mogr.errors import MogrError
 from mogr.models.backbone import Backbone
-from mogr.paths import write_json, written_whole
+from mogr.paths import file_digest, write_json, written_whole
 
 FORMAT_VERSION = 1
 METRICS, MOGROUND = "metrics.json", "sae.pt"
@@ -108,11 +107,6 @@ class StoredSae:
             and int(named) != self.layer
         ):
             raise ValueError(f"it was trained on layer {self.layer}, not layer {named}")
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _read_moground(path: Path) -> TopKSAE:

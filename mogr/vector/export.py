@@ -2,14 +2,11 @@
 
 from pathlib import Path
 
-import jinja2
-
+from mogr.cards import write_card
 from mogr.models.adapter import FORMAT_VERSION, Adapter, StoredAdapter
 from mogr.models.backbone import Backbone
 from mogr.models.source import FACTS
 from mogr.paths import write_json
-
-CARD = "README.md"
 
 
 def export_adapter(stored: StoredAdapter, folder: Path) -> None:
@@ -27,10 +24,7 @@ def export_merged(backbone: Backbone, stored: StoredAdapter, folder: Path) -> No
 
 
 def _write_card(stored: StoredAdapter, folder: Path, *, merged: bool) -> None:
-    templates = jinja2.Environment(loader=jinja2.PackageLoader("mogr.vector", ""), trim_blocks=True)
     base = stored.config.base_model_name_or_path or "BASE_MODEL"
     on_hub = not Path(base).is_absolute()
-    card = templates.get_template("card.md.jinja").render(
-        stored.facts, config=stored.config, base=base if on_hub else Path(base).name, on_hub=on_hub, merged=merged
-    )
-    (folder / CARD).write_text(card + "\n", encoding="utf-8")
+    about = {"config": stored.config, "base": base if on_hub else Path(base).name, "on_hub": on_hub, "merged": merged}
+    write_card("mogr.vector", folder, stored.facts | about)

@@ -12,6 +12,7 @@ from mogr.measure.audit import Difference, Outcomes, Repair
 from mogr.measure.distraction import Answers
 from mogr.measure.scoring import Prediction
 from mogr.measure.tricks import trick_credits
+from mogr.report.audit import named_scores
 from mogr.report.debias import lost_gains, remaining_shortcuts
 
 
@@ -30,6 +31,13 @@ def outcomes(counts, **models):
         for name, pair in models.items()
     }
     return Outcomes(items, {"matcher": np.zeros(len(items))}, answers)
+
+
+def test_models_whose_folders_end_alike_keep_a_row_each():
+    marks = ("01", "11")
+    bias = outcomes([2, 4], **{"/x/a/merged": marks, "/x/b/merged": marks, "org/other": marks}).bias()
+    shown = [name.removesuffix(" without the question") for name in named_scores(bias) if "without the q" in name]
+    assert shown == ["a/merged", "b/merged", "other"]
 
 
 def test_shares_and_their_chance_levels_by_hand():

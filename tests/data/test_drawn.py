@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+import mogr
 from mogr.data.drawn.drawing import SIZE, Drawing, Figure, Text, font
 from mogr.data.drawn.facts import FACTS
 from mogr.data.drawn.pool import draw_pool, draw_text_items
@@ -313,3 +314,9 @@ def test_text_items_need_a_host_with_media():
     assert draw_text_items([bare], 0) == []
     with pytest.raises(MogrError, match="no item has either"):
         draw_text_items([bare], 1)
+
+
+def test_the_small_and_large_pools_pictures_are_equal_only_if_their_content_is():
+    small, large = ([item.image for item in mogr.load_items(subset=name, limit=40)] for name in ("small", "large"))
+    assert all(one.digest == other.digest for one in small for other in large if one == other)
+    assert {image.digest for image in small} != {image.digest for image in large}

@@ -104,7 +104,7 @@ def test_seeking_matches_decoding_everything(name, shared):
 
 
 def test_digests_follow_content_and_bounds(write, monkeypatch):
-    hashed, hash_file = [], video_module._hash_file
+    hashed, hash_file = [], video_module.file_digest
     first, second = str(write("a.mp4", b"one")), str(write("b.mp4", b"one"))
     before = Video(first).digest
     assert before == Video(second, 0).digest != Video(second, 1).digest
@@ -112,7 +112,7 @@ def test_digests_follow_content_and_bounds(write, monkeypatch):
     assert Video(first).digest != before
 
     monkeypatch.setattr(video_module, "_CLOCK_TICK", 0)
-    monkeypatch.setattr(video_module, "_hash_file", lambda path: hashed.append(path) or hash_file(path))
+    monkeypatch.setattr(video_module, "file_digest", lambda path: hashed.append(path) or hash_file(path))
     assert (
         len(
             {Video(str(write("c.mp4", b"3")) if not n else first.replace("a.mp4", "c.mp4"), n).digest for n in range(9)}

@@ -20,31 +20,14 @@ from mogr.models.chat_settings import DEFAULT_CHAT_MODEL
 from mogr.models.presets import PRESETS
 from mogr.settings import Settings
 from tests.architectures import LAYERS
-from tests.curate.conftest import encoder, server, tiny_matcher  # noqa: F401
+from tests.servers import scripted_writer
 
 ROOT = Path(__file__).resolve().parents[2]
 SMALL = {"epochs": 1, "steps": 2, "size": 12, "count": 4, "rounds": 1, "caption_tokens": 2, "reply_tokens": 2}
-REPLIES = {
-    "Describe this": "A drawing.",
-    "Verdict: none": "Verdict: none",
-    "Verdict: no": "Verdict: no",
-    "numbered list": "1. lamp\n2. rug\n3. mirror\n4. window",
-    "Write a question": "Question: What colour is it?\nAnswer: teal\nWrong 1: pink\nWrong 2: grey\nWrong 3: gold",
-    "Invent one fact": "New caption: By Mia\nQuestion: By whom?\nAnswer: Mia\nWrong 1: Al\nWrong 2: Bo\nWrong 3: Cy",
-    "Pick the wrong option": "Option: pink\nNew caption: A drawing in pink",
-    "By Mia": "Mia",
-}
-
-
-def reply(body):
-    """A writer that keeps to the form, and an oracle that answers its questions from their own modality alone."""
-    content = body["messages"][0]["content"]
-    guess = "teal" if "What colour is it?" in str(content) and "image_url" in str(content) else "A"
-    return next((text for cue, text in REPLIES.items() if cue in str(content)), guess)
 
 
 @pytest.fixture(scope="session")
-def stand_ins(tmp_path_factory, tiny_model, tiny_matcher, encoder):  # noqa: F811
+def stand_ins(tmp_path_factory, tiny_model, tiny_matcher, encoder):
     """Known names are folders here, which are found before the hub is. So a name that mogr drops still fails."""
     folder = tmp_path_factory.mktemp("stand-ins")
     assert encoder.model and encoder.tokenizer  # Downloads them.
@@ -75,13 +58,13 @@ def stand_ins(tmp_path_factory, tiny_model, tiny_matcher, encoder):  # noqa: F81
 
 
 @pytest.fixture
-def sandbox(stand_ins, server, tmp_path, monkeypatch):  # noqa: F811
+def sandbox(stand_ins, server, tmp_path, monkeypatch):
     """Gives the address of the scripted server, which is the only one that an example can reach."""
     shutil.copytree(stand_ins, tmp_path, symlinks=True, dirs_exist_ok=True)
     for name in ("configs", "probes", "train"):
         (tmp_path / name).symlink_to(ROOT / name)
     monkeypatch.chdir(tmp_path)
-    server.whole_script = reply
+    server.whole_script = scripted_writer
     check, connect = Settings.__post_init__, socket.socket.connect
 
     def shrink(settings):

@@ -101,7 +101,8 @@ def test_predictions(one, two, run):
 
 
 def test_traces(one, two):
-    assert (found := rows(two / "trace/traces.jsonl"))
+    found = rows(two / "trace/traces.jsonl")
+    assert found
     assert_same_rows(found, rows(one / "trace/traces.jsonl"), "lens", "patch", "distracted")
 
 

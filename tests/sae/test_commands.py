@@ -16,10 +16,11 @@ import mogr
 from mogr.cli import main
 from mogr.data.native import write_items
 from mogr.models.conditions import View
+from mogr.paths import file_digest
 from mogr.sae import collection
 from mogr.sae.shards import Activations
 from mogr.sae.sparse import reconstruct
-from mogr.sae.stored import StoredSae, file_digest
+from mogr.sae.stored import StoredSae
 from tests.plain import mixed_items, picture, plain_inputs, question
 
 WITHOUT_MOGR = """

@@ -84,6 +84,7 @@ def _endless_pool(seed: int, difficulties: Sequence[Difficulty]) -> Iterator[Ite
     rng = Random(f"drawn/{seed}")
     writer = _ItemWriter(rng)
     seen: set[Drawing] = set()
+    mix = "".join(level[0] for level in difficulties)  # Images are told apart by name.
     plan = zip(cycle(SCENES), cycle(SPLIT_CYCLE), cycle(difficulties), cycle(VISION_ITEMS_CYCLE))
     for domain, split, difficulty, vision_items in plan:
         marks, questions = SCENES[domain][difficulty](rng)
@@ -92,7 +93,7 @@ def _endless_pool(seed: int, difficulties: Sequence[Difficulty]) -> Iterator[Ite
             continue
         name = f"drawn-{seed}-{len(seen):05}"
         seen.add(drawing)
-        shared = {"image": Image(name, fetch=drawing.png), "domain": domain}
+        shared = {"image": Image(f"{name}-{mix}", fetch=drawing.png), "domain": domain}
         for index, question in enumerate(rng.sample(questions, vision_items)):
             yield writer.vision_item(question, split, difficulty, uid=f"{name}-v{index}", **shared)
         yield writer.text_item(split, difficulty, uid=f"{name}-t", **shared)

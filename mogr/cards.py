@@ -1,0 +1,24 @@
+"""The README that goes with a vector, a set of SAEs or a pool."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from mogr.paths import written_whole
+
+CARD = "README.md"
+
+
+def write_card(package: str, folder: Path, facts: dict[str, Any]) -> None:
+    """From the package's own template."""
+    templates = jinja2.Environment(loader=jinja2.PackageLoader(package, ""), trim_blocks=True)
+    templates.filters["plain"] = _plain
+    with written_whole(folder / CARD) as scratch:
+        scratch.write_text(templates.get_template("card.md.jinja").render(facts) + "\n", encoding="utf-8")
+
+
+def _plain(text: object) -> str:
+    """Users' text on one line, where it stays text."""
+    return re.sub(r"[\\`*\[\]<>|]", r"\\\g<0>", " ".join(str(text).split()))
