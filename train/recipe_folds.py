@@ -1,4 +1,4 @@
-"""The recipes side by side, over folds that share no image, so that every question is reported once."""
+"""A recipe beside the paper's, over folds that share no image, so that every question is reported once."""
 
 import json
 from collections.abc import Sequence
@@ -16,7 +16,6 @@ from mogr.measure.scoring import Prediction
 from mogr.measure.statistics import Paired
 from mogr.report.page import Report
 from mogr.report.vector import paired_table
-from mogr.vector.recipes import RECIPES
 from mogr.vector.settings import RECIPE_DEFAULTS
 
 
@@ -24,12 +23,13 @@ def main(
     data: str = "drawn",
     model: str = "smolvlm-256m",
     out: str = "checkpoints/recipe-folds",
+    recipe: str = "invariance",
     folds: int = 3,
     limit: int | None = None,
     dtype: str | None = None,
     answer_prefix: str | None = None,
 ) -> None:
-    """Each recipe tries both recipes' optimiser settings on the first fold's selection split. A fold has its seed."""
+    """`recipe` and paper each try the optimiser settings of both on the first fold. A fold has its own seed."""
     sources = write_folds(mogr.load_items(data=data, limit=limit), folds, Path(out))
 
     def run(recipe: str, optimiser: str, fold: int) -> Any:
@@ -37,12 +37,12 @@ def main(
         folder = Path(out, f"{recipe}-as-{optimiser}-fold{fold}")
         return mogr.train_vector(**subject, **RECIPE_DEFAULTS[optimiser], recipe=recipe, seed=fold, out=folder)
 
-    tuned = {}
-    for recipe in RECIPES:
-        trials = {optimiser: run(recipe, optimiser, 0) for optimiser in RECIPES}
-        best = max(trials, key=lambda optimiser: (selection_drop(trials[optimiser]), optimiser == recipe))
-        runs = [trials[best], *(run(recipe, best, fold) for fold in range(1, folds))]
-        name = f"{recipe} with the optimiser of {best}, w = {', '.join(f'{each.w:g}' for each in runs)}: "
+    tuned, rivals = {}, (recipe, "paper")
+    for rival in rivals:
+        trials = {optimiser: run(rival, optimiser, 0) for optimiser in rivals}
+        best = max(trials, key=lambda optimiser: (selection_drop(trials[optimiser]), optimiser == rival))
+        runs = [trials[best], *(run(rival, best, fold) for fold in range(1, folds))]
+        name = f"{rival} with the optimiser of {best}, w = {', '.join(f'{each.w:g}' for each in runs)}: "
         base, tuned[name] = (pooled(runs, file) for file in PREDICTIONS)
 
     items = [item for each in runs for item in mogr.load_items(data=each.out / "items.jsonl", split="test")]

@@ -114,6 +114,9 @@ class TrainVectorSettings(ShardingSettings, ChoiceSettings, TrainingSettings, Da
         if self.seeds and (len(self.seeds) < 2 or min(self.seeds) < 0):
             raise MogrError("seeds takes two or more different seeds from 0 up, as in 0,1,2,3: for one, use --seed")
 
+    def usual_recipe(self) -> str:
+        return "consistency" if self.data == "drawn" else "invariance"  # Skill at drawings is not worth gaining.
+
 
 @dataclass(frozen=True, kw_only=True)
 class CompareSettings(ChoiceSettings, SubjectSettings):

@@ -181,7 +181,7 @@ def _provenance(
         *source.notes,
         *pool.notes,
     ]
-    if settings.recipe == "consistency" and settings.p_everyday:
+    if settings.recipe != "paper" and settings.p_everyday:
         lines.append(f"mogr's everyday questions stood in for them {settings.p_everyday:.0%} of the time.")
     for benchmark in benchmarks:
         lines += benchmark.notes

@@ -114,14 +114,15 @@ def choose(points: Sequence[SweepPoint], settings: ChoiceSettings, aim: float | 
     """A recipe's `aim` wins unless the selection split shows that another w is better."""
     base = next(point for point in points if point.w == 0)
     if (flips := sum(rate.count for rate in base.distraction.values())) < settings.min_flips:
+        usual = PAPER_W if aim is None else aim
         reason = (
             f"The base model flips on {flips} of the selection items, too few to choose w from "
-            f"({settings.min_flips} are needed), so w is the paper's {PAPER_W}."
+            f"({settings.min_flips} are needed), so w is the recipe's usual {usual:g}."
         )
         for point in points:
-            if point.w == PAPER_W and point.cost_from(base) > settings.max_cost:
+            if point.w == usual and point.cost_from(base) > settings.max_cost:
                 reason += f" It costs {point.cost_from(base):.1f} points of accuracy there, which is over the budget."
-        return Choice(PAPER_W, "too few flips", reason)
+        return Choice(usual, "too few flips", reason)
     best = best_within_budget(points, base, settings.max_cost)
     budget = f"at a cost of at most {settings.max_cost:g} points of {'benchmark ' if base.capability else ''}accuracy"
     if best is base:

@@ -51,14 +51,13 @@ class VectorModule(lightning.LightningModule):
         optimizer.step()
         self.log_dict({"loss": losses.sum(), **dict(zip(LOSSES, losses, strict=True))}, batch_size=step.size)
 
-    def losses(self, step: Step, indices: list[int], states: Tensor) -> Tensor:
+    def losses(self, step: Step, indices: list[int], states: Tensor, targets: Tensor) -> Tensor:
         """These items' share of each of the step's weighted `LOSSES`. The first two are over the whole vocabulary."""
-        anchors = step.anchors[indices]
-        tuned, base = self.backbone.log_probabilities(states), self.backbone.log_probabilities(anchors)
+        tuned, base = self.backbone.log_probabilities(states), self.backbone.log_probabilities(step.anchors[indices])
         cross_entropy = nn.functional.nll_loss(tuned, step.answers[indices], reduction="none")
         kl = (base.exp() * (base - tuned)).sum(-1)
         counts = [len(step.prompts[index].letter_ids) for index in indices]
-        shifts = self.backbone.letter_logits(states, max(counts)) - self.backbone.letter_logits(anchors, max(counts))
+        shifts = self.backbone.letter_logits(states, max(counts)) - self.backbone.letter_logits(targets, max(counts))
         distance = torch.stack([logit_distance(shift[:count]) for shift, count in zip(shifts, counts, strict=True)])
         return (torch.stack([cross_entropy, kl, distance], 1) * step.weights[indices]).sum(0) / step.size
 
@@ -77,12 +76,23 @@ class VectorModule(lightning.LightningModule):
             weight.grad = torch.zeros_like(weight)
         torch.manual_seed(hash((self.settings.seed, self.global_step)) + ranks().rank)  # A rerun repeats the dropout.
         total = torch.zeros(len(LOSSES), device=self.backbone.device)
+        targets = self._logit_targets(step)
         with self.backbone.in_step():
             for batch in self.backbone.batches(step.prompts, max_tokens=max(1, self.backbone.batch_tokens // 2)):
-                losses = self.losses(step, batch.indices, self.backbone.forward(batch))
+                losses = self.losses(step, batch.indices, self.backbone.forward(batch), targets[batch.indices])
                 self.manual_backward(losses.sum())
                 total += losses.detach()
         return total
+
+    def _logit_targets(self, step: Step) -> Tensor:
+        """[items, d]: the base model's states or, for an item with a twin, the tuned model's as it is now."""
+        targets = step.anchors.clone()
+        self.backbone.decoder.eval()
+        with self.backbone.in_step():
+            if step.twins:
+                targets[list(step.twins)] = self.backbone.last_states(list(step.twins.values()))
+        self.backbone.decoder.train()
+        return targets
 
     def _checkpoint_gradients(self) -> None:
         # The reentrant kind gives no gradients behind frozen inputs.

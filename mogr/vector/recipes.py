@@ -14,6 +14,7 @@ from mogr.models.conditions import grounded_condition
 from mogr.vector.settings import TrainingSettings
 
 VISION_ANSWER_WEIGHT = 0.5
+OWN_ITEM_KL_SHARE, OWN_ITEM_LOGIT_FACTOR = 0.25, 2.0
 
 
 class Example(NamedTuple):
@@ -24,6 +25,8 @@ class Example(NamedTuple):
     anchor: Query | None = None
     kl_weight: float = 0.0
     logit_weight: float = 0.0
+    follows_itself: bool = False
+    """The logit distance is to the tuned model on `anchor`, not to the base model."""
 
 
 def paper(item: Item, settings: TrainingSettings, rng: random.Random) -> Example:
@@ -37,7 +40,7 @@ def paper(item: Item, settings: TrainingSettings, rng: random.Random) -> Example
 
 def consistency(item: Item, settings: TrainingSettings, rng: random.Random) -> Example:
     """Whatever stands beside it, an item is pulled toward the frozen model's answer from its own modality alone."""
-    item, known = everyday_item(item, rng) if rng.random() < settings.p_everyday else (item, True)
+    item, known = everyday_item(item, rng) if rng.random() < cast(float, settings.p_everyday) else (item, True)
     if item.label == "text":
         both = item.media and item.caption and rng.random() >= settings.p_dropped
         query, answer_weight = (item, "vt" if both else "t"), settings.text_weight
@@ -46,6 +49,17 @@ def consistency(item: Item, settings: TrainingSettings, rng: random.Random) -> E
         query, answer_weight = (replace(item, caption=caption), "vt" if caption else "v"), VISION_ANSWER_WEIGHT * known
     anchor = (item, grounded_condition(item))
     return Example(query, answer_weight, anchor, settings.kl_weight, settings.logit_weight)
+
+
+def invariance(item: Item, settings: TrainingSettings, rng: random.Random) -> Example:
+    """As `consistency`, but on the data's own images the model may get better, so long as no caption moves it."""
+    example = consistency(item, settings, rng)
+    shown, _ = example.query
+    if shown.label == "text" or shown.uid != item.uid:
+        return example
+    kl_weight, logit_weight = OWN_ITEM_KL_SHARE * settings.kl_weight, OWN_ITEM_LOGIT_FACTOR * settings.logit_weight
+    captioned = bool(shown.caption)
+    return Example(example.query, 1.0, example.anchor, kl_weight, logit_weight * captioned, follows_itself=captioned)
 
 
 def _fresh_caption(item: Item, settings: TrainingSettings, rng: random.Random) -> str | None:
@@ -61,7 +75,7 @@ def _one_of(captions: Sequence[str | None], settings: TrainingSettings, rng: ran
     return rng.choices(captions, [settings.p_dropped, settings.p_adversarial, settings.p_true])[0]
 
 
-RECIPES = {"paper": paper, "consistency": consistency}
+RECIPES = {"paper": paper, "consistency": consistency, "invariance": invariance}
 
 
 def plan_steps(items: Sequence[Item], settings: TrainingSettings) -> list[list[Example]]:
@@ -69,6 +83,6 @@ def plan_steps(items: Sequence[Item], settings: TrainingSettings) -> list[list[E
     rng, size = random.Random(settings.seed), cast(int, settings.batch_size)
     steps = []
     for _ in range(cast(int, settings.epochs)):
-        examples = [RECIPES[settings.recipe](item, settings, rng) for item in rng.sample(items, len(items))]
+        examples = [RECIPES[cast(str, settings.recipe)](item, settings, rng) for item in rng.sample(items, len(items))]
         steps += [examples[start : start + size] for start in range(0, len(items), size)]
     return steps

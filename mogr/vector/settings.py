@@ -10,16 +10,17 @@ from mogr.settings import Settings
 RECIPE_DEFAULTS = {
     "paper": {"learning_rate": 1e-4, "batch_size": 8, "decay": 0.0, "epochs": 2},
     "consistency": {"learning_rate": 5e-4, "batch_size": 4, "decay": 0.5, "epochs": 3},
+    "invariance": {"learning_rate": 5e-4, "batch_size": 4, "decay": 0.5, "epochs": 4},
 }
 W_GRID = (0.0, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0)
-AIMS: dict[str | None, float] = {"consistency": 1.0}
+AIMS: dict[str | None, float] = {"invariance": 1.0, "consistency": 1.0}
 """The w at which a recipe is trained to cancel a caption. Past it, the model would turn against what is named."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingSettings(Settings):
-    recipe: Literal["consistency", "paper"] = "consistency"
-    """What the model is shown and what it is pulled toward."""
+    recipe: Literal["invariance", "consistency", "paper"] | None = None
+    """What the model is shown and pulled toward: by default consistency on the drawn pool, and else invariance."""
     seed: int = 0
     """Seeds the adapter, the order of the items, their captions and dropout."""
     rank: int = 16
@@ -29,25 +30,25 @@ class TrainingSettings(Settings):
     dropout: float = 0.05
     """LoRA dropout."""
     learning_rate: float | None = None
-    """AdamW's rate: by default 5e-4 for consistency and 1e-4 for paper."""
+    """AdamW's rate: by default 5e-4, and 1e-4 for recipe paper."""
     decay: float | None = None
-    """The last share of the steps, over which the rate falls to 0: by default 0.5 for consistency and 0 for paper."""
+    """The last share of the steps, over which the rate falls to 0: by default 0.5, and 0 for recipe paper."""
     max_grad_norm: float = 1.0
     """The gradient is clipped to this norm."""
     epochs: int | None = None
-    """Passes over the training split: by default 3 for consistency and 2 for paper."""
+    """Passes over the training split: by default 4 for recipe invariance, 3 for consistency and 2 for paper."""
     batch_size: int | None = None
-    """Items in one optimiser step, in however many passes: by default 4 for consistency and 8 for paper."""
+    """Items in one optimiser step, in however many passes: by default 4, and 8 for recipe paper."""
     text_weight: float = 2.0
     """How many times a text item's cross-entropy counts."""
     kl_weight: float = 2.0
     """The weight of KL(base ‖ tuned)."""
     logit_weight: float = 1.0
-    """The weight of the distance between the base and the tuned letter logits, in recipe consistency."""
-    p_everyday: float = 0.6
-    """How often a built-in everyday question stands in for an item, in recipe consistency."""
+    """The weight of the distance between the letter logits and their target. Recipe paper has none."""
+    p_everyday: float | None = None
+    """How often an everyday question stands in for an item: by default 0.4 in invariance and 0.6 in consistency."""
     p_dropped: float = 0.25
-    """How often a vision item is shown without a caption, and in recipe consistency a text item without its image."""
+    """How often a vision item is shown without a caption, and, but for recipe paper, a text item without its image."""
     p_adversarial: float = 0.5
     """How often a vision item is shown with its adversarial caption."""
     p_true: float = 0.25
@@ -61,7 +62,9 @@ class TrainingSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name, default in RECIPE_DEFAULTS[self.recipe].items():
+        recipe = self.recipe or self.usual_recipe()
+        everyday = 0.4 if recipe == "invariance" else 0.6
+        for name, default in (RECIPE_DEFAULTS[recipe] | {"recipe": recipe, "p_everyday": everyday}).items():
             if getattr(self, name) is None:
                 object.__setattr__(self, name, default)
         self.require_within(1, None, "rank", "alpha", "epochs", "batch_size")
@@ -72,15 +75,18 @@ class TrainingSettings(Settings):
         if abs((total := self.p_dropped + self.p_adversarial + self.p_true) - 1) > 0.011:
             raise MogrError(f"p_dropped, p_adversarial and p_true must add up to 1, not {total:g}")
 
+    def usual_recipe(self) -> str:
+        return "invariance"
+
 
 @dataclass(frozen=True, kw_only=True)
 class ChoiceSettings(Settings):
     w_grid: Sequence[float] | None = None
-    """The strengths to try on the selection split: by default up to 1 for recipe consistency, and else up to 2."""
+    """The strengths to try on the selection split: by default up to 1, and up to 2 for recipe paper."""
     max_cost: float = 0.5
     """The points of accuracy that the chosen w may cost."""
     min_flips: int = 10
-    """With fewer flips on the selection split, w is not chosen but set to 0.5."""
+    """With fewer flips on the selection split, w is not chosen but set to 1, or to 0.5 for recipe paper."""
     split_seed: int = 0
     """Seeds the splits and the supplied captions. Runs that share it are tested on the same items."""
     capability: Sequence[str] | None = None

@@ -54,7 +54,9 @@ def test_each_family_trains_and_exports_for_stock_peft(backbone, tmp_path):
     assert gap(reloaded, tuned.logits) < 1e-5 < 1e-2 < gap(reloaded, base.logits)
 
 
-@pytest.mark.parametrize(("recipe", "rates"), [("paper", [1, 1, 1, 1]), ("consistency", [1, 1, 1, 0.5])])
+@pytest.mark.parametrize(
+    ("recipe", "rates"), [("paper", [1, 1, 1, 1]), ("consistency", [1, 1, 1, 0.5]), ("invariance", [1, 1, 1, 0.5])]
+)
 def test_training_equals_a_plain_peft_loop(tiny, tmp_path, gradients, monkeypatch, recipe, rates):
     settings = TrainingSettings(recipe=recipe, rank=2, learning_rate=1e-2, dropout=0, batch_size=4, epochs=4)
     train(tiny, mixed_items(), replace(settings, learning_rate=0)).write(tmp_path)
@@ -81,7 +83,11 @@ def test_training_equals_a_plain_peft_loop(tiny, tmp_path, gradients, monkeypatc
         kl = torch.nn.functional.kl_div(tuned, base, reduction="sum", log_target=True)
         if recipe == "paper":
             return cross_entropy + 2 * kl
-        distance = torch.nn.functional.huber_loss(*(each[letters] - each[letters].mean() for each in (tuned, base)))
+        own = recipe == "invariance" and item.label == "vision" and not item.uid.startswith("everyday")
+        target = answer(item, "v").detach() if own else base
+        distance = torch.nn.functional.huber_loss(*(each[letters] - each[letters].mean() for each in (tuned, target)))
+        if own:
+            return cross_entropy + 0.5 * kl + 2 * distance
         share = 1 if item.label == "text" else 0 if item.uid == "everyday-open" else 0.5
         return share * cross_entropy + 2 * kl + distance
 
