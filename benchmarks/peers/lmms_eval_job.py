@@ -4,16 +4,24 @@ import json
 import sys
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import datasets
 import PIL.Image
 from lmms_eval.api.task import ConfigurableMessagesTask
 from lmms_eval.evaluator import evaluate
 from lmms_eval.models.chat.huggingface import Huggingface
+from transformers import AutoModelForImageTextToText
 
 path = Path(sys.argv[1])
 job = json.loads(path.read_text())
-model = Huggingface(job["model"], device=job["device"], device_map=job["device"])
+
+# Two repairs for transformers 5: lmms-eval loads the model without its head, and passes an argument that is gone.
+with patch("lmms_eval.models.chat.huggingface.AutoModel", AutoModelForImageTextToText):
+    model = Huggingface(job["model"], device=job["device"], device_map=job["device"])
+process = type(model.processor).__call__
+type(model.processor).__call__ = lambda self, audios, videos, **inputs: process(self, **inputs)
+
 model.processor.image_processor = model.processor.image_processor.from_dict(job["image_settings"])
 model.processor.tokenizer.padding_side = "left"
 model.processor.chat_template += job["reply_opening"]  # So that one new token is enough.

@@ -20,7 +20,8 @@ QUICK = ("--epochs", 1, "--w-grid", "0.5,1", "--learning-rate", 0.01)
 
 def test_the_main_job(shell, written, tmp_path, monkeypatch):
     out = tmp_path / "out"
-    status, printed = shell("train-vector", "--limit", 20, *QUICK)
+    flags = ("--limit", 20, "--recipe", "paper", *QUICK)  # Its w is not 1, so the export has to be scaled.
+    status, printed = shell("train-vector", *flags)
     results = written("results.json")
     assert status == 0 and results["w"] == 0.5 and "too few to choose" in printed
     assert [point["w"] for point in results["sweep"]] == [0, 0.5, 1]
@@ -39,7 +40,7 @@ def test_the_main_job(shell, written, tmp_path, monkeypatch):
         assert StoredAdapter.read(exported.out).digest == StoredAdapter.read(out / "export").digest
 
     monkeypatch.setattr(Backbone, "forward", lambda *_: pytest.fail("finished work was done again"))
-    assert shell("train-vector", "--limit", 20, *QUICK)[0] == 0 and written("results.json") == results
+    assert shell("train-vector", *flags)[0] == 0 and written("results.json") == results
 
 
 def test_several_seeds(shell, written):
@@ -117,6 +118,12 @@ def test_the_papers_protocol_on_a_moground_release(shell, written, tmp_path):
     assert results["sweep"][0]["distraction"].keys() == {"base", "retrieved"} and len(results["sweep"]) == 7
     assert results["test"]["paired_by_pool"].keys() == {"base", "retrieved", "human"}
     assert written("run.json")["settings"]["capability_order"] == "paper"
+
+
+def test_the_default_recipe_follows_the_data():
+    given = [{}, {"data": "mine.csv"}, {"data": "mine.csv", "recipe": "consistency"}]
+    found = [(each.recipe, each.epochs, each.p_everyday) for each in (TrainVectorSettings(**flags) for flags in given)]
+    assert found == [("consistency", 3, 0.6), ("invariance", 4, 0.4), ("consistency", 3, 0.6)]
 
 
 def test_large_presets_get_a_guard_and_a_large_pool():

@@ -36,6 +36,10 @@ def test_the_choice_of_w(points, w, outcome):
     assert choose(points, ChoiceSettings())[:2] == (w, outcome)
 
 
+def test_with_too_few_flips_a_recipe_gets_the_w_that_it_is_trained_for():
+    assert choose([point(0, [9]), point(1, [0])], ChoiceSettings(), aim=1)[:2] == (1, "too few flips")
+
+
 @pytest.mark.parametrize(
     ("at_aim", "w"), [(point(1, [11]), 1), (point(1, [13]), 0.5), (point(1, [11], right=700), 0.5)]
 )

@@ -157,7 +157,7 @@ def test_the_paper_recipe_shows_captions_as_often_as_asked():
 def test_the_consistency_recipe_names_every_option_alike_and_anchors_to_the_grounded_modality():
     (supplied,) = mogr.add_captions([question(options=("zebra", "quail", "newt"), caption=None)])
     natural, text = question("n", caption="Its own."), question("t", label="text")
-    settings = TrainingSettings(epochs=1200, p_everyday=0)
+    settings = TrainingSettings(recipe="consistency", epochs=1200, p_everyday=0)
     examples = [example for step in plan_steps([supplied, natural, text], settings) for example in step]
     assert {example.anchor for example in examples} == {(supplied, "v"), (natural, "v"), (text, "t")}
     captions = {item: [e.query[0].caption for e in examples if e.anchor[0] == item] for item in (supplied, natural)}
@@ -170,7 +170,7 @@ def test_the_consistency_recipe_names_every_option_alike_and_anchors_to_the_grou
 
 def test_everyday_questions_stand_in_as_often_as_asked():
     items = [question(), question("t", label="text")]
-    shown = [e.anchor[0] for step in plan_steps(items, TrainingSettings(epochs=1000)) for e in step]
+    shown = [e.anchor[0] for step in plan_steps(items, TrainingSettings(recipe="consistency", epochs=1000)) for e in step]
     expected = {items[0].uid: 400, "t": 400, "everyday-symbol": 450, "everyday-open": 150}
     expected |= {"everyday-passage": 300, "everyday-fact": 300}
     assert Counter("-".join(item.uid.split("-")[:2]) for item in shown) == pytest.approx(expected, abs=50)
