@@ -24,6 +24,7 @@ type(model.processor).__call__ = lambda self, audios, videos, **inputs: process(
 
 model.processor.image_processor = model.processor.image_processor.from_dict(job["image_settings"])
 model.processor.tokenizer.padding_side = "left"
+model.clean = lambda: None  # It would drop the weights after each evaluation.
 model.processor.chat_template += job["reply_opening"]  # So that one new token is enough.
 
 
