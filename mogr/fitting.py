@@ -67,6 +67,8 @@ def fit(
         )
         try:
             trainer.fit(module, data, ckpt_path=_if_whole(checkpoint), weights_only=True)
+        except torch.OutOfMemoryError:  # Here a smaller batch would train something else, so the user decides.
+            raise MogrError("the device ran out of memory: lower --batch-size, or raise --devices") from None
         except SystemExit:  # Lightning's answer to Ctrl-C and SIGTERM, which would end a notebook or look like success.
             raise KeyboardInterrupt from None
     module.to(device)  # Lightning leaves it on the CPU.

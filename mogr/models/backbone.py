@@ -125,11 +125,15 @@ class Backbone:
                     places = [left[index] for index in batch.indices]
                     found |= zip(places, work(batch._replace(indices=places)), strict=True)
             except torch.OutOfMemoryError:
-                if self.batch_tokens == 1 or max(len(prompts[index]) for index in left) > 4 * self.batch_tokens:
-                    raise MogrError("the device has too little memory for a single prompt") from None
-                self.batch_tokens //= 2
-                console.print(f"The device ran out of memory, so batches now hold {self.batch_tokens:,} tokens.")
+                self.halve_batches([prompts[index] for index in left])
         return [found[index] for index in range(len(prompts))]
+
+    def halve_batches(self, prompts: Sequence[Prompt]) -> None:
+        """After running out of memory on these."""
+        if self.batch_tokens == 1 or max(map(len, prompts)) > 4 * self.batch_tokens:
+            raise MogrError("the device has too little memory for a single prompt") from None
+        self.batch_tokens //= 2
+        console.print(f"The device ran out of memory, so batches now hold {self.batch_tokens:,} tokens.")
 
     @torch.no_grad()
     def last_states(self, prompts: Sequence[Prompt]) -> Tensor:

@@ -16,6 +16,7 @@ from transformers import (
 from mogr.errors import MogrError
 from mogr.models.chat import Chat, Deliver, Reply, Request
 from mogr.models.load import pick_device
+from mogr.models.memory import in_batches
 from mogr.models.pictures import pictures
 from mogr.models.pretrained import Pretrained, free_memory
 from mogr.models.template import Template
@@ -57,20 +58,17 @@ class LocalChat(Chat):
             raise MogrError(f"{self.name} reads only text, and cannot be shown an image")
         ordered = sorted(requests, key=lambda request: (_manner(request), -len(request.text)))
         for _, alike in groupby(ordered, _manner):
-            group = list(alike)
-            for start in range(0, len(group), self.batch_size):
-                self._generate(group[start : start + self.batch_size], deliver)
+            for batch, replies in in_batches(self._generate, list(alike), self.batch_size):
+                for request, reply in zip(batch, replies, strict=True):
+                    deliver(request, reply)
 
-    def _generate(self, batch: Sequence[Request], deliver: Deliver) -> None:
+    def _generate(self, batch: Sequence[Request]) -> list[Reply]:
         first, inputs = batch[0], self._turns.inputs(batch).to(self.device)
         length = inputs["input_ids"].shape[1]
         if length + first.max_tokens > self.context_length and len(batch) > 1:
-            for request in batch:
-                self._generate([request], deliver)
-            return
+            return [reply for request in batch for reply in self._generate([request])]
         if (room := min(first.max_tokens, self.context_length - length)) < 1:
-            deliver(first, Reply("", "rejected", reason=f"{length:,} tokens are past the context length"))
-            return
+            return [Reply("", "rejected", reason=f"{length:,} tokens are past the context length")]
         sampling = {"do_sample": True, "temperature": first.temperature, "top_k": 50} if first.temperature else {}
         tokenizer = self._turns.tokenizer
         with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
@@ -78,12 +76,14 @@ class LocalChat(Chat):
             options = {"do_sample": False, "max_new_tokens": room, "pad_token_id": tokenizer.pad_token_id} | sampling
             written = self.model.generate(**inputs, **options)[:, length:].cpu()
         is_end = torch.isin(written, torch.tensor(self.model.generation_config.eos_token_id or []))
-        for request, tokens, ends, mask in zip(batch, written, is_end, inputs["attention_mask"], strict=True):
+        replies = []
+        for tokens, ends, mask in zip(written, is_end, inputs["attention_mask"], strict=True):
             count = int(ends.int().argmax()) + 1 if ends.any() else len(tokens)
             text = tokenizer.decode(tokens[:count], skip_special_tokens=True)
-            deliver(
-                request, Reply.written(text, cut_off=not ends.any(), prompt_tokens=int(mask.sum()), reply_tokens=count)
+            replies.append(
+                Reply.written(text, cut_off=not ends.any(), prompt_tokens=int(mask.sum()), reply_tokens=count)
             )
+        return replies
 
 
 class _Turns(Template):

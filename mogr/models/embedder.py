@@ -15,6 +15,7 @@ from transformers import AutoModel, AutoTokenizer
 
 from mogr.errors import MogrError
 from mogr.models.load import pick_device
+from mogr.models.memory import in_batches
 from mogr.models.pretrained import Pretrained
 from mogr.paths import cache_folder
 from mogr.progress import progress_bar
@@ -47,8 +48,8 @@ class Embedder:
         """The same vectors, kept nowhere: a corpus would fill the memory and the store."""
         spellings = list(map(_spelling, texts))
         distinct = sorted(set(spellings), key=lambda spelling: (len(spelling), spelling))
-        batches = (distinct[start : start + self.batch_size] for start in range(0, len(distinct), self.batch_size))
-        vectors = torch.nn.functional.normalize(torch.cat([self._encode_texts(batch) for batch in batches])).cpu()
+        parts = [part for _, part in in_batches(self._encode_texts, distinct, self.batch_size)]
+        vectors = torch.nn.functional.normalize(torch.cat(parts)).cpu()
         rows = {spelling: row for row, spelling in enumerate(distinct)}
         return vectors[[rows[spelling] for spelling in spellings]]
 
@@ -95,9 +96,8 @@ class Embedder:
         if not (keys := sorted((key for key in missing if key not in self._known), key=len)):
             return
         with progress_bar(f"{Path(self.source.name).name[:24]}: {noun}", len(keys)) as advance:
-            for start in range(0, len(keys), size):
-                batch = keys[start : start + size]
-                vectors = torch.nn.functional.normalize(encode([missing[key] for key in batch]), dim=-1).cpu().numpy()
+            for batch, encoded in in_batches(lambda batch: encode([missing[key] for key in batch]), keys, size):
+                vectors = torch.nn.functional.normalize(encoded, dim=-1).cpu().numpy()
                 self._known.update(zip(batch, vectors, strict=True))
                 with store:
                     rows = [(_hashed(key), self._known[key].tobytes()) for key in batch]

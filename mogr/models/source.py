@@ -89,5 +89,8 @@ def find_source(model: str, revision: str | None = None) -> Source:
 def _explained(name: str) -> Iterator[None]:
     try:
         yield
+    except torch.OutOfMemoryError:
+        advice = "free it, or split the model over several with --devices and --fsdp"
+        raise MogrError(f"{name} does not fit in the device's memory: {advice}") from None
     except (OSError, ValueError, SafetensorError) as error:
         raise MogrError(f"cannot load the model {name}: {str(error).strip().splitlines()[0]}") from error

@@ -1,5 +1,6 @@
 """The vector's loss and optimiser step."""
 
+from contextlib import suppress
 from typing import Any, cast
 
 import lightning
@@ -62,14 +63,14 @@ class VectorModule(lightning.LightningModule):
         return (torch.stack([cross_entropy, kl, distance], 1) * step.weights[indices]).sum(0) / step.size
 
     def _backward_within_memory(self, step: Step) -> Tensor:
-        try:
-            return self._backward(step)
-        except torch.OutOfMemoryError:
+        while True:
+            with suppress(torch.OutOfMemoryError):
+                return self._backward(step)
             if self.backbone.decoder.is_activation_checkpointing:
-                raise
-        console.print("The device ran out of memory, so gradient checkpointing is now on.")
-        self._checkpoint_gradients()
-        return self._backward(step)
+                self.backbone.halve_batches(step.prompts)
+            else:
+                console.print("The device ran out of memory, so gradient checkpointing is now on.")
+                self._checkpoint_gradients()
 
     def _backward(self, step: Step) -> Tensor:
         for weight in self.vector:  # Not None, since a process may have no item in this step.

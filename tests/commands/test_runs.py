@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 
@@ -32,6 +33,28 @@ def test_an_image_changed_under_its_name_is_other_data(shell, data):
     shell("convert", "--data", data)
     next((data.parent / "media").iterdir()).write_bytes(picture(5, 5).read())
     assert "the data has changed" in shell("convert", "--data", data)[1]
+
+
+def test_new_weights_or_a_retrained_adapter_under_the_same_name_are_another_run(
+    shell, data, written, tiny, tiny_model, shrunk, tmp_path
+):
+    model = shutil.copytree(tiny_model, tmp_path / "model")
+
+    def logits(*flags):
+        status, printed = shell("evaluate", "--data", data, "--model", model, *flags)
+        return printed if status else [row["logits"] for row in written("predictions.jsonl")]
+
+    adapter = ("--adapter", tmp_path / "adapter")
+    random_adapter(tiny).write(tmp_path / "adapter")
+    first = logits(*adapter)
+    random_adapter(tiny, std=0.2).write(tmp_path / "adapter")
+    assert "the adapter has changed" in logits(*adapter) and logits(*adapter, "--overwrite") != first
+
+    logits("--overwrite")
+    other = shrunk("smolvlm-256m", seed=1)
+    shutil.copyfile(other / "model.safetensors", model / "model.safetensors")
+    assert "the model revision has changed" in logits()
+    assert logits("--overwrite") == logits("--overwrite", "--model", other, "--cache-gb", 0)
 
 
 def test_a_run_never_replaces_what_it_reads_or_did_not_write(shell, data, written, tmp_path):

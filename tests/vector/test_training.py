@@ -111,16 +111,18 @@ def test_gradient_checkpointing_keeps_the_gradients(tiny, gradients):
     assert off[-1].count_nonzero() == len(off[-1]) and gap(off, on) < 1e-6
 
 
-def test_running_out_of_memory_turns_checkpointing_on(tiny, monkeypatch):
-    expected, forward = train(tiny, mixed_items(), QUICK), tiny.forward
+def test_running_out_of_memory_turns_checkpointing_on_and_then_lowers_the_batch(tiny, monkeypatch):
+    settings = replace(QUICK, dropout=0)  # Other batches draw other dropout.
+    expected, forward = train(tiny, mixed_items(), settings), tiny.forward
+    monkeypatch.setattr(tiny, "batch_tokens", 1024)
 
     def short_of_memory(batch):
-        if tiny.decoder.training and not tiny.decoder.is_activation_checkpointing:
+        if tiny.decoder.training and not (tiny.decoder.is_activation_checkpointing and len(batch.indices) == 1):
             raise torch.OutOfMemoryError
         return forward(batch)
 
     monkeypatch.setattr(tiny, "forward", short_of_memory)
-    assert distance(train(tiny, mixed_items(), QUICK), expected) < 1e-5
+    assert distance(train(tiny, mixed_items(), settings), expected) < 1e-5 and tiny.batch_tokens < 1024
 
 
 def test_a_seed_reproduces_a_run(tiny):
@@ -170,7 +172,9 @@ def test_the_consistency_recipe_names_every_option_alike_and_anchors_to_the_grou
 
 def test_everyday_questions_stand_in_as_often_as_asked():
     items = [question(), question("t", label="text")]
-    shown = [e.anchor[0] for step in plan_steps(items, TrainingSettings(recipe="consistency", epochs=1000)) for e in step]
+    shown = [
+        e.anchor[0] for step in plan_steps(items, TrainingSettings(recipe="consistency", epochs=1000)) for e in step
+    ]
     expected = {items[0].uid: 400, "t": 400, "everyday-symbol": 450, "everyday-open": 150}
     expected |= {"everyday-passage": 300, "everyday-fact": 300}
     assert Counter("-".join(item.uid.split("-")[:2]) for item in shown) == pytest.approx(expected, abs=50)
