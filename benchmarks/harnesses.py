@@ -19,6 +19,7 @@ from mogr.data.item import LETTERS
 from mogr.measure.scoring import predict, queries_for
 from mogr.models.backbone import Backbone, Query
 from mogr.models.conditions import view
+from mogr.models.encoder import LOADERS
 from mogr.vector.recipes import plan_steps
 from mogr.vector.settings import TrainingSettings
 from mogr.vector.training import train
@@ -55,10 +56,12 @@ def training(backbone: Backbone, shared: Path, count: int, batch_sizes: Sequence
     """On vision items alone, recipe `paper` is plain fine-tuning on the right letter, which is what TRL does."""
     settings = TrainingSettings(recipe="paper", batch_size=min(count, 8))
     steps = [[example.query for example in step] for step in plan_steps(photos(shared, count), settings)]
+    batch_sizes = [size for size in batch_sizes if size <= len(steps[0])]
     adapter = mogr.Adapter.new(backbone, rank=settings.rank, alpha=settings.alpha, dropout=settings.dropout)
     lora = {name: getattr(adapter.config, name) for name in ("r", "lora_alpha", "lora_dropout", "target_modules")}
     adapter.remove()
     optimiser = {"step_size": settings.batch_size, "learning_rate": settings.learning_rate, "lora": lora}
+    optimiser["loaders"] = LOADERS if backbone.device.type == "cuda" else 0  # On a CPU they take the model's cores.
     peer = run_peer(
         "trl_job", backbone, [query for step in steps for query in step], batch_sizes=batch_sizes, **optimiser
     )

@@ -16,7 +16,7 @@ from benchmarks.timing import Cost, Result, timed
 from mogr.models.backbone import Backbone, Query
 from mogr.models.conditions import view
 
-BATCH_SIZES = (1, 2, 4, 8)
+BATCH_SIZES = (1, 2, 4, 8, 16, 32, 64) if torch.cuda.is_available() else (1, 2, 4, 8)
 
 
 def photos(shared: Path, count: int) -> list[mogr.Item]:

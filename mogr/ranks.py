@@ -41,6 +41,15 @@ class Ranks:
             all_gather_object(everyones, own, self.messages)
         return everyones
 
+    def send_to_leader(self, own: Thing) -> list[Thing]:
+        """For the leader every process's value, by rank, and for the others none."""
+        everyones = [own] * self.count * self.leads
+        if self.fabric:
+            from torch.distributed import gather_object
+
+            gather_object(own, everyones or None, 0, self.messages)
+        return everyones
+
     def wait(self) -> None:
         self.gather(None)
 

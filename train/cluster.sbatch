@@ -10,4 +10,6 @@
 #SBATCH --requeue
 set -euo pipefail
 
+# A requeued job resumes, even if it first started afresh.
+if ((${SLURM_RESTART_COUNT:-0} > 0)); then set -- "$@" --no-overwrite; fi
 exec srun --kill-on-bad-exit .venv/bin/mogr "$@"

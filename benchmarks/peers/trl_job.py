@@ -32,6 +32,7 @@ def run(rows: list[dict], batch_size: int, step_size: int, learning_rate: float)
         learning_rate=learning_rate,
         lr_scheduler_type="constant",
         gradient_checkpointing=False,  # On by default, and slower.
+        dataloader_num_workers=job["loaders"],
         max_length=None,
         logging_steps=1,
         save_strategy="no",

@@ -1,5 +1,6 @@
 """Starts a command on several devices with Lightning, or joins the processes that torchrun or srun started."""
 
+import atexit
 import functools
 import importlib
 import io
@@ -73,6 +74,7 @@ def _join(accelerator: str, devices: int | None, launcher: str, processes: int, 
             f"{launcher} started {processes} processes on {nodes} nodes: "
             "each node needs the same number, and --devices, if given, must be that number"
         )
+    os.environ.setdefault("SLURM_NTASKS_PER_NODE", str(processes // nodes))  # Lightning needs it, and srun -n omits it.
     environment = TorchElasticEnvironment() if launcher == "torchrun" else SLURMEnvironment(auto_requeue=False)
     fabric = _fabric(accelerator, processes // nodes, nodes, environment, "popen")
     fabric.launch()
@@ -137,12 +139,18 @@ def _team(fabric: Any) -> Ranks:
 @contextmanager
 def _as_member(team: Ranks, settings: DeviceSettings) -> Iterator[None]:
     """Only the leader prints."""
+    from lightning.fabric.utilities.distributed import _destroy_dist_connection
+
     was_quiet, console.quiet = console.quiet, console.quiet or not team.leads
     try:
         with among(replace(team, shard_weights=getattr(settings, "fsdp", False))):
             with nullcontext() if team.leads else redirect_stdout(io.StringIO()):
                 yield
             team.wait()  # No process returns before the leader has written the run.
+    except BaseException:
+        # Closing NCCL waits for the others, who are waiting for this process. The launcher ends them once it exits.
+        atexit.unregister(_destroy_dist_connection)
+        raise
     finally:
         console.quiet = was_quiet
 

@@ -18,13 +18,14 @@ class ShardedBackbone(Backbone):
     def shard(self, device: torch.device) -> None:
         """From the CPU to `device`, a layer at a time. An adapter added later is whole on every device."""
         from torch.distributed.device_mesh import init_device_mesh
-        from torch.distributed.fsdp import fully_shard
+        from torch.distributed.fsdp import fully_shard, share_comm_ctx
 
         _ = self.fingerprint  # While the weights are whole.
         mesh = init_device_mesh(device.type, (ranks().count,))
-        for layer in self.decoder.layers:
-            fully_shard(layer, mesh=mesh, reshard_after_forward=True)
-        self.model.to(device)
+        with _without_retry():
+            layers = [fully_shard(layer, mesh=mesh, reshard_after_forward=True) for layer in self.decoder.layers]
+            self.model.to(device)
+        share_comm_ctx(layers)  # With a stream each, every layer would keep a buffer of its whole size.
 
     def forward(self, batch: Batch) -> Tensor:
         ranks().gather(True)
@@ -49,5 +50,5 @@ def _without_retry() -> Iterator[None]:
     try:
         yield
     except torch.OutOfMemoryError:
-        advice = "lower --batch-tokens, add --gradient-checkpointing, or raise --devices"
+        advice = "raise --devices, lower --batch-tokens or, in training, add --gradient-checkpointing"
         raise MogrError(f"a device ran out of memory: {advice}") from None

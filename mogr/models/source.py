@@ -90,7 +90,7 @@ def _explained(name: str) -> Iterator[None]:
     try:
         yield
     except torch.OutOfMemoryError:
-        advice = "free it, or split the model over several with --devices and --fsdp"
+        advice = "evaluate and train-vector can split a model over several, with --devices and --fsdp"
         raise MogrError(f"{name} does not fit in the device's memory: {advice}") from None
     except (OSError, ValueError, SafetensorError) as error:
         raise MogrError(f"cannot load the model {name}: {str(error).strip().splitlines()[0]}") from error

@@ -67,31 +67,25 @@ class Collector:
         self._pending: list[tuple[Tensor, Tensor]] = []
 
     def collect(self, windows: Iterator[list[Item]]) -> Iterator[list[Item]]:
-        """Yield each window once it is done with."""
+        """Yield each window once it is done with. The processes take one each in turn, and the leader writes."""
         yield from self._skip_written(windows)
-        written_at = 0.0
+        team = ranks()
+        team.wait()  # All must have seen the same shards.
+        written_at = time.monotonic()
         try:
-            for window, digest, rows, now in self._computed(windows):
-                self._pending.append(rows)
-                self.digests.append(digest)
-                full = sum(len(groups) for _, groups in self._pending) >= self.settings.shard_rows
-                if full or now - written_at >= self.settings.checkpoint_seconds:
-                    self._write()
-                    written_at = now
-                yield window
+            while turn := list(islice(windows, team.count)):
+                own = [(digest_items(window), self._rows(window)) for window in team.share(turn)]
+                for digest, rows in chain.from_iterable(team.send_to_leader(own)):
+                    self._pending.append(rows)
+                    self.digests.append(digest)
+                    full = sum(len(groups) for _, groups in self._pending) >= self.settings.shard_rows
+                    if full or time.monotonic() - written_at >= self.settings.checkpoint_seconds:
+                        self._write()
+                        written_at = time.monotonic()
+                yield from turn
         finally:  # A bad row or Ctrl-C then loses nothing that was finished.
             self._write()
-
-    def _computed(
-        self, windows: Iterator[list[Item]]
-    ) -> Iterator[tuple[list[Item], str, tuple[Tensor, Tensor], float]]:
-        """Each window in order, with its digest, its rows and the leader's clock. The processes take one each."""
-        team, start = ranks(), time.monotonic()
-        while turn := list(islice(windows, team.count)):
-            own = [(digest_items(window), self._rows(window)) for window in team.share(turn)]
-            shares, clocks = zip(*team.gather((own, time.monotonic() - start)), strict=True)
-            for window, (digest, rows) in zip(turn, chain(*shares), strict=True):
-                yield window, digest, rows, clocks[0]
+        self.shard_rows, self.digests = team.gather((self.shard_rows, self.digests))[0]
 
     def _skip_written(self, windows: Iterator[list[Item]]) -> Iterator[list[Item]]:
         written = list(takewhile(Path.exists, (shard_path(self.folder, number) for number in count())))
@@ -137,17 +131,16 @@ class Collector:
     def _write(self) -> None:
         if not (rows := sum(len(groups) for _, groups in self._pending)):
             return
-        if ranks().leads:
-            windows = len(self._pending)
-            residuals, groups = map(torch.cat, zip(*self._pending, strict=True))
-            (self.folder / MANIFEST).unlink(missing_ok=True)
-            write_shard(
-                shard_path(self.folder, len(self.shard_rows)),
-                dict(zip(self.layers, residuals.unbind(1), strict=True)),
-                groups,
-                windows=str(windows),
-                digest=joint_digest(self.digests[-windows:]),
-            )
+        windows = len(self._pending)
+        residuals, groups = map(torch.cat, zip(*self._pending, strict=True))
+        (self.folder / MANIFEST).unlink(missing_ok=True)
+        write_shard(
+            shard_path(self.folder, len(self.shard_rows)),
+            dict(zip(self.layers, residuals.unbind(1), strict=True)),
+            groups,
+            windows=str(windows),
+            digest=joint_digest(self.digests[-windows:]),
+        )
         self.shard_rows.append(rows)
         self._pending = []
 

@@ -1,7 +1,7 @@
 """One item's path through the layers: the lens, and the patch at every layer."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,6 +12,7 @@ from mogr.data.item import Item, Label
 from mogr.journal import NO_JOURNAL, Journal
 from mogr.measure.scoring import map_windows
 from mogr.models.backbone import Query
+from mogr.models.batching import Batch
 from mogr.models.conditions import grounded_condition
 from mogr.models.residuals import Stream
 from mogr.tracing.replay import Replay
@@ -66,8 +67,7 @@ def _trace_window(
         at for at, (item, _) in enumerate(window) if alone[at, -1, : len(item.options)].argmax() == item.correct_index
     ]
 
-    rows: list[dict[str, Any] | None] = [None] * len(window)
-    for batch in backbone.batches(backbone.prompts([(items[at], "vt") for at in solved]), share=False):
+    def trace_batch(batch: Batch) -> Iterator[Trace]:
         places = [solved[index] for index in batch.indices]
         others = [_control_for(at, items, solved, seed) for at in places]
         replay = Replay(stream, batch)
@@ -82,7 +82,7 @@ def _trace_window(
                 raise item.error("the model's logits are not finite: try --dtype float32 or a smaller w")
             answers = lens.argmax(-1).tolist()
             commit = max((layer + 1 for layer in layers if answers[layer] != answers[-1]), default=0)
-            trace = Trace(
+            yield Trace(
                 uid=item.uid,
                 label=item.label,
                 correct_index=item.correct_index,
@@ -98,8 +98,10 @@ def _trace_window(
                 control=control.tolist() if other != at else None,
                 control_uid=items[other].uid if other != at else None,
             )
-            rows[at] = vars(trace)
-    return rows
+
+    traces = backbone.map_batches(trace_batch, backbone.prompts([(items[at], "vt") for at in solved]), share=False)
+    rows = dict(zip(solved, map(vars, traces), strict=True))
+    return [rows.get(at) for at in range(len(window))]
 
 
 def _control_for(place: int, items: Sequence[Item], solved: Sequence[int], seed: int) -> int:

@@ -149,7 +149,7 @@ def test_a_failure_in_one_process_ends_all_with_its_message(one, tiny_model, dat
 
 
 def test_the_tasks_of_an_srun_on_two_nodes_join_and_must_have_one_job(one, tiny_model, data, tmp_path):
-    job = {"NTASKS": 2, "STEP_NUM_TASKS": 2, "NNODES": 2, "NTASKS_PER_NODE": 1, "LOCALID": 0, "NODELIST": "127.0.0.1"}
+    job = {"NTASKS": 2, "STEP_NUM_TASKS": 2, "NNODES": 2, "LOCALID": 0, "NODELIST": "127.0.0.1"}
     port, (command, settings) = free_port(), jobs(tiny_model, data)["evaluate"]
     tasks = []
     for rank in (0, 1):

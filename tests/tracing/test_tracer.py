@@ -1,11 +1,15 @@
+from dataclasses import replace
+
 import nnsight
 import pytest
 import torch
 from transformers import AutoModelForImageTextToText
 
 import mogr
+from mogr.measure.scoring import predict
 from mogr.models.residuals import Stream, read_residuals
 from mogr.tracing import tracer as tracer_module
+from mogr.tracing import traces
 from mogr.tracing.replay import Replay
 from tests.plain import gap, logits, mixed_items, plain_inputs, question, random_adapter
 
@@ -113,3 +117,23 @@ def test_the_cache_is_not_copied_for_each_edit(tiny):
 def test_a_layer_out_of_range_is_refused(tiny):
     with pytest.raises(mogr.MogrError, match="has layers 0 to 2"):
         mogr.Tracer(tiny).residuals([question()], "v", [3])
+
+
+def test_a_trace_lowers_the_batch_when_memory_runs_out(tiny, monkeypatch):
+    items = [item.rotated(steps) for item in mixed_items() for steps in range(len(item.options))]
+    items = [
+        replace(item, correct_index=row.predicted)
+        for item, row in zip(items, predict(tiny, [(item, item.label[0]) for item in items]), strict=True)
+    ]
+    expected = traces.trace_items(Stream(tiny), items)
+
+    def short_of_memory(stream, batch):
+        if len(batch.indices) > 1:
+            raise torch.OutOfMemoryError
+        return Replay(stream, batch)
+
+    monkeypatch.setattr(tiny, "batch_tokens", 1024)
+    monkeypatch.setattr(traces, "Replay", short_of_memory)
+    found = traces.trace_items(Stream(tiny), items)
+    assert len(found) == len(items) and tiny.batch_tokens < 1024
+    assert max(gap(one.patch, other.patch) for one, other in zip(found, expected, strict=True)) < 1e-4
