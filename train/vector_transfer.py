@@ -10,10 +10,10 @@ import mogr
 from mogr.cli import run_script
 from mogr.commands.run import RESULTS
 from mogr.data.captions import distracting_caption
-from mogr.data.pool import digest_items
+from mogr.data.pool import digest_items, grouped
 from mogr.data.splits import content_keys
 from mogr.journal import Journal
-from mogr.measure.distraction import Answers, compare, grouped, measure
+from mogr.measure.distraction import Answers, compare, measure
 from mogr.measure.scoring import Prediction, distraction_queries, predict
 from mogr.measure.statistics import Paired
 from mogr.models.adapter import StoredAdapter

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -41,6 +41,14 @@ def digest_items(items: Sequence[Item]) -> str:
         content = [native_fields(item), dict(item.extra), item.media and digests[item.media]]
         whole.update(json.dumps(content, sort_keys=True, default=str).encode())
     return whole.hexdigest()
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], object]) -> dict[str, list[Item]]:
+    """Groups in order of name. Items without the key form the group `none`, unless no item has it."""
+    groups: dict[str, list[Item]] = {}
+    for item in items:
+        groups.setdefault("none" if (name := key(item)) is None else str(name), []).append(item)
+    return {} if groups.keys() == {"none"} else dict(sorted(groups.items()))
 
 
 def summarise(pool: Pool) -> dict[str, dict[str, int]]:

@@ -9,7 +9,8 @@ import numpy as np
 from scipy.special import softmax
 
 from mogr.data.item import Item
-from mogr.measure.distraction import Answers, grouped
+from mogr.data.pool import grouped
+from mogr.measure.distraction import Answers
 from mogr.measure.statistics import Z95, Rate
 from mogr.models.backbone import Query
 from mogr.models.conditions import unseen

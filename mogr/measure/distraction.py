@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from mogr.data.item import Item, Label
+from mogr.data.pool import grouped
 from mogr.measure.scoring import Prediction
 from mogr.measure.statistics import Paired, Rate
 from mogr.models.conditions import CONDITIONS, grounded_condition
@@ -118,14 +119,6 @@ def circular_accuracy(predictions: Iterable[Prediction]) -> dict[str, Rate]:
         by_uid = verdicts.setdefault(row.condition, {})
         by_uid[row.uid] = by_uid.get(row.uid, True) and row.correct
     return {condition: Rate.of(by_uid.values()) for condition, by_uid in verdicts.items()}
-
-
-def grouped(items: Iterable[Item], key: Callable[[Item], object]) -> dict[str, list[Item]]:
-    """Groups in order of name. Items without the key form the group `none`, unless no item has it."""
-    groups: dict[str, list[Item]] = {}
-    for item in items:
-        groups.setdefault("none" if (name := key(item)) is None else str(name), []).append(item)
-    return {} if groups.keys() == {"none"} else dict(sorted(groups.items()))
 
 
 def _rates(items: Sequence[Item], answers: Answers) -> Rates:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 from mogr.data.item import LETTERS, Item
-from mogr.measure.distraction import grouped
+from mogr.data.pool import grouped
 from mogr.report.page import Card, Gallery, Section, Table
 
 EXAMPLES = 24

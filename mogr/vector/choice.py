@@ -7,8 +7,9 @@ from statistics import mean
 from typing import Literal, NamedTuple
 
 from mogr.data.item import Item
+from mogr.data.pool import grouped
 from mogr.journal import NO_JOURNAL, Journal
-from mogr.measure.distraction import Answers, grouped, measure
+from mogr.measure.distraction import Answers, measure
 from mogr.measure.scoring import Prediction, distraction_queries, predict
 from mogr.measure.statistics import Rate
 from mogr.models.adapter import Adapter

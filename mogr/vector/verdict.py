@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mogr.data.item import Item
+from mogr.data.pool import grouped
 from mogr.journal import Journal
-from mogr.measure.distraction import Answers, Comparison, Measures, compare, grouped, measure
+from mogr.measure.distraction import Answers, Comparison, Measures, compare, measure
 from mogr.measure.scoring import Prediction, predict
 from mogr.measure.statistics import Paired, Rate
 from mogr.models.adapter import Adapter

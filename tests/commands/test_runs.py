@@ -119,3 +119,8 @@ def test_help_imports_nothing_heavy():
         "train-vector"
         in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     )
+
+
+def test_commands_without_a_model_do_not_import_torch():
+    code = "from mogr import convert, pool_draw, pool_placebo, study; import sys; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
