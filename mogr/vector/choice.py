@@ -115,10 +115,11 @@ def choose(points: Sequence[SweepPoint], settings: ChoiceSettings, aim: float | 
     """A recipe's `aim` wins unless the selection split shows that another w is better."""
     base = next(point for point in points if point.w == 0)
     if (flips := sum(rate.count for rate in base.distraction.values())) < settings.min_flips:
-        usual = PAPER_W if aim is None else aim
+        affordable = any(point.w == aim and point.cost_from(base) <= settings.max_cost for point in points)
+        usual, whose = (aim, "recipe's") if aim and affordable else (PAPER_W, "paper's")
         reason = (
             f"The base model flips on {flips} of the selection items, too few to choose w from "
-            f"({settings.min_flips} are needed), so w is the recipe's usual {usual:g}."
+            f"({settings.min_flips} are needed), so w is the {whose} {usual:g}."
         )
         for point in points:
             if point.w == usual and point.cost_from(base) > settings.max_cost:

@@ -86,7 +86,7 @@ class ChoiceSettings(Settings):
     max_cost: float = 0.5
     """The points of accuracy that the chosen w may cost."""
     min_flips: int = 10
-    """With fewer flips on the selection split, w is not chosen but set to 1, or to 0.5 for recipe paper."""
+    """With fewer flips on the selection split, w is 1, or 0.5 if 1 costs too much or the recipe is paper."""
     split_seed: int = 0
     """Seeds the splits and the supplied captions. Runs that share it are tested on the same items."""
     capability: Sequence[str] | None = None

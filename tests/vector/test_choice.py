@@ -36,8 +36,9 @@ def test_the_choice_of_w(points, w, outcome):
     assert choose(points, ChoiceSettings())[:2] == (w, outcome)
 
 
-def test_with_too_few_flips_a_recipe_gets_the_w_that_it_is_trained_for():
+def test_with_too_few_flips_a_recipe_gets_the_w_that_it_is_trained_for_if_that_is_within_the_budget():
     assert choose([point(0, [9]), point(1, [0])], ChoiceSettings(), aim=1)[:2] == (1, "too few flips")
+    assert choose([point(0, [9]), point(1, [0], right=700)], ChoiceSettings(), aim=1)[:2] == (0.5, "too few flips")
 
 
 @pytest.mark.parametrize(
