@@ -1,6 +1,7 @@
 """Runs a command in a process that meets a fault at a chosen moment of its work."""
 
 import io
+import itertools
 import json
 import os
 import re
@@ -27,7 +28,7 @@ def run(arguments, folder, fault=None, moment=0, max_file_bytes=resource.RLIM_IN
     """The moments are: a model's pass, an optimiser's step, and a written file about to get its name."""
     os.environ["MOGR_CACHE"] = str(cache or folder / "cache")
     torch.set_num_threads(1)
-    events, printed, rename = [], io.StringIO(), Path.replace
+    events, moments, printed, rename = [], itertools.count(1), io.StringIO(), Path.replace
 
     def record():
         resource.setrlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
@@ -36,7 +37,7 @@ def run(arguments, folder, fault=None, moment=0, max_file_bytes=resource.RLIM_IN
 
     def meet(event):
         events.append(event)
-        if len(events) == moment:
+        if next(moments) == moment:  # Threads write replies too.
             record()
             signal.raise_signal(fault)
 
