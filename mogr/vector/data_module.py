@@ -30,8 +30,8 @@ class Step(NamedTuple):
     """[items, d]: the base model's last state, which is far smaller to keep than its distribution."""
     weights: Tensor
     """[items, 3]: of the cross-entropy, the KL and the logit distance."""
-    twins: dict[int, Prompt]
-    """For each item that follows the tuned model itself: its prompt without the caption."""
+    twins: dict[int, Prompt] | None
+    """For each item that follows the tuned model itself: its prompt without the caption. None if no process has one."""
 
 
 class VectorData(lightning.LightningDataModule):
@@ -59,7 +59,8 @@ class VectorData(lightning.LightningDataModule):
         return _Steps(self)
 
     def transfer_batch_to_device(self, batch: Step, device: torch.device, dataloader_idx: int) -> Step:
-        return Step(*(part.to(device) if isinstance(part, Tensor) else part for part in batch))  # type: ignore[arg-type]
+        answers, anchors, weights = (tensor.to(device) for tensor in (batch.answers, batch.anchors, batch.weights))
+        return batch._replace(answers=answers, anchors=anchors, weights=weights)
 
     def step(self, everyones: Sequence[Example]) -> Step:
         examples = ranks().share(everyones)
@@ -67,15 +68,18 @@ class VectorData(lightning.LightningDataModule):
         indices = (example.query[0].correct_index for example in examples)
         unanchored = torch.zeros(self.backbone.width, dtype=self.backbone.model.dtype)
         anchors = [self.anchors[example.anchor] if example.anchor else unanchored for example in examples]
-        twins = {at: each.anchor for at, each in enumerate(examples) if each.anchor and each.follows_itself}
         return Step(
             len(everyones),
             prompts,
             torch.tensor([prompt.letter_ids[index] for prompt, index in zip(prompts, indices, strict=True)]),
             torch.stack(anchors) if anchors else torch.empty(0),
             torch.tensor([[example.answer_weight, example.kl_weight, example.logit_weight] for example in examples]),
-            dict(zip(twins, self.backbone.prompts(list(twins.values())), strict=True)),
+            self._twins(examples) if any(example.follows_itself for example in everyones) else None,
         )
+
+    def _twins(self, examples: Sequence[Example]) -> dict[int, Prompt]:
+        queries = {at: each.anchor for at, each in enumerate(examples) if each.anchor and each.follows_itself}
+        return dict(zip(queries, self.backbone.prompts(list(queries.values())), strict=True))
 
     def _states(self, queries: list[Query]) -> Tensor:
         return self.backbone.last_states(self.backbone.prompts(queries)).cpu()

@@ -87,6 +87,8 @@ class VectorModule(lightning.LightningModule):
 
     def _logit_targets(self, step: Step) -> Tensor:
         """[items, d]: the base model's states or, for an item with a twin, the tuned model's as it is now."""
+        if step.twins is None:
+            return step.anchors
         targets = step.anchors.clone()
         self.backbone.decoder.eval()
         with self.backbone.in_step():
