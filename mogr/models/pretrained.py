@@ -15,7 +15,7 @@ class Pretrained(Source):
         return cls(**vars(find_source(str(model))))
 
     def frozen(self, auto_class: Any, dtype: torch.dtype, device: torch.device) -> Any:
-        model = self.model(dtype, device, auto_class)
+        model = self.model(dtype, device, auto_class, unused=("pooler.",))
         onednn.speed_up(model)
         return model.eval().requires_grad_(False)
 

@@ -54,11 +54,18 @@ class Source:
             processor.image_processor = processor.image_processor.from_dict(known | image_settings)
         return processor
 
-    def model(self, dtype: torch.dtype, device: torch.device, auto_class: Any = AutoModelForImageTextToText) -> Any:
+    def model(
+        self,
+        dtype: torch.dtype,
+        device: torch.device,
+        auto_class: Any = AutoModelForImageTextToText,
+        unused: tuple[str, ...] = (),
+    ) -> Any:
+        """Every weight must be in its files, but for those whose names start as one of `unused`."""
         transformers.logging.disable_progress_bar()
         options = {"dtype": dtype, "device_map": device, "use_safetensors": True, "output_loading_info": True}
         model, report = self.part(auto_class, **options)
-        if missing := [name for name in report["missing_keys"] if not name.startswith("pooler.")]:  # Never used.
+        if missing := [name for name in report["missing_keys"] if not name.startswith(unused)]:
             raise MogrError(f"{self.name} has no weights for {len(missing)} parameters, such as {min(missing)}")
         return model
 
