@@ -1,4 +1,4 @@
-"""lmms-eval and TRL again, on Qwen2.5-VL-3B at full size with random weights. It needs about 22 GiB."""
+"""lmms-eval and TRL again, on Qwen2.5-VL-3B at full size with random weights. Both sides hold the model at once."""
 
 import resource
 import tempfile
