@@ -9,7 +9,6 @@ from mogr.commands.settings import AuditSettings
 from mogr.data.load import load_checked_pool
 from mogr.data.pool import digest_items
 from mogr.measure.audit import Bias
-from mogr.paths import write_json_lines
 from mogr.report.audit import audit_sections
 from mogr.report.page import Report
 from mogr.settings import takes
@@ -35,8 +34,8 @@ def audit(settings: AuditSettings) -> Audit:
     outputs, sources = (PREDICTIONS, RANKING, RESULTS, PAGE), panel.sources | {"data_hash": digest_items(pool.items)}
     with open_run("audit", named, outputs=outputs, sources=sources, items=pool.items) as run:
         outcomes = panel.examine({"": pool.items}, run.journal)[""]
-        write_json_lines(run.folder / PREDICTIONS, prediction_rows(outcomes))
-        write_json_lines(run.folder / RANKING, outcomes.rows())
+        run.write_lines(PREDICTIONS, prediction_rows(outcomes))
+        run.write_lines(RANKING, outcomes.rows())
         bias, by_category = outcomes.bias(settings.dependent), outcomes.by_category(settings.dependent)
         result = Audit(**vars(bias), by_category=by_category, notes=panel.notes, out=run.folder)
         sections = audit_sections(bias, by_category, outcomes)

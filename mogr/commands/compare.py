@@ -16,7 +16,7 @@ from mogr.errors import MogrError
 from mogr.journal import Journal
 from mogr.measure.scoring import distraction_queries, queries_for
 from mogr.models.adapter import StoredAdapter
-from mogr.paths import write_json_lines, written_whole
+from mogr.paths import written_whole
 from mogr.report.comparison import comparison_sections, latex_table
 from mogr.report.page import Report
 from mogr.settings import takes
@@ -70,7 +70,7 @@ def compare(settings: CompareSettings) -> Standings:
         ]
         if not benchmarks:
             notes.append("Capability was not checked on any benchmark. To guard it, add --capability mmstar.")
-        write_json_lines(run.folder / PREDICTIONS, contest.rows)
+        run.write_lines(PREDICTIONS, contest.rows)
         with written_whole(run.folder / LATEX) as scratch:
             scratch.write_text(latex_table(methods), encoding="utf-8")
         result = Standings(methods, notes, run.folder)

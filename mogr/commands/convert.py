@@ -8,7 +8,6 @@ from mogr.commands.settings import ConvertSettings
 from mogr.data.load import load_checked_pool
 from mogr.data.native import ITEMS_FILE, write_items
 from mogr.data.pool import Pool, digest_items, summarise
-from mogr.paths import write_json_lines
 from mogr.report.page import Report, Table
 from mogr.settings import takes
 
@@ -29,7 +28,7 @@ def convert(settings: ConvertSettings) -> Conversion:
     outputs, sources = (ITEMS_FILE, SKIPPED, "media"), {"data_hash": digest_items(pool.items)}
     with open_run("convert", settings, outputs=outputs, sources=sources, items=pool.items) as run:
         path = write_items(pool.items, run.folder, copy_media=True)
-        write_json_lines(run.folder / SKIPPED, (row._asdict() for row in pool.skipped))
+        run.write_lines(SKIPPED, (row._asdict() for row in pool.skipped))
     summary = summarise(pool)
     rows = [
         [facet, ", ".join(f"{name}: {count:,}" for name, count in counts.items())] for facet, counts in summary.items()

@@ -20,7 +20,6 @@ from mogr.data.pool import digest_items
 from mogr.errors import MogrError
 from mogr.measure.audit import Bias, Repair
 from mogr.models.chat import Usage
-from mogr.paths import write_json_lines
 from mogr.progress import progress_bar
 from mogr.report.debias import debias_sections, lost_gains, remaining_shortcuts
 from mogr.report.page import Report
@@ -72,7 +71,7 @@ def debias(settings: DebiasSettings) -> Debiasing:
             )
         outcomes = panel.examine(versions, run.journal)
         rows = ({"options_from": name, **row} for name, each in outcomes.items() for row in prediction_rows(each))
-        write_json_lines(run.folder / PREDICTIONS, rows)
+        run.write_lines(PREDICTIONS, rows)
         original = outcomes["original"]
         by_selector = {name: Repair.of(outcomes[name], original, settings.dependent) for name in selectors}
 

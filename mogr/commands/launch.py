@@ -19,7 +19,7 @@ from typing import Any, TypeVar
 import torch
 from torch.multiprocessing import ProcessExitedException, ProcessRaisedException
 
-from mogr.commands.settings import DeviceSettings
+from mogr.commands.shared_settings import DeviceSettings
 from mogr.errors import MogrError
 from mogr.paths import written_whole
 from mogr.progress import console

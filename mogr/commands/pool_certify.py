@@ -22,7 +22,7 @@ from mogr.measure.scoring import Prediction
 from mogr.measure.statistics import Agreement, Rate
 from mogr.models.pretrained import free_memory
 from mogr.models.source import find_source
-from mogr.paths import public_name, write_json_lines
+from mogr.paths import public_name
 from mogr.report.certification import certification_tables
 from mogr.report.page import Report
 from mogr.report.pool import sheet_gallery
@@ -113,7 +113,7 @@ def _examine(oracle: Respondent, items: Sequence[Item], run: Run, file: str, not
     mass = mean_letter_mass(row for row in answers if isinstance(row, Prediction))
     notes += [f"{public_name(settings.model)}: {note}" for note in unreadable_notes(answers) + letter_mass_notes(mass)]
     rows = verdicts(items, answers, rotate=settings.rotate)
-    write_json_lines(run.folder / file, map(vars, rows))
+    run.write_lines(file, map(vars, rows))
     return rows
 
 

@@ -14,7 +14,6 @@ from mogr.errors import MogrError
 from mogr.models.chat import Chat
 from mogr.models.chat_load import announce, open_chat
 from mogr.models.settings import ModelSettings
-from mogr.paths import write_json_lines
 from mogr.report.page import Report, Section
 from mogr.report.pool import pool_sections
 
@@ -54,7 +53,7 @@ def publish_pool(
     notes: Sequence[str],
     source_notes: Sequence[str] = (),
 ) -> BuiltPool:
-    write_json_lines(run.folder / FAILURES, (row._asdict() for row in lost))
+    run.write_lines(FAILURES, (row._asdict() for row in lost))
     failures = dict(Counter(row.reason for row in lost).most_common())
     lines = [
         *dict.fromkeys([*source_notes, *notes]),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
-from mogr.commands.settings import RespondentSettings
+from mogr.commands.shared_settings import RespondentSettings
 from mogr.commands.subject import load_items_of, load_subject
 from mogr.data.pool import Pool, digest_items
 from mogr.journal import Journal

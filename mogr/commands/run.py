@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import filelock
 from safetensors import SafetensorError
 
-from mogr.commands.settings import RunSettings
+from mogr.commands.shared_settings import RunSettings
 from mogr.data.item import Item
 from mogr.data.pairs import Pair
 from mogr.data.tables.files import unzipped

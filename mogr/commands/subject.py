@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from mogr.commands.settings import SubjectSettings
+from mogr.commands.shared_settings import SubjectSettings
 from mogr.data.captions import with_captions
 from mogr.data.load import load_checked_pool
 from mogr.data.pool import Pool, digest_items

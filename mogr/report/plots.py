@@ -88,13 +88,13 @@ def percent(*each: Axis, sign: str = "%", intervals: Any = "auto") -> None:
 def legend(figure: matplotlib.figure.Figure, *, beside: bool = False) -> None:
     """One for all the panels, outside them."""
     if keys := _keys(figure.axes):
-        # A key takes about 0.55 inches, and a character 0.07.
-        fitting = max(1, int(figure.get_figwidth() / (0.55 + 0.07 * max(map(len, keys)))))
+        key_width = 0.55 + 0.07 * max(map(len, keys))  # In inches: the sign, and the longest label.
+        fitting = max(1, int(figure.get_figwidth() / key_width))
         rows = len(keys) if beside else math.ceil(len(keys) / fitting)
         place: Any = "outside right upper" if beside else "outside lower center"
         figure.legend(keys.values(), keys, loc=place, ncols=math.ceil(len(keys) / rows), columnspacing=1.2)
         if beside:
-            figure.set_figwidth(figure.get_figwidth() + 0.55 + 0.07 * max(map(len, keys)))
+            figure.set_figwidth(figure.get_figwidth() + key_width)
         figure.set_figheight(
             max(figure.get_figheight(), 0.2 * rows) if beside else figure.get_figheight() + 0.18 * rows
         )
