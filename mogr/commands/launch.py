@@ -132,6 +132,10 @@ def _fabric(accelerator: str, devices: int, nodes: int, environment: Any, start_
 
 
 def _team(fabric: Any) -> Ranks:
+    from lightning.fabric.utilities.distributed import _destroy_dist_connection
+
+    # Lightning closes only NCCL. An open gloo group can abort the process as it exits, after a finished run.
+    atexit.register(_destroy_dist_connection)
     messages = torch.distributed.new_group(backend="gloo", timeout=PATIENCE)
     return Ranks(fabric.global_rank, fabric.world_size, fabric, messages)
 

@@ -20,8 +20,9 @@ from tests.plain import picture, question
 ITEMS = 53  # Three windows to score and two to collect, the last of each short.
 TRAINING = {"dropout": 0, "epochs": 1, "batch_size": 3, "w_grid": [1], "min_flips": 99, "batch_tokens": 64}
 SCRIPT = """
-import json, sys
-import mogr
+import atexit, json, sys
+import mogr, torch
+atexit.register(lambda: print(f"Left open: {torch.distributed.is_initialized()}"))
 for name, (command, settings) in json.loads(sys.argv[1]).items():
     getattr(mogr, command)(**settings, out=name)
 """
@@ -75,6 +76,7 @@ def two(tiny_model, data, tmp_path_factory):
     )
     assert done.returncode == 0, done.stderr[-6000:]
     assert done.stdout.count("The report is in evaluate") == 1
+    assert done.stdout.count("Left open: False") == 2  # An open group aborts a process at exit, now and then.
     return folder
 
 
