@@ -67,6 +67,10 @@ class Item:
     def answer(self) -> str:
         return self.options[self.correct_index]
 
+    def is_right(self, index: int | None) -> bool:
+        """Whether choosing this option is right. An option that repeats the answer's text is, and no choice is not."""
+        return index is not None and self.options[index] == self.answer
+
     def rotated(self, steps: int) -> Self:
         """The same question with each option moved `steps` letters earlier."""
         count = len(self.options)
