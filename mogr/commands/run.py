@@ -5,7 +5,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
@@ -77,10 +77,12 @@ def open_run(
     outputs: Sequence[str],
     sources: Mapping[str, Any],
     items: Iterable[Item | Pair] = (),
+    may_change: Collection[str] = (),
 ) -> Iterator[Run]:
     """Hold the run's folder.
 
     `outputs` are the names or globs that the command writes, and `sources` identify the content that it reads.
+    `may_change` names the settings and sources that a rerun of this command may change without `--overwrite`.
     """
     folder = run_folder(command, settings)
     record = {
@@ -96,7 +98,7 @@ def open_run(
     with _explaining_a_full_disk(folder), ExitStack() as held:
         if ranks().leads:
             held.enter_context(_lock(folder))
-            _make_room(folder, record, _inputs(settings, items), overwrite=settings.overwrite)
+            _make_room(folder, record, _inputs(settings, items), may_change, overwrite=settings.overwrite)
             _clear_scratch(folder, record["outputs"])
             write_json(folder / RECORD, record)
         _require_one_job(folder, record)
@@ -152,14 +154,16 @@ def run_folder(command: str, settings: RunSettings) -> Path:
     return Path("checkpoints", re.sub(r"[^\w.-]+", "-", "-".join(parts)).lower())
 
 
-def _make_room(folder: Path, record: dict[str, Any], inputs: set[Path], *, overwrite: bool) -> None:
+def _make_room(
+    folder: Path, record: dict[str, Any], inputs: set[Path], may_change: Collection[str], *, overwrite: bool
+) -> None:
     """Resume the same run, or clear away an earlier one. Nothing that mogr did not write is ever removed."""
     earlier = read_record(folder)
     own, wanted = (_matches(folder, each.get("outputs", [])) for each in (earlier, record))
     if foreign := wanted - own:
         raise MogrError(f"{min(foreign)} is in the way, and no mogr run wrote it: choose another --out")
     if earlier and not overwrite:
-        if not (changes := _changes(earlier, record)):
+        if not (changes := _changes(earlier, record, may_change)):
             return
         if own:
             raise MogrError(
@@ -190,20 +194,20 @@ def _matches(folder: Path, patterns: Sequence[str]) -> set[Path]:
     return {path for path in folder.iterdir() if any(map(path.match, patterns))}
 
 
-def _changes(earlier: dict[str, Any], record: dict[str, Any]) -> list[str]:
+def _changes(earlier: dict[str, Any], record: dict[str, Any], may_change: Collection[str] = ()) -> list[str]:
     if earlier.get("command") != record["command"]:
         return [f"it is from mogr {earlier.get('command')}"]
     before = earlier["settings"]
     changes = [
         f"{name} was {before.get(name)}, now {value}"
         for name, value in record["settings"].items()
-        if name not in FREE_SETTINGS | PATH_SETTINGS and before.get(name, value) != value
+        if name not in {*FREE_SETTINGS, *PATH_SETTINGS, *may_change} and before.get(name, value) != value
     ]
     sources = sorted((earlier.keys() | record.keys()) - {"format_version", "settings", "seed", "versions", "outputs"})
     return changes + [
         f"the {name.removesuffix('_hash').replace('_', ' ')} {'have' if name.endswith('s') else 'has'} changed"
         for name in sources
-        if earlier.get(name) != record.get(name)
+        if name not in may_change and earlier.get(name) != record.get(name)
     ]
 
 
