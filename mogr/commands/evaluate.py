@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mogr.commands.launch import on_devices
@@ -29,8 +29,6 @@ ROTATIONS = "rotations.jsonl"
 @dataclass(frozen=True)
 class Evaluation(Measures):
     circular_accuracy: dict[str, Rate] | None
-    unreadable: dict[str, int]
-    """By condition, an endpoint's replies that name no one option. They are in no rate."""
     parameters: int | None
     notes: list[str]
     out: Path
@@ -67,9 +65,8 @@ def evaluate(settings: EvaluateSettings) -> Evaluation:
         if len(measures.by_placebo) > 1:
             notes.append("The overall rates mix true and placebo captions. `mogr study` compares them in pairs.")
         result = Evaluation(
-            **vars(measures),
+            **vars(replace(measures, unreadable=dict(Counter(r.condition for r in scored if r.predicted is None)))),
             circular_accuracy=circular,
-            unreadable=dict(Counter(row.condition for row in scored if row.predicted is None)),
             parameters=subject.parameters,
             notes=notes,
             out=run.folder,

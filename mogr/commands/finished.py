@@ -63,7 +63,7 @@ class Finished:
             self.commits[model.name] = results["grounding"]["vision"]["rate"], commit["depth"]
 
     def _read_answers(self, folder: Path, model: Variant, settings: dict[str, Any]) -> None:
-        answers = {(row["uid"], row["condition"]): row for row in _rows(folder / PREDICTIONS) if "correct" in row}
+        answers = {(row["uid"], row["condition"]): row for row in _rows(folder / PREDICTIONS) if "logits" in row}
         knob, usable = Degradation(settings["blur"], settings["downscale"]), False
         for item in (Profile(**row) for row in _rows(folder / PROFILES)):
             alone, both = (answers.get((item.uid, name)) for name in ("v" if item.label == "vision" else "t", "vt"))

@@ -1,24 +1,33 @@
 """Accuracy, distraction and recovery, from predictions."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from mogr.data.item import Item, Label
 from mogr.data.pool import grouped
+from mogr.measure.replies import Answer
 from mogr.measure.scoring import Prediction
 from mogr.measure.statistics import Paired, Rate
 from mogr.models.conditions import CONDITIONS, grounded_condition
 
 
 class Answers:
-    """One model's predictions, looked up by item and condition."""
+    """One model's answers, looked up by item and condition.
 
-    def __init__(self, predictions: Iterable[Prediction]) -> None:
+    An `Unreadable` answer counts as not right. A request that the server failed is no answer: leave it out.
+    """
+
+    def __init__(self, predictions: Iterable[Answer]) -> None:
         self.predictions = {(row.uid, row.condition): row for row in predictions}
         scored = {condition for _, condition in self.predictions}
         self.conditions = [condition for condition in CONDITIONS if condition in scored]
 
-    def get(self, item: Item, condition: str) -> Prediction:
+    def readable(self) -> "Answers":
+        """Only the answers that pick an option. `compare` on two of these gives the paired readable-only rates."""
+        return Answers(row for row in self.predictions.values() if row.predicted is not None)
+
+    def get(self, item: Item, condition: str) -> Answer:
         return self.predictions[item.uid, condition]
 
     def having(self, items: Iterable[Item], *conditions: str) -> list[Item]:
@@ -66,6 +75,10 @@ class Measures(Rates):
     by_placebo: dict[str, Rates]
     letter_mass: float | None
     """The mean probability on the options' letters. Far below 1, the model was not about to write one."""
+    unreadable: dict[str, int]
+    """By condition, the replies that pick no one option. The rates above count them as not right."""
+    readable_only: Rates | None
+    """The overall rates without those replies. None if every reply was readable."""
 
 
 @dataclass(frozen=True)
@@ -78,24 +91,28 @@ class Comparison:
     accuracy: dict[str, Paired]
 
 
-def measure(items: Sequence[Item], predictions: Sequence[Prediction]) -> Measures:
+def measure(items: Sequence[Item], predictions: Sequence[Answer]) -> Measures:
+    """Accuracy, grounding, distraction and recovery, overall and for each group of items."""
     answers = Answers(predictions)
+    unreadable = dict(Counter(row.condition for row in predictions if row.predicted is None))
 
     def by(key: Callable[[Item], object]) -> dict[str, Rates]:
-        return {name: _rates(group, answers) for name, group in grouped(items, key).items()}
+        return {name: _rates(group, answers, answers.conditions) for name, group in grouped(items, key).items()}
 
     return Measures(
-        **vars(_rates(items, answers)),
+        **vars(_rates(items, answers, answers.conditions)),
         by_domain=by(lambda item: item.domain),
         by_category=by(lambda item: item.extra.get("category")),
         by_pool=by(lambda item: item.extra.get("pool")),
         by_placebo=by(lambda item: item.extra.get("placebo")),
         letter_mass=mean_letter_mass(predictions),
+        unreadable=unreadable,
+        readable_only=_rates(items, answers.readable(), answers.conditions) if unreadable else None,
     )
 
 
-def mean_letter_mass(predictions: Iterable[Prediction]) -> float | None:
-    masses = [row.letter_mass for row in predictions if row.letter_mass is not None]
+def mean_letter_mass(predictions: Iterable[Answer]) -> float | None:
+    masses = [row.letter_mass for row in predictions if isinstance(row, Prediction) and row.letter_mass is not None]
     return sum(masses) / len(masses) if masses else None
 
 
@@ -112,7 +129,7 @@ def compare(items: Sequence[Item], base: Answers, tuned: Answers) -> Comparison:
     return Comparison(distraction("vision"), distraction("text"), accuracy)
 
 
-def circular_accuracy(predictions: Iterable[Prediction]) -> dict[str, Rate]:
+def circular_accuracy(predictions: Iterable[Answer]) -> dict[str, Rate]:
     """By condition, the items that are right in every one of their predictions, one for each rotation."""
     verdicts: dict[str, dict[str, bool]] = {}
     for row in predictions:
@@ -121,7 +138,7 @@ def circular_accuracy(predictions: Iterable[Prediction]) -> dict[str, Rate]:
     return {condition: Rate.of(by_uid.values()) for condition, by_uid in verdicts.items()}
 
 
-def _rates(items: Sequence[Item], answers: Answers) -> Rates:
+def _rates(items: Sequence[Item], answers: Answers, conditions: Sequence[str]) -> Rates:
     rates = {}
     for label, alone in (("vision", "v"), ("text", "t")):
         own = answers.having((item for item in items if item.label == label), alone)
@@ -131,6 +148,6 @@ def _rates(items: Sequence[Item], answers: Answers) -> Rates:
         rates[f"{alone}_recovery"] = Rate.of(both for solved, both in pairs if not solved)
     accuracy = {
         condition: Rate.of(answers.right(item, condition) for item in answers.having(items, condition))
-        for condition in answers.conditions
+        for condition in conditions
     }
     return Rates(accuracy, **rates)

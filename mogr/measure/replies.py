@@ -10,6 +10,9 @@ from mogr.models.backbone import Query
 from mogr.models.chat import Chat, Request, without_reasoning
 from mogr.models.conditions import view
 
+BARE_LETTER = "Which one option do you choose? Write its letter and nothing else."
+QUOTED_CHARACTERS = 2000
+"""How much of the end of an unclear reply is shown to the model again."""
 _LEAD_IN = r"\b(?:answer|option|choice|letter)\b(?: is| would be)?[\s:]*"
 
 
@@ -22,13 +25,26 @@ class Written(Prediction):
 
 @dataclass(frozen=True)
 class Unreadable:
+    """A reply that picks no one option. It counts as not right, and is left out of the readable-only rates."""
+
     uid: str
     condition: str
-    prompt: str
-    predicted: None
-    reply: str
-    status: str
+    prompt: str = ""
+    predicted: None = None
+    reply: str = ""
+    status: str = "whole"
     """The reply's, such as `refused` or `cut off`."""
+    correct: bool = False
+
+
+Answer = Prediction | Unreadable
+
+
+def follow_up(reply: str) -> str:
+    """The request for the bare letter after an unclear `reply`. It takes the place of the prompt's last line."""
+    if not (said := without_reasoning(reply)[-QUOTED_CHARACTERS:]):
+        return BARE_LETTER
+    return f"Your earlier reply to this question was:\n{said}\n\n{BARE_LETTER}"
 
 
 def ask(chat: Chat, queries: Sequence[Query], max_tokens: int, task: str) -> list[Prediction | Unreadable]:

@@ -4,12 +4,14 @@ from collections.abc import Mapping, Sequence
 
 from mogr.data.item import Item
 from mogr.measure.distraction import Answers, Measures, Rates
+from mogr.measure.replies import Unreadable
 from mogr.measure.statistics import Rate
 from mogr.models.conditions import CONDITIONS, grounded_condition
 from mogr.report.page import Card, Figure, Gallery, Table
 from mogr.report.plots import rate_bars
 
 MAX_CARDS = 120
+SHOWN_CHARACTERS = 300
 SHOWN = {"v": "image", "t": "caption", "vt": "both", "vo": "no question"}
 RATE_FORMAT = "Each cell is a rate, its Wilson 95% interval, and count/total."
 
@@ -62,9 +64,16 @@ def flips_gallery(title: str, items: Sequence[Item], answers: Answers, tuned: An
     flipped = answers.flipped(items)
     cards = []
     for item in flipped[:MAX_CARDS]:
-        alone = grounded_condition(item)
-        marks = {alone: item.correct_index, "vt": answers.get(item, "vt").predicted}
-        cards.append(Card(item, marks | ({"vt, tuned": tuned.get(item, "vt").predicted} if tuned else {})))
+        shown = {condition: answers.get(item, condition) for condition in (grounded_condition(item), "vt")}
+        if tuned:
+            shown["vt, tuned"] = tuned.get(item, "vt")
+        marks = {tag: row.predicted for tag, row in shown.items() if row.predicted is not None}
+        unread = {
+            f"Unreadable reply ({tag})": row.reply[-SHOWN_CHARACTERS:]
+            for tag, row in shown.items()
+            if isinstance(row, Unreadable)
+        }
+        cards.append(Card(item, marks, details=unread))
     note = (
         "Right from one modality, wrong from both. The right option is ticked, and tags show each condition's answer."
     )

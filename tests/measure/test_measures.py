@@ -5,6 +5,7 @@ from scipy.stats import binomtest
 
 from mogr.measure import scoring
 from mogr.measure.distraction import Answers, circular_accuracy, compare, measure
+from mogr.measure.replies import Unreadable
 from mogr.measure.scoring import Prediction
 from mogr.measure.statistics import Paired, Rate
 from tests.plain import picture, question
@@ -60,6 +61,18 @@ def test_solving_fewer_looks_better_only_on_the_own_set():
     assert measure(items, tuned).v_distraction.rate == 0
     paired = compare(items, Answers(base), Answers(tuned)).v_distraction
     assert counts(paired.base) == counts(paired.tuned) == (2, 3)
+
+
+def test_giving_up_counts_as_not_right_with_the_readable_only_rate_beside_it():
+    items = [question(str(number)) for number in range(50)]
+    base = predictions(**{item.uid: "v vt" for item in items})
+    rows = [Unreadable(row.uid, "vt") if row.condition == "vt" and int(row.uid) < 45 else row for row in base]
+    measures = measure(items, rows)
+    assert (counts(measures.v_distraction), counts(measures.accuracy["vt"])) == ((45, 50), (5, 50))
+    assert (counts(measures.readable_only.v_distraction), measures.unreadable) == ((0, 5), {"vt": 45})
+    assert measure(items, base).readable_only is None
+    assert counts(compare(items, Answers(base), Answers(rows)).v_distraction.tuned) == (45, 50)
+    assert counts(compare(items, Answers(base), Answers(rows).readable()).v_distraction.tuned) == (0, 5)
 
 
 def test_circular_accuracy_needs_every_rotation():
