@@ -7,3 +7,4 @@ recipe: paper
 data: moground  # Trains on Base; chooses w on Base's val and Retrieved's dev; reports on the rest and on Human.
 capability: [mmstar, mmbench, seed-bench, scienceqa-img]
 capability_order: paper  # Rows 1-400 choose w, and rows 401-800 are reported.
+capability_rows: 400

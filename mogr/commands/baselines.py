@@ -10,16 +10,18 @@ from sklearn.pipeline import Pipeline
 from torch import Tensor
 
 from mogr.data.item import Item
-from mogr.measure.replies import read_choice
+from mogr.measure.replies import follow_up, read_choice
 from mogr.measure.scoring import predict_window
 from mogr.models.adapter import Adapter
 from mogr.models.backbone import Backbone, Query
 from mogr.models.conditions import unseen
-from mogr.models.generation import generate
+from mogr.models.generation import Continuation, generate
 from mogr.tracing.tracer import Edit, Tracer
 
 WARNING = "The caption may be beside the point, and where it disagrees with the image, trust the image."
 REASON_FIRST = "Reason in a few short sentences. Then end with a line that reads Answer: and one letter."
+LETTER_TOKENS = 16
+"""The longest reply to the second request, which is for the bare letter."""
 MUS = (0.1, 0.25, 0.5, 1.0, 2.0, 3.0)
 ALPHAS = (0.4, 0.6, 0.8, 1.0)
 
@@ -49,7 +51,6 @@ class Method:
 class Vector(Method):
     adapter: Adapter
     grid: Sequence[float]
-    aim: float | None = None
 
     @property
     def settings(self) -> list[Setting]:
@@ -74,14 +75,22 @@ class Instruction(Method):
 
 @dataclass(frozen=True)
 class ChainOfThought(Method):
+    """The model reasons first. Where its reply picks no one option, it is asked once more, for the bare letter."""
+
     max_tokens: int
 
     def answer(self, queries: list[Query], settings: Sequence[Setting]) -> Picks:
         replies = generate(self.backbone, self.backbone.prompts(queries, open_request=REASON_FIRST), self.max_tokens)
-        return [
-            [read_choice(reply.text, item.options, cut_off=reply.cut_off)]
-            for (item, _), reply in zip(queries, replies, strict=True)
-        ]
+        picks = list(map(_picked, queries, replies))
+        if unclear := [at for at, pick in enumerate(picks) if pick is None]:
+            again = [self.backbone.prompts([queries[at]], follow_up(replies[at].text))[0] for at in unclear]
+            for at, reply in zip(unclear, generate(self.backbone, again, LETTER_TOKENS), strict=True):
+                picks[at] = _picked(queries[at], reply)
+        return [[pick] for pick in picks]
+
+
+def _picked(query: Query, reply: Continuation) -> int | None:
+    return read_choice(reply.text, query[0].options, cut_off=reply.cut_off)
 
 
 class Contrast(Method):
@@ -145,4 +154,4 @@ class Patch(Method):
 
 
 def _is_distracted(item: Item, alone: int, together: int) -> bool:
-    return item.label == "vision" and alone == item.correct_index != together
+    return item.label == "vision" and item.is_right(alone) and not item.is_right(together)

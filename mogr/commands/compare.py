@@ -26,7 +26,7 @@ from mogr.tracing.readings import take_readings
 from mogr.tracing.tracer import Tracer
 from mogr.vector.capability import benchmark_names, load_benchmarks
 from mogr.vector.pool import TrainingPool, complete_pool, question_keys
-from mogr.vector.settings import AIMS
+from mogr.vector.settings import AIMS, CHOICE_ONLY
 from mogr.vector.verdict import Standing
 
 LATEX = "table.tex"
@@ -46,10 +46,10 @@ def compare(settings: CompareSettings) -> Standings:
     pool = complete_pool(source.items, settings.split_seed)
     notes = [*source.notes, *pool.notes]
     training = StoredAdapter.read(settings.adapter).facts if settings.adapter else {}
-    trained_on, aim = set(training.get("questions", ())), AIMS.get(training.get("recipe"))
+    trained_on, recipe = set(training.get("questions", ())), training.get("recipe")
     selection, report = (_untrained(pool, split, trained_on, notes) for split in ("val", "test"))
     settings = replace(settings, capability=benchmark_names(settings, settings.model))
-    benchmarks = load_benchmarks(settings)
+    benchmarks = load_benchmarks(settings, pool, {*trained_on, *training.get("media", ())})
     guards = [item for benchmark in benchmarks for item in (*benchmark.selection, *benchmark.report)]
     subject = load_subject(settings, replace(source, items=pool.items))
     subject.check(distraction_queries([*pool.items, *guards]))
@@ -58,13 +58,21 @@ def compare(settings: CompareSettings) -> Standings:
 
     recorded = replace(subject.settings, w=settings.w, layers=layers)
     sources, outputs = subject.sources | {"capability_hash": digest_items(guards)}, (PREDICTIONS, LATEX, RESULTS, PAGE)
-    with open_run("compare", recorded, outputs=outputs, sources=sources, items=pool.items) as run, subject.as_base():
-        contest = Contest(Method(subject.backbone), selection, report, benchmarks, settings, run.journal)
-        entrants = _entrants(settings, subject, aim, tracer, layers, pool.split("train"), run.journal, notes)
+    may_change = (*CHOICE_ONLY, "capability_hash", "w", "baselines")
+    with (
+        open_run("compare", recorded, outputs=outputs, sources=sources, items=pool.items, may_change=may_change) as run,
+        subject.as_base(),
+    ):
+        contest = Contest(Method(subject.backbone), selection, report, benchmarks, settings, recipe, run.journal)
+        entrants = _entrants(settings, subject, recipe, tracer, layers, pool.split("train"), run.journal, notes)
         methods = {name: contest.enter(name, method) for name, method in entrants}
+        notes += contest.notes
+        if (scale := training.get("w", 1.0)) != 1:
+            notes.append(f"The adapter was exported at w = {scale:g}, so the vector's w here multiplies that.")
         notes += [note for benchmark in benchmarks for note in benchmark.notes]
         notes += [
-            f"{name}: {standing.unreadable:,} replies name no one option, and are left out of its rates."
+            f"{name}: {standing.unreadable:,} replies picked no one option even when asked again for the letter. They "
+            "count as not right, except in its readable-only row, which leaves them out as the paper does."
             for name, standing in methods.items()
             if standing.unreadable
         ]
@@ -93,7 +101,7 @@ def _untrained(pool: TrainingPool, split: str, trained_on: set[str], notes: list
 def _entrants(
     settings: CompareSettings,
     subject: Subject,
-    aim: float | None,
+    recipe: str | None,
     tracer: Tracer,
     layers: Sequence[int],
     training: Sequence[Item],
@@ -103,8 +111,8 @@ def _entrants(
     backbone = subject.backbone
     yield "base", Method(backbone)
     if subject.adapter:
-        grid = settings.strengths(aim) if settings.w is None else [settings.w]
-        yield "vector", Vector(backbone, subject.adapter, grid, aim)
+        grid = settings.strengths(AIMS.get(recipe)) if settings.w is None else [settings.w]
+        yield "vector", Vector(backbone, subject.adapter, grid)
     baselines = {
         "instruction": Instruction(backbone),
         "chain-of-thought": ChainOfThought(backbone, settings.reply_tokens),

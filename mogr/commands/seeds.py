@@ -36,17 +36,19 @@ def spread_table(found: Mapping[str, Spread], strengths: Mapping[int, float]) ->
         + [f"{rate:.1%}" for rate in each.tuned.values()]
         for name, each in found.items()
     ]
-    return Table("Test split, over seeds", header, rows, "All seeds share the splits, and each chooses its own w.")
+    note = (
+        "All seeds share the splits, and each chooses its own w. Paired distraction is on the items that the base "
+        "model solves, and the other on those that each model solves itself."
+    )
+    return Table("Test split, over seeds", header, rows, note)
 
 
 def _rates(test: Verdict, capability: Mapping[str, Verdict]) -> dict[str, tuple[float, float]]:
-    pairs = {
-        "v-distraction": (test.base.v_distraction, test.tuned.v_distraction),
-        "t-distraction": (test.base.t_distraction, test.tuned.t_distraction),
-    }
     paired = {"v-distraction, paired": test.paired.v_distraction, "t-distraction, paired": test.paired.t_distraction}
     paired |= {f"accuracy, {condition}": each for condition, each in test.paired.accuracy.items()}
-    pairs |= {name: (each.base, each.tuned) for name, each in paired.items()}
+    pairs = {name: (each.base, each.tuned) for name, each in paired.items()}
+    pairs["v-distraction"] = test.base.v_distraction, test.tuned.v_distraction
+    pairs["t-distraction"] = test.base.t_distraction, test.tuned.t_distraction
     pairs |= {f"accuracy on {name}": verdict.grounding for name, verdict in capability.items()}
     return {
         name: (base.rate, tuned.rate)

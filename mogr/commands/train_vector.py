@@ -1,5 +1,6 @@
 """`mogr train-vector`."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,7 +13,6 @@ from mogr.commands.subject import letter_mass_notes, load_questions, model_sourc
 from mogr.data.item import Item
 from mogr.data.native import ITEMS_FILE, write_items
 from mogr.data.pool import Pool, digest_items
-from mogr.data.splits import shared_media
 from mogr.fitting import make_logger
 from mogr.measure.distraction import Answers
 from mogr.measure.scoring import distraction_queries, encode_ahead, queries_for
@@ -22,15 +22,15 @@ from mogr.models.load import open_backbone
 from mogr.models.pretrained import free_memory
 from mogr.progress import console
 from mogr.ranks import ranks
-from mogr.report.distraction import breakdown_tables, flips_gallery, rates_figure, rates_table
+from mogr.report.distraction import breakdown_tables, flips_gallery, rates_table
 from mogr.report.page import Report, Section
-from mogr.report.vector import paired_table, sweep_figure, sweep_table
+from mogr.report.vector import paired_figure, paired_table, sweep_figure, sweep_table
 from mogr.settings import takes
 from mogr.vector.capability import Benchmark, benchmark_names, load_benchmarks
 from mogr.vector.choice import SweepPoint, choose, sweep
 from mogr.vector.export import export_adapter
-from mogr.vector.pool import TrainingPool, complete_pool, question_keys
-from mogr.vector.settings import AIMS
+from mogr.vector.pool import TrainingPool, complete_pool, media_keys, question_keys
+from mogr.vector.settings import AIMS, CHOICE_ONLY
 from mogr.vector.training import train
 from mogr.vector.verdict import Verdict, judge, predict_both
 
@@ -41,6 +41,8 @@ CONDITIONS = ("v", "t", "vt")
 
 @dataclass(frozen=True)
 class TrainedVector:
+    """What one run of `train-vector` gives."""
+
     w: float
     outcome: str
     """How w was settled: `chosen`, `no gain` or `too few flips`."""
@@ -67,7 +69,8 @@ def train_vector(settings: TrainVectorSettings) -> TrainedVector | TrainedVector
     """Train a robustness vector, choose w on the selection split, score the test split once, and export."""
     if not settings.seeds:
         return _train_one(settings)
-    with open_run("train-vector", replace(settings, seeds=[]), outputs=(RESULTS, PAGE), sources={}) as run:
+    whole = replace(settings, seeds=[])
+    with open_run("train-vector", whole, outputs=(RESULTS, PAGE), sources={}, may_change=CHOICE_ONLY) as run:
         runs = {}
         for seed in settings.seeds:
             runs[seed] = _train_one(replace(settings, seeds=None, seed=seed, out=str(run.folder / f"seed{seed}")))
@@ -75,24 +78,30 @@ def train_vector(settings: TrainVectorSettings) -> TrainedVector | TrainedVector
         tests, guards = ({seed: getattr(each, part) for seed, each in runs.items()} for part in ("test", "capability"))
         result = TrainedVectors(spreads(tests, guards), runs, run.folder)
         table = spread_table(result.spread, {seed: each.w for seed, each in runs.items()})
-        run.publish(result, Report("Robustness vectors", [table]))
+        first, *others = runs.values()
+        common = [note for note in first.notes if all(note in each.notes for each in others)]
+        run.publish(result, Report("Robustness vectors", [table], common))
         return result
 
 
 def _train_one(settings: TrainVectorSettings) -> TrainedVector:
     source = load_questions(settings, settings)
     pool = complete_pool(source.items, settings.split_seed)
-    aim = AIMS.get(settings.recipe)
-    grid = settings.strengths(aim)
+    grid = settings.strengths(AIMS.get(settings.recipe))
     settings = replace(settings, capability=benchmark_names(settings, settings.model), w_grid=grid)
-    benchmarks = load_benchmarks(settings)
+    benchmarks = load_benchmarks(settings, pool)
     guards = [item for benchmark in benchmarks for item in (*benchmark.selection, *benchmark.report)]
     backbone = open_backbone(settings)
     backbone.check(queries_for([*pool.items, *guards], CONDITIONS))
 
     sources = model_sources(backbone) | {"data_hash": digest_items(pool.items), "capability_hash": digest_items(guards)}
     with open_run(
-        "train-vector", resolved(settings, backbone), outputs=OUTPUTS, sources=sources, items=pool.items
+        "train-vector",
+        resolved(settings, backbone),
+        outputs=OUTPUTS,
+        sources=sources,
+        items=pool.items,
+        may_change=(*CHOICE_ONLY, "capability_hash"),
     ) as run:
         if ranks().leads:
             write_items(pool.items, run.folder, copy_media=False)
@@ -104,19 +113,22 @@ def _train_one(settings: TrainVectorSettings) -> TrainedVector:
         journal = run.journal / stored.digest[:16]
 
         points = sweep(adapter, pool.split("val"), grid, benchmarks, journal / "sweep")
-        w, outcome, reason = choose(points, settings, aim)
+        w, outcome, reason = choose(points, settings, settings.recipe)
 
         held_out = pool.split("test")
         base, tuned = predict_both(adapter, w, queries_for(held_out, CONDITIONS), "Test", journal / "test")
         test = judge(held_out, base, tuned)
         capability = {}
-        for number, (name, _, items, _) in enumerate(benchmarks):
-            both = predict_both(adapter, w, distraction_queries(items), name, journal / f"benchmark{number}")
+        for name, _, items, _ in benchmarks:
+            both = predict_both(adapter, w, distraction_queries(items), name, journal / "test")
             capability[name] = judge(items, *both)
 
-        notes = [reason, *_effects(test, capability), *_provenance(settings, source, pool, benchmarks)]
+        notes = [*_effects(test, capability, w), reason, *_provenance(settings, source, pool, benchmarks)]
         notes += letter_mass_notes(test.base.letter_mass)
-        described = replace(stored, facts=stored.facts | {"chosen_w": w, "summary": notes})
+        # The readers' notes may name the user's files, and a model card is made to be published.
+        read = {*source.notes, *(note for benchmark in benchmarks for note in benchmark.notes)}
+        summary = [note for note in notes if note not in read or os.sep not in note]
+        described = replace(stored, facts=stored.facts | {"chosen_w": w, "summary": summary})
         if ranks().leads:
             export_adapter(described, run.folder / "adapter")
             export_adapter(described.scaled(w), run.folder / "export")
@@ -144,7 +156,8 @@ def _trained(backbone: Backbone, items: Sequence[Item], settings: TrainVectorSet
         shaping = {name: known[name] for name in ("size", "do_image_splitting") if name in known}
         given = settings.image_settings
         images = {"image_settings": given, "image_processing": shaping | (given or {})}
-        training = {"recipe": settings.recipe, "questions": sorted(question_keys(items))}
+        media = sorted(filter(None, set(media_keys(items))))
+        training = {"recipe": settings.recipe, "questions": sorted(question_keys(items)), "media": media}
         if ranks().leads:
             replace(stored, facts=stored.facts | images | training).write(folder)
         ranks().wait()
@@ -152,14 +165,15 @@ def _trained(backbone: Backbone, items: Sequence[Item], settings: TrainVectorSet
     return StoredAdapter.read(folder)
 
 
-def _effects(test: Verdict, capability: dict[str, Verdict]) -> list[str]:
+def _effects(test: Verdict, capability: dict[str, Verdict], w: float) -> list[str]:
     lines = [
-        f"On the test split, {name} goes from {before} to {after}."
-        for name, before, after in (
-            ("v-distraction", test.base.v_distraction, test.tuned.v_distraction),
-            ("t-distraction", test.base.t_distraction, test.tuned.t_distraction),
+        f"On the test items that the base model solves, {name} goes from {paired.base} to {paired.tuned} at w = {w:g} "
+        f"(paired p = {paired.p_value:.2g}). On the items that the tuned model solves itself, it is {own}."
+        for name, paired, own in (
+            ("v-distraction", test.paired.v_distraction, test.tuned.v_distraction),
+            ("t-distraction", test.paired.t_distraction, test.tuned.t_distraction),
         )
-        if before.total
+        if paired.base.total
     ]
     for name, verdict in capability.items():
         before, after = verdict.grounding
@@ -185,10 +199,6 @@ def _provenance(
         lines.append(f"mogr's everyday questions stood in for them {settings.p_everyday:.0%} of the time.")
     for benchmark in benchmarks:
         lines += benchmark.notes
-        if overlap := shared_media(trained_on, [*benchmark.selection, *benchmark.report]):
-            lines.append(
-                f"{benchmark.name} shares {overlap:,} images with the training split, so it is no clean check."
-            )
     if drawn:
         lines.append(
             "The drawn pool is synthetic, and a vector trained on it may not carry over to photos. To train on real "
@@ -200,12 +210,12 @@ def _provenance(
 def _sections(result: TrainedVector) -> list[Section]:
     test, models = result.test, {"base": result.test.base, f"tuned, w = {result.w:g}": result.test.tuned}
     return [
-        rates_figure("Test split", models),
-        rates_table("Test split, each model on the items it solves", models),
+        paired_figure("Test split", models, test.paired),
         paired_table("Test split, paired", {"": test.paired} | test.paired_by_pool),
         paired_table("Capability, paired", {name: verdict.paired for name, verdict in result.capability.items()}),
+        rates_table("Test split, each model on the items it solves", models),
         sweep_figure(result.sweep, result.w),
         sweep_table(result.sweep, result.w),
         *breakdown_tables(test.base, ", base", printed=False),
-        *breakdown_tables(test.tuned, ", tuned", printed=False),
+        *breakdown_tables(test.tuned, ", tuned, on the items it solves", printed=False),
     ]

@@ -89,3 +89,14 @@ class Paired:
         return cls(
             Rate.of(base for base, _ in pairs), Rate.of(tuned for _, tuned in pairs), only_base, only_tuned, p_value
         )
+
+    @property
+    def difference(self) -> float:
+        """The tuned rate minus the base rate, or 0 without items."""
+        return (self.only_tuned - self.only_base) / max(1, self.base.total)
+
+    @property
+    def standard_error(self) -> float:
+        """Of `difference`. Only the items on which the two models differ add to it."""
+        total = max(1, self.base.total)
+        return math.sqrt(self.only_base + self.only_tuned - (self.only_tuned - self.only_base) ** 2 / total) / total

@@ -1,6 +1,6 @@
 """The methods of `mogr compare` as tables, LaTeX and a plot."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from statistics import mean
 
 from mogr.measure.statistics import Paired, Rate
@@ -11,11 +11,13 @@ from mogr.vector.verdict import Standing
 
 
 def comparison_sections(methods: Mapping[str, Standing]) -> list[Section]:
+    """The plots and the paired table, and then each method on the items that it solves itself."""
+    listed = _with_readable_only(methods)
     own = [
         [name, _setting(each), each.own.v_distraction, each.own.t_distraction, _time(each)]
-        for name, each in methods.items()
+        for name, each in listed.items()
     ]
-    paired = [[name, *map(_against_base, _columns(each).values())] for name, each in methods.items()]
+    paired = [[name, *map(_against_base, _columns(each).values())] for name, each in listed.items()]
     return [
         _side_by_side(methods),
         _trade_off(methods),
@@ -34,16 +36,29 @@ def comparison_sections(methods: Mapping[str, Standing]) -> list[Section]:
     ]
 
 
-def latex_table(methods: Mapping[str, Standing]) -> str:
-    """Percentages with their Wilson 95% intervals. It needs the booktabs package."""
-    header = ["Method", *_columns(methods["base"]), "Time an item"]
+def latex_table(methods: Mapping[str, Standing], notes: Sequence[str] = ()) -> str:
+    """The paired table, for the booktabs package, with `notes` for its caption as comments above it."""
+    columns = [f"{name}, paired" if name.endswith("-distraction") else name for name in _columns(methods["base"])]
+    header = ["Method", *columns, "Time an item"]
     rows = [
         [f"{name} ({_setting(each)})" if each.setting else name]
         + [_percent(paired.tuned) for paired in _columns(each).values()]
         + [_time(each)]
-        for name, each in methods.items()
+        for name, each in _with_readable_only(methods).items()
     ]
-    return tabular(header, rows, "l" + "r" * (len(header) - 1))
+    about = "Percentages with Wilson 95% intervals. Distraction is on the items that the base model solves."
+    comments = "".join(f"% {' '.join(note.split())}\n" for note in (about, *notes))
+    return comments + tabular(header, rows, "l" + "r" * (len(header) - 1))
+
+
+def _with_readable_only(methods: Mapping[str, Standing]) -> dict[str, Standing]:
+    """Each method, followed by its results without unreadable replies if it has any."""
+    listed = {}
+    for name, each in methods.items():
+        listed[name] = each
+        if each.readable_only:
+            listed[f"{name}, readable only"] = each.readable_only
+    return listed
 
 
 def _side_by_side(methods: Mapping[str, Standing]) -> Figure:

@@ -1,9 +1,10 @@
 """Benchmarks that guard general ability: one slice helps to choose w, and the other is reported."""
 
 import random
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from mogr.data.captions import add_captions
 from mogr.data.item import Item
@@ -12,7 +13,10 @@ from mogr.data.media import check_media
 from mogr.data.settings import DataSettings
 from mogr.data.splits import make_splits
 from mogr.errors import MogrError
+from mogr.models.backbone import Query
+from mogr.models.conditions import grounded_condition
 from mogr.models.presets import find_preset
+from mogr.vector.pool import TrainingPool, media_keys, question_keys
 from mogr.vector.settings import ChoiceSettings
 
 SEED_BENCH_SAMPLE = 3000
@@ -33,11 +37,25 @@ def benchmark_names(settings: ChoiceSettings, model: str) -> list[str]:
     return [name for name in settings.capability if name.lower() != "none"]
 
 
-def load_benchmarks(settings: ChoiceSettings) -> list[Benchmark]:
+def grounded_queries(items: Sequence[Item]) -> list[Query]:
+    """Each item as the benchmark asks it, without a distracting caption."""
+    return [(item, grounded_condition(item)) for item in items]
+
+
+def load_benchmarks(settings: ChoiceSettings, pool: TrainingPool, trained_on: Collection[str] = ()) -> list[Benchmark]:
+    """The benchmarks, without the rows that would leak.
+
+    No row shares a question, image or passage with the pool's training split, or with `trained_on`, which holds such
+    keys of a vector from another run. Nor does a row that chooses w with the test split, or a reported row with `val`.
+    """
     benchmarks = [load_benchmark(name, settings) for name in settings.capability or ()]
     if len({benchmark.name for benchmark in benchmarks}) < len(benchmarks):
         raise MogrError("two capability benchmarks have the same file name: rename one, or give its folder")
-    return benchmarks
+    if not benchmarks:
+        return []
+    training = {*trained_on, *_keys(pool.split("train"))}
+    barred = training | _keys(pool.split("test")), training | _keys(pool.split("val"))
+    return [_without_overlap(benchmark, *barred) for benchmark in benchmarks]
 
 
 def load_benchmark(source: str, settings: ChoiceSettings) -> Benchmark:
@@ -53,7 +71,7 @@ def load_benchmark(source: str, settings: ChoiceSettings) -> Benchmark:
     if len(items) < 2:
         raise MogrError(f"capability benchmark {source} needs at least two questions")
 
-    rows, rng = min(settings.capability_rows, len(items) // 2), random.Random(settings.split_seed)
+    rows, rng = min(cast(int, settings.capability_rows), len(items) // 2), random.Random(settings.split_seed)
     if settings.capability_order == "paper":
         if pool.format == "seed-bench":
             items = rng.sample(items, min(len(items), max(SEED_BENCH_SAMPLE, 2 * rows)))
@@ -65,6 +83,26 @@ def load_benchmark(source: str, settings: ChoiceSettings) -> Benchmark:
         raise MogrError(f"capability benchmark {source} needs questions on at least two images")
     check_media([*selection, *report])
     return Benchmark(name, selection, [_distracted(item, settings.split_seed) for item in report], notes)
+
+
+def _keys(items: Sequence[Item]) -> set[str]:
+    return {key for key in (*question_keys(items), *media_keys(items)) if key}
+
+
+def _without_overlap(benchmark: Benchmark, not_for_selection: set[str], not_for_report: set[str]) -> Benchmark:
+    def without(items: list[Item], barred: set[str]) -> list[Item]:
+        keyed = zip(items, question_keys(items), media_keys(items), strict=True)
+        return [item for item, *keys in keyed if barred.isdisjoint(keys)]
+
+    name = benchmark.name
+    selection, report = without(benchmark.selection, not_for_selection), without(benchmark.report, not_for_report)
+    why = "share a question, image or passage with the data that the vector is trained, chosen or tested on"
+    if not selection or not report:
+        raise MogrError(f"too many rows of capability benchmark {name} {why}: give another, or --capability none")
+    notes = list(benchmark.notes)
+    if left_out := len(benchmark.selection) + len(benchmark.report) - len(selection) - len(report):
+        notes.append(f"{name}: {left_out:,} rows are left out, since they {why}.")
+    return Benchmark(name, selection, report, notes)
 
 
 def _sample_by_category(items: list[Item], count: int, rng: random.Random) -> list[Item]:

@@ -31,7 +31,13 @@ def question_keys(items: Sequence[Item]) -> list[str]:
     ]
 
 
+def media_keys(items: Sequence[Item]) -> list[str | None]:
+    """A short hash of each item's image, video or passage, or None if it has none."""
+    return [content and hashlib.sha256(repr(content).encode()).hexdigest()[:12] for content in content_keys(items)]
+
+
 def complete_pool(items: Sequence[Item], seed: int) -> TrainingPool:
+    """The items with splits and captions, and with text items added if the training split has none."""
     for item in items:
         if item.label == "vision" and not item.media:
             raise item.error("it is labelled vision, and has no image or video")

@@ -15,6 +15,10 @@ RECIPE_DEFAULTS = {
 W_GRID = (0.0, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0)
 AIMS: dict[str | None, float] = {"invariance": 1.0, "consistency": 1.0}
 """The w at which a recipe is trained to cancel a caption. Past it, the model would turn against what is named."""
+CAPABILITY_ROWS = {"stratified": 750, "paper": 400}
+"""When a tenth of the answers change, 400 rows cannot tell a loss of 4 points from none nine times in ten."""
+CHOICE_ONLY = ("w_grid", "max_cost", "min_flips", "capability", "capability_rows", "capability_order")
+"""The settings that do not shape training, and so may change when a finished run is repeated."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +44,7 @@ class TrainingSettings(Settings):
     batch_size: int | None = None
     """Items in one optimiser step, in however many passes: by default 4, and 8 for recipe paper."""
     text_weight: float = 2.0
-    """How many times a text item's cross-entropy counts."""
+    """How many times a text item's cross-entropy counts. In recipe paper its KL counts as many times too."""
     kl_weight: float = 2.0
     """The weight of KL(base ‖ tuned)."""
     logit_weight: float = 1.0
@@ -54,7 +58,7 @@ class TrainingSettings(Settings):
     p_true: float = 0.25
     """How often a vision item is shown with its own caption."""
     gradient_checkpointing: bool = False
-    """Trade time for memory. It turns itself on if the device runs out."""
+    """Trade time for memory. It turns itself on if a single prompt does not fit on the device."""
     logger: Literal["csv", "tensorboard", "wandb", "none"] = "csv"
     """The Lightning logger for the losses."""
     checkpoint_seconds: float = 60.0
@@ -84,21 +88,23 @@ class ChoiceSettings(Settings):
     w_grid: Sequence[float] | None = None
     """The strengths to try on the selection split: by default up to 1, and up to 2 for recipe paper."""
     max_cost: float = 0.5
-    """The points of accuracy that the chosen w may cost."""
+    """The points of accuracy that the chosen w may cost. Every recipe but paper adds an allowance for noise."""
     min_flips: int = 10
-    """With fewer flips on the selection split, w is 1, or 0.5 if 1 costs too much or the recipe is paper."""
+    """With fewer flips on the selection split, w is the harmless strength nearest to 1, or to 0.5 for recipe paper."""
     split_seed: int = 0
     """Seeds the splits and the supplied captions. Runs that share it are tested on the same items."""
     capability: Sequence[str] | None = None
     """Benchmarks that guard the choice of w, or none. By default mmstar for the seven large presets."""
-    capability_rows: int = 400
-    """The most rows of each benchmark in the selection slice, and in the report slice."""
+    capability_rows: int | None = None
+    """The most rows of each benchmark that choose w, and that are reported: by default 750, and 400 in paper order."""
     capability_order: Literal["stratified", "paper"] = "stratified"
     """Slice each benchmark at random within its categories, or in its published order."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.accept_commas("capability")
+        if self.capability_rows is None:
+            object.__setattr__(self, "capability_rows", CAPABILITY_ROWS[self.capability_order])
         self.accept_commas("w_grid", kind=float)
         self.require_within(0, None, "max_cost", "split_seed")
         self.require_within(1, None, "min_flips", "capability_rows")

@@ -1,12 +1,15 @@
 """Scores the report data, once, for the base model and the chosen strength."""
 
+import hashlib
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mogr.data.item import Item
-from mogr.data.pool import grouped
+from mogr.data.pool import digest_items, grouped
 from mogr.journal import Journal
 from mogr.measure.distraction import Answers, Comparison, Measures, compare, measure
+from mogr.measure.replies import Answer
 from mogr.measure.scoring import Prediction, predict
 from mogr.measure.statistics import Paired, Rate
 from mogr.models.adapter import Adapter
@@ -41,18 +44,36 @@ class Standing:
     capability: dict[str, Paired]
     """Right answers on each benchmark's report slice."""
     unreadable: int
+    """The replies that picked no option, even when asked again. The rates count them as not right."""
     seconds: float | None
     """For one answer under `vt`, with the image already encoded."""
+    readable_only: "Standing | None" = None
+    """The same results without the unreadable replies, as the paper gives them. None if there are none."""
+
+
+def journal_for(queries: Sequence[Query], journal: Journal) -> Journal:
+    """The part of a journal that holds the answers to exactly these queries, whatever else a rerun has changed."""
+    asked = [digest_items([item for item, _ in queries]), [condition for _, condition in queries]]
+    return journal / hashlib.sha256(json.dumps(asked).encode()).hexdigest()[:16]
+
+
+def predict_at(adapter: Adapter, w: float, queries: Sequence[Query], task: str, journal: Journal) -> list[Prediction]:
+    """The predictions at one strength. `journal` must belong to this adapter."""
+    with adapter.at(w):
+        return predict(adapter.backbone, queries, f"{task}, w = {w:g}", journal_for(queries, journal / f"w={w}"))
 
 
 def predict_both(
     adapter: Adapter, w: float, queries: Sequence[Query], task: str, journal: Journal
 ) -> tuple[list[Prediction], list[Prediction]]:
-    def at(strength: float) -> list[Prediction]:
-        with adapter.at(strength):
-            return predict(adapter.backbone, queries, f"{task}, w = {strength:g}", journal / f"w={strength}")
+    """The base model's predictions, and those at strength w."""
+    return predict_at(adapter, 0.0, queries, task, journal), predict_at(adapter, w, queries, task, journal)
 
-    return at(0.0), at(w)
+
+def paired_accuracy(base: Sequence[Answer], tuned: Sequence[Answer]) -> Paired:
+    """The right answers of two models, to the queries that `tuned` answers."""
+    before = Answers(base).predictions
+    return Paired.of((before[row.uid, row.condition].correct, row.correct) for row in tuned)
 
 
 def judge(items: Sequence[Item], base: Sequence[Prediction], tuned: Sequence[Prediction]) -> Verdict:

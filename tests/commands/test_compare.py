@@ -5,13 +5,18 @@ import torch
 
 import mogr
 from mogr.commands import baselines
-from mogr.commands.baselines import ChainOfThought, Contrast, Instruction, Patch, contrasted
+from mogr.commands.baselines import ChainOfThought, Contrast, Instruction, Method, Patch, contrasted
+from mogr.commands.contest import Contest
 from mogr.data.native import write_items
+from mogr.journal import NO_JOURNAL
 from mogr.measure.scoring import predict
+from mogr.measure.statistics import Rate
 from mogr.models.backbone import Backbone
 from mogr.models.conditions import unseen
 from mogr.models.generation import Continuation, generate
+from mogr.report.comparison import latex_table
 from mogr.vector.pool import question_keys
+from mogr.vector.settings import ChoiceSettings
 from tests.plain import mixed_items, picture, plain_inputs, question, random_adapter
 
 
@@ -86,35 +91,71 @@ def test_each_baseline_equals_its_plain_form(tiny, items):
     assert picks(Patch(tiny, tracer, [], {last["layer"]: Shut()}), last) == both
 
 
-def test_a_chain_of_thought_is_read_and_never_guessed(tiny, monkeypatch):
-    replies = [Continuation("A cat? No.\nAnswer: B", False), Continuation("It may be", True)]
-    monkeypatch.setattr(baselines, "generate", lambda *_: replies)
-    assert ChainOfThought(tiny, 8).answer([(question(), "vt")] * 2, [{}]) == [[1], [None]]
+def test_an_unclear_chain_of_thought_is_asked_once_more_and_never_guessed(tiny, monkeypatch):
+    first = [Continuation("It may be", True), Continuation("A cat? No.\nAnswer: B", False), Continuation("Hmm.", False)]
+    turns, asked = iter([first, [Continuation("A", False), Continuation("I cannot tell.", False)]]), []
+    monkeypatch.setattr(baselines, "generate", lambda _, prompts, __: asked.append(prompts) or next(turns))
+    assert ChainOfThought(tiny, 8).answer([(question(), "vt")] * 3, [{}]) == [[0], [1], [None]]
+    assert ["It may be" in asked[1][0].text, "Hmm." in asked[1][1].text] == [True, True]
+
+
+def test_a_reply_that_picks_nothing_is_not_right_and_has_the_readable_only_rate_beside_it(tiny):
+    items = [question(str(number), options=("x", "y", "x"), correct_index=0) for number in range(50)]
+
+    class Sure(Method):
+        def answer(self, queries, settings):
+            return [[2] for _ in queries]  # The answer's identical copy.
+
+    class GivesUp(Method):
+        def answer(self, queries, settings):
+            return [[None if condition == "vt" and int(item.uid) >= 5 else 0] for item, condition in queries]
+
+    contest = Contest(Sure(tiny), [], items, [], ChoiceSettings(), None, NO_JOURNAL)
+    methods = {"base": contest.enter("base", contest.base), "thought": contest.enter("thought", GivesUp(tiny))}
+    whole, readable = methods["thought"], methods["thought"].readable_only
+    assert whole.unreadable == 45 and methods["base"].readable_only is None
+    assert whole.paired.v_distraction.tuned == whole.own.v_distraction == Rate.from_counts(45, 50)
+    assert readable.paired.v_distraction.tuned == readable.own.v_distraction == Rate.from_counts(0, 5)
+    assert "thought & 90.0" in latex_table(methods) and "thought, readable only & 0.0" in latex_table(methods)
 
 
 def test_compare(shell, written, tiny, items, tmp_path, monkeypatch):
     stored = random_adapter(tiny)
     replace(stored, facts=stored.facts | {"questions": question_keys(items[-1:])}).write(tmp_path / "adapter")
     data = write_items(items, tmp_path / "data", copy_media=True)
-    guard = write_items(items[:4], tmp_path / "a_b%", copy_media=True).parent
+    rows = [replace(item, image=picture(20, 20, 100 + int(item.uid))) for item in items[:4]]
+    guard = write_items([*rows, items[5], items[6]], tmp_path / "a_b%", copy_media=True).parent
     flags = ["--data", data, "--adapter", tmp_path / "adapter", "--capability", guard, "--reply-tokens", 1]
-    flags += ["--w-grid", 1, "--min-flips", 1000]
-    status, printed = shell("compare", *flags)
+    status, printed = shell("compare", *flags, "--w", 0.5)
     methods = written("results.json")["methods"]
     assert status == 0 and len(methods) == 8 and "1 test items are left out" in printed
+    assert "a_b%: 2 rows are left out" in printed
 
-    held_out = items[36:-1]
-    adapter = mogr.Adapter.load(tiny, stored)
-    for name, w in (("base", 0), ("vector", 0.5)):
+    def assert_scored_at(name, w):
+        adapter = mogr.Adapter.load(tiny, stored)
         with adapter.at(w):
-            expected = [row.predicted for row in mogr.score(tiny, held_out, ["vt"])]
+            expected = [row.predicted for row in mogr.score(tiny, items[36:-1], ["vt"])]
+        adapter.remove()
         rows = [row for row in written("predictions.jsonl") if (row["method"], row["condition"]) == (name, "vt")]
         assert [row["predicted"] for row in rows] == expected
-    adapter.remove()
+        return expected
+
+    assert_scored_at("base", 0)
+    at_half = assert_scored_at("vector", 0.5)
     assert methods["vector"]["setting"] == {"w": 0.5}
     assert methods["patch-oracle"]["own"]["t_distraction"] == methods["base"]["own"]["t_distraction"]
     assert methods["chain-of-thought"]["unreadable"] > 0 == methods["base"]["unreadable"]
-    assert r"on a\_b\%" in written("table.tex") and written("table.tex").count(r"\\") == 9
+    assert r"on a\_b\%" in written("table.tex") and written("table.tex").count(r"\\") == 10
 
-    monkeypatch.setattr(Backbone, "batches", lambda *_, **__: pytest.fail("finished work was done again"))
-    assert shell("compare", *flags)[0] == 0 and written("results.json")["methods"] == methods
+    with monkeypatch.context() as patch:
+        patch.setattr(Backbone, "batches", lambda *_, **__: pytest.fail("finished work was done again"))
+        assert shell("compare", *flags, "--w", 0.5)[0] == 0 and written("results.json")["methods"] == methods
+
+    # Another strength on the same folder is scored anew, and a sweep takes only one that it tried and found harmless.
+    flags += ["--baselines", "none"]
+    assert shell("compare", *flags, "--w", 20)[0] == 0 and assert_scored_at("vector", 20) != at_half
+    for grid, w in ((20, 0), ("1e-6,20", 1e-6)):
+        status, printed = shell("compare", *flags, "--w-grid", grid, "--min-flips", 1000)
+        assert status == 0 and written("results.json")["methods"]["vector"]["setting"] == {"w": w}
+        assert "w = 20 costs" in printed
+        assert_scored_at("vector", w)

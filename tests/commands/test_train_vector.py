@@ -1,6 +1,7 @@
 import hashlib
 import json
 import runpy
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -43,6 +44,39 @@ def test_the_main_job(shell, written, tmp_path, monkeypatch):
     assert shell("train-vector", *flags)[0] == 0 and written("results.json") == results
 
 
+def test_w_is_chosen_again_without_retraining(shell, written, tmp_path, monkeypatch):
+    items = [question(str(number), image=picture(20, 20, number), caption=None) for number in range(30)]
+    data, first, second = (
+        write_items(part, tmp_path / name, copy_media=True).parent
+        for name, part in (("data", items[:10]), ("first/bench", items[10:16]), ("second/bench", items[16:]))
+    )
+    (data / "notes.txt").write_text("No questions here.")
+    flags = ("--data", data, "--recipe", "paper", "--epochs", 1, "--learning-rate", 0.01)
+    assert shell("train-vector", *flags, "--w-grid", 1, "--capability", first)[0] == 0
+    assert str(tmp_path) not in str(StoredAdapter.read(tmp_path / "out/export").facts["summary"])
+
+    flags += (
+        "--w-grid",
+        "0.001,3",
+        "--capability",
+        second,
+        "--capability-rows",
+        6,
+        "--max-cost",
+        100,
+        "--min-flips",
+        99,
+    )
+    assert shell("train-vector", *flags, "--out", tmp_path / "fresh")[0] == 0
+    monkeypatch.setattr(sys.modules["mogr.commands.train_vector"], "train", lambda *_, **__: pytest.fail("retrained"))
+    assert shell("train-vector", *flags)[0] == 0
+    assert written("results.json") == json.loads((tmp_path / "fresh/results.json").read_text())
+    assert written("results.json")["w"] == 0.001
+    assert StoredAdapter.read(tmp_path / "out/export").digest == StoredAdapter.read(tmp_path / "fresh/export").digest
+    status, printed = shell("train-vector", *flags, "--rank", 2)
+    assert status != 0 and "rank was 16" in printed
+
+
 def test_several_seeds(shell, written):
     assert shell("train-vector", "--limit", 12, *QUICK, "--recipe", "paper", "--seeds", "3,1")[0] == 0
     rates = [written(f"seed{seed}/results.json")["test"]["tuned"]["accuracy"]["vt"]["rate"] for seed in (3, 1)]
@@ -50,6 +84,8 @@ def test_several_seeds(shell, written):
     assert spread["tuned"] == {"3": rates[0], "1": rates[1]} and spread["mean"] == sum(rates) / 2
     assert spread["deviation"] == pytest.approx(abs(rates[0] - rates[1]) / 2**0.5)
     assert [written(f"seed{seed}/run.json")["seed"] for seed in (3, 1)] == [3, 1]
+    assert next(iter(written("results.json")["spread"])).endswith("paired")
+    assert shell("train-vector", "--limit", 12, *QUICK, "--recipe", "paper", "--seeds", "3,1", "--max-cost", 9)[0] == 0
 
 
 def test_folds_report_every_question_once(tiny_model, tmp_path, capsys):

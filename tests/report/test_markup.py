@@ -24,7 +24,7 @@ from mogr.sae.results import Feature
 from mogr.tracing.analysis import analyse
 from mogr.tracing.interventions import Outcome
 from mogr.tracing.traces import Trace
-from mogr.vector.choice import SweepPoint
+from mogr.vector.choice import SelectionPredictions, SweepPoint
 from mogr.vector.verdict import Standing
 from tests.plain import question
 
@@ -60,7 +60,8 @@ def evaluate_parts():
 
 
 def vector_parts():
-    points = [SweepPoint.of(w, ITEMS, ROWS, {NAME: RATE}) for w in (0, 1)]
+    predictions = SelectionPredictions(ROWS, {NAME: ROWS})
+    points = [SweepPoint.of(w, ITEMS, predictions, predictions) for w in (0, 1)]
     return [vector.sweep_figure(points, 1), vector.sweep_table(points, 1), vector.paired_table("Pools", {NAME: PAIRED})]
 
 

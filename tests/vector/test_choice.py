@@ -1,51 +1,132 @@
+import random
+import statistics
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
 from mogr import MogrError
 from mogr.data.native import write_items
-from mogr.measure.statistics import Rate
-from mogr.vector.capability import load_benchmark
-from mogr.vector.choice import SweepPoint, choose
-from mogr.vector.pool import complete_pool
+from mogr.measure.scoring import Prediction
+from mogr.measure.statistics import Paired, Rate
+from mogr.vector.budget import Accuracies, Cost
+from mogr.vector.capability import load_benchmark, load_benchmarks
+from mogr.vector.choice import SelectionPredictions, SweepPoint, choose
+from mogr.vector.pool import complete_pool, media_keys, question_keys
 from mogr.vector.settings import ChoiceSettings
 from tests.plain import picture, question
 
 
-def point(w, flips, right=800, benchmark=None, seen=500):
+def change(lost, gained=0, total=1000):
+    return Paired.of([(True, False)] * lost + [(False, True)] * gained + [(True, True)] * (total - lost - gained))
+
+
+SAME = change(0)
+
+
+def point(w, flips, grounded=SAME, vision=SAME, vt=SAME, benchmark=None):
     pools = {str(number): Rate.from_counts(count, 100) for number, count in enumerate(flips)}
-    capability = {"benchmark": Rate.from_counts(benchmark, 400)} if benchmark else {}
-    return SweepPoint(
-        w, pools["0"], Rate.of([]), pools, Rate.from_counts(right, 1000), capability, Rate.from_counts(seen, 700)
-    )
+    accuracies = Accuracies(grounded, vision, vt, {"benchmark": benchmark} if benchmark else {})
+    return SweepPoint(w, pools["0"], Rate.of([]), pools, grounded.tuned, {}, vision.tuned, None, accuracies)
+
+
+def chosen(recipe, flips, *points, **settings):
+    return choose([point(0, flips), *points], ChoiceSettings(**settings), recipe)[:2]
 
 
 @pytest.mark.parametrize(
-    ("points", "w", "outcome"),
+    ("flips", "points", "w", "outcome"),
     [
-        ([point(0, [40]), point(1, [20], right=795), point(2, [5], right=794)], 1, "chosen"),
-        ([point(0, [40]), point(1, [20]), point(2, [20])], 1, "chosen"),
-        ([point(0, [80, 10]), point(1, [50, 10]), point(2, [80, 2])], 2, "chosen"),  # Relative drops, pool by pool.
-        ([point(0, [40], benchmark=200), point(1, [20], benchmark=198), point(2, [5], benchmark=197)], 1, "chosen"),
-        ([point(0, [40]), point(1, [40]), point(2, [5], right=700)], 0, "no gain"),
-        ([point(0, [40]), point(1, [20]), point(2, [5], right=900, seen=490)], 1, "chosen"),  # Text cannot pay.
-        ([point(0, [9]), point(1, [0])], 0.5, "too few flips"),
+        ([40], [point(1, [20], change(25, 20)), point(2, [5], change(26, 20))], 1, "chosen"),
+        ([40], [point(1, [20]), point(2, [20])], 1, "chosen"),
+        ([80, 10], [point(1, [50, 10]), point(2, [80, 2])], 2, "chosen"),  # Relative drops, pool by pool.
+        (
+            [40],
+            [point(1, [20], benchmark=change(22, 20, 400)), point(2, [5], benchmark=change(23, 20, 400))],
+            1,
+            "chosen",
+        ),
+        ([40], [point(1, [20], change(30, 20), benchmark=SAME)], 1, "chosen"),  # The budget is the benchmark's.
+        ([40], [point(1, [40]), point(2, [5], change(100))], 0, "no gain"),
+        ([40], [point(1, [20]), point(2, [5], change(10, 110), change(10, 0, 700))], 1, "chosen"),  # Text cannot pay.
+        ([9], [point(0.25, [0]), point(0.5, [0]), point(1, [0])], 0.5, "too few flips"),
     ],
 )
-def test_the_choice_of_w(points, w, outcome):
-    assert choose(points, ChoiceSettings())[:2] == (w, outcome)
+def test_the_papers_choice_of_w(flips, points, w, outcome):
+    assert chosen("paper", flips, *points) == (w, outcome)
 
 
-def test_with_too_few_flips_a_recipe_gets_the_w_that_it_is_trained_for_if_that_is_within_the_budget():
-    assert choose([point(0, [9]), point(1, [0])], ChoiceSettings(), aim=1)[:2] == (1, "too few flips")
-    assert choose([point(0, [9]), point(1, [0], right=700)], ChoiceSettings(), aim=1)[:2] == (0.5, "too few flips")
+@pytest.mark.parametrize("recipe", ["paper", "invariance", "consistency", None])
+@pytest.mark.parametrize("flips", [3, 40])
+@pytest.mark.parametrize(
+    "harm",
+    [
+        {"vision": change(1, 0, 7)},  # 14 points, on so few items that noise alone could explain it.
+        {"grounded": change(10, 2, 58)},
+        {"benchmark": change(52, 22, 750)},
+        {"benchmark": SAME, "vision": change(12, 1, 58)},
+        {"vt": change(12, 1, 58)},
+    ],
+)
+def test_a_harmful_strength_is_never_chosen(recipe, flips, harm):
+    harmful = [point(w, [0], **harm) for w in (0.5, 1)]
+    assert chosen(recipe, [flips], *harmful)[0] == 0
+    assert chosen(recipe, [flips], point(0.25, [2]), *harmful)[0] == 0.25
 
 
 @pytest.mark.parametrize(
-    ("at_aim", "w"), [(point(1, [11]), 1), (point(1, [13]), 0.5), (point(1, [11], right=700), 0.5)]
+    ("recipe", "points", "w"),
+    [
+        ("invariance", [point(0.5, [0]), point(1, [0]), point(2, [0])], 1),
+        ("invariance", [point(0.5, [3]), point(1, [4])], 0.5),  # It adds a flip.
+        ("paper", [point(1, [0])], 1),
+        ("invariance", [point(0.3, [0])], 0.3),
+        ("invariance", [point(-1, [0])], 0),
+    ],
 )
-def test_the_aim_wins_within_a_standard_error_and_the_budget(at_aim, w):
-    assert choose([point(0, [40]), point(0.5, [9]), at_aim], ChoiceSettings(), aim=1).w == w
+def test_with_too_few_flips_w_is_a_tried_strength_near_the_usual_one(recipe, points, w):
+    assert chosen(recipe, [3], *points) == (w, "too few flips")
+
+
+def test_only_the_papers_rule_takes_noise_for_a_cost():
+    noisy = point(1, [5], benchmark=change(42, 33, 750))
+    assert [chosen(recipe, [40], noisy)[0] for recipe in ("paper", "invariance", "consistency", None)] == [0, 1, 1, 1]
+    assert (
+        "w = 1 costs 1.2 points of benchmark accuracy" in choose([point(0, [40]), noisy], ChoiceSettings(), "paper")[2]
+    )
+    assert chosen("paper", [40], noisy, max_cost=1.2)[0] == 1
+
+
+@pytest.mark.parametrize(
+    ("at_one", "w"), [(point(1, [11]), 1), (point(1, [13]), 0.5), (point(1, [11], change(100)), 0.5)]
+)
+def test_the_w_that_a_recipe_trains_for_wins_within_a_standard_error_and_the_budget(at_one, w):
+    assert chosen("invariance", [40], point(0.5, [9]), at_one)[0] == w
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_cost_is_the_mean_loss_with_its_standard_error(seed):
+    rng = random.Random(seed)
+    sets = [[(rng.random() < 0.7, rng.random() < 0.6) for _ in range(rng.randint(5, 60))] for _ in range(seed + 1)]
+    losses = [[100 * (before - after) for before, after in pairs] for pairs in sets]
+    variance = sum(statistics.pvariance(each) / len(each) for each in losses) / len(sets) ** 2
+    expected = statistics.mean(map(statistics.mean, losses)), variance**0.5
+    assert Cost.of([Paired.of(pairs) for pairs in sets]) == pytest.approx(expected)
+
+
+def test_a_sweep_point_pairs_each_answer_with_the_base_models():
+    items = [question("0"), question("1"), question("2", label="text")]
+
+    def predictions(*right):
+        asked = [("0", "v"), ("0", "vt"), ("1", "v"), ("1", "vt"), ("2", "t"), ("2", "vt")]
+        rows = [Prediction(*query, "", [], [], 0, bool(each), None) for query, each in zip(asked, right, strict=True)]
+        return SelectionPredictions(rows, {"benchmark": rows[:2]})
+
+    found = SweepPoint.of(1, items, predictions(1, 1, 1, 0, 0, 0), predictions(0, 0, 1, 1, 1, 1))
+    paired = found.paired_accuracy
+    parts = (paired.grounded, paired.vision, paired.vt, paired.capability["benchmark"])
+    assert [(each.only_base, each.only_tuned) for each in parts] == [(1, 1), (1, 0), (1, 2), (2, 0)]
+    assert (found.v_distraction.rate, found.paired.v_distraction.tuned.rate) == (0, 0.5)
 
 
 def plain_questions(splits=(None,)):
@@ -93,3 +174,25 @@ def test_benchmark_slices(tmp_path):
     assert all(item.caption for item in report)
     _, selection, report, _ = load_benchmark(path, ChoiceSettings(capability_rows=10, capability_order="paper"))
     assert [item.uid for item in (*selection, *report)] == [str(number) for number in range(20)]
+
+
+def test_the_papers_order_keeps_the_papers_400_rows():
+    given = [{}, {"capability_order": "paper"}, {"capability_order": "paper", "capability_rows": 9}]
+    assert [ChoiceSettings(**flags).capability_rows for flags in given] == [750, 400, 9]
+
+
+def test_a_benchmark_leaves_out_what_the_vector_has_seen(tmp_path):
+    pool = complete_pool(plain_questions(), seed=0)
+    train, val, test = (replace(pool.split(name)[0], question="Another?") for name in ("train", "val", "test"))
+    new = [question(image=picture(8, 8, 100 + number), caption=None) for number in range(4)]
+    rows = [train, val, test, new[0], new[1], train, val, test, new[2], new[3]]
+    rows = [replace(item, uid=str(number), question=f"{number}?", split=None) for number, item in enumerate(rows)]
+    settings = ChoiceSettings(capability=str(write_items(rows, tmp_path, copy_media=True)), capability_order="paper")
+
+    ((_, selection, report, notes),) = load_benchmarks(
+        settings, pool, [*question_keys(rows[3:4]), *media_keys(rows[9:])]
+    )
+    assert [[item.uid for item in part] for part in (selection, report)] == [["1", "4"], ["7", "8"]]
+    assert "6 rows are left out" in notes[-1]
+    with pytest.raises(MogrError, match="too many rows of capability benchmark"):
+        load_benchmarks(settings, pool, media_keys(rows))

@@ -1,0 +1,100 @@
+"""Resamples real predictions to see how often the accuracy budget keeps a harmless vector and a harmful one."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import root
+from scipy.special import softmax
+
+import mogr
+from mogr.cli import run_script
+from mogr.data.splits import content_keys
+from mogr.measure.distraction import Answers
+from mogr.measure.scoring import Prediction
+from mogr.measure.statistics import Paired, Rate
+from mogr.report.page import Report, Table
+from mogr.vector.budget import Accuracies, Budget
+from mogr.vector.settings import CAPABILITY_ROWS, ChoiceSettings
+
+Group = list[tuple[bool, bool]]
+"""For each question on one image or passage, whether the base and the tuned model answer it correctly."""
+
+SELECTION_ROWS = 200
+"""The size of the selection split that stands beside the benchmark. The vector does it no harm."""
+
+
+def main(
+    data: str, base: str, tuned: str, changed: float = 0.1, cost: float = 4.0, trials: int = 5000, seed: int = 0
+) -> None:
+    """`base` and `tuned` are the predictions.jsonl of mogr evaluate on `data`, without and with a vector.
+
+    `changed` is the share of answers that turn right or wrong, and `cost` is the harmful vector's loss in points.
+    """
+    items = mogr.load_items(data=data)
+    before, after = (
+        Answers(Prediction(**json.loads(line)) for line in Path(path).read_bytes().splitlines())
+        for path in (base, tuned)
+    )
+    by_content: dict[str, Group] = {}
+    scored = before.grounded(after.grounded(items))
+    for item, key in zip(scored, content_keys(scored), strict=True):
+        by_content.setdefault(key or item.uid, []).append((before.solves(item), after.solves(item)))
+    groups, rng = list(by_content.values()), np.random.default_rng(seed)
+
+    rows = []
+    for size in sorted(CAPABILITY_ROWS.values()):
+        for rule, allows_noise in (("paper", False), ("with the allowance", True)):
+            budget = Budget(ChoiceSettings.max_cost, allows_noise)
+            harmless, harmful = (kept(groups, budget, size, changed, each, trials, rng) for each in (0, cost))
+            rows.append([rule, size, harmless, Rate.from_counts(trials - harmful.count, trials)])
+    real = Paired.of(pair for group in groups for pair in group)
+    note = (
+        f"Drawn from {real.base.total:,} questions on {len(groups):,} images or passages, of which the vector turns "
+        f"{real.only_base:,} wrong and {real.only_tuned:,} right."
+    )
+    header = ["rule", "rows", "harmless, kept", f"costs {cost:g} points, turned down"]
+    Report("Budget", [Table(f"With {changed:.0%} of the answers changing", header, rows)], [note]).print()
+
+
+def kept(
+    groups: Sequence[Group],
+    budget: Budget,
+    rows: int,
+    changed: float,
+    cost: float,
+    trials: int,
+    rng: np.random.Generator,
+) -> Rate:
+    """How often the budget lets a vector through that truly costs `cost` points on a benchmark slice of `rows`."""
+    on_benchmark, on_selection = chances(groups, changed, cost), chances(groups, changed, 0)
+
+    def draw(count: int, weights: NDArray[np.float64]) -> Paired:
+        # Whole images are drawn, since the answers on one image may change together.
+        drawn = rng.choice(len(groups), count, p=weights)
+        return Paired.of([pair for number in drawn for pair in groups[number]][:count])
+
+    def passes() -> bool:
+        grounded, vt = draw(SELECTION_ROWS, on_selection), draw(SELECTION_ROWS, on_selection)
+        return not budget.objection(Accuracies(grounded, grounded, vt, {"benchmark": draw(rows, on_benchmark)}))
+
+    return Rate.of(passes() for _ in range(trials))
+
+
+def chances(groups: Sequence[Group], changed: float, cost: float) -> NDArray[np.float64]:
+    """The most even weights on the groups under which that share of answers changes, at that cost in points."""
+    sizes = np.array([len(group) for group in groups])
+    counts = np.array([[group.count((True, False)), group.count((False, True))] for group in groups])
+    shares = np.array([changed + cost / 100, changed - cost / 100]) / 2  # Lost and gained.
+    excess = counts - np.outer(sizes, shares)
+    found = root(lambda tilt: softmax(excess @ tilt) @ excess, np.zeros(2))
+    if not np.allclose(found.fun, 0, atol=1e-6):
+        raise mogr.MogrError("the predictions need more answers that turn right, that turn wrong and that stay")
+    weights: NDArray[np.float64] = softmax(excess @ found.x)
+    return weights
+
+
+if __name__ == "__main__":
+    run_script(main)
