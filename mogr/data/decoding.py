@@ -13,6 +13,8 @@ import PIL.Image
 from mogr.errors import MogrError
 
 MAX_FRAME_PIXELS = 8192 * 8192
+MAX_DAMAGED_PACKETS = 25
+"""Past about a second of lost frames, the last good one no longer shows what the video does."""
 _FAR_FUTURE = 10**7  # Seconds
 
 
@@ -54,6 +56,7 @@ class _Reel:
         if not container.streams.video:
             raise MogrError("it has no video stream")
         self.container = container
+        self.damaged = 0
         self.stream = cast(av.VideoStream, container.streams.best("video") or container.streams.video[0])
         self.tick = float(self.stream.time_base or 1)
         if self.stream.codec_context is None:
@@ -69,7 +72,17 @@ class _Reel:
         return stamp * self.tick
 
     def frames(self) -> Iterator[av.VideoFrame]:
-        return self.container.decode(self.stream)
+        """The frames from here on. As in a player, a damaged packet costs only its own frame."""
+        for packet in self.container.demux(self.stream):
+            try:
+                frames = self.stream.decode(packet)
+            except av.InvalidDataError:
+                if packet.size:
+                    self.damaged += 1
+                if self.damaged > MAX_DAMAGED_PACKETS:
+                    raise
+            else:
+                yield from frames
 
     def frames_from(self, moment: float) -> Iterator[av.VideoFrame]:
         """Frames that begin at or before `moment`."""

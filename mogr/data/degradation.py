@@ -32,9 +32,12 @@ class Degradation(NamedTuple):
 INTACT = Degradation()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _DegradedImage(Image):
     degradation: Degradation = INTACT
+
+    def _identity(self) -> object:
+        return super()._identity(), self.degradation
 
     @cached_property
     def digest(self) -> str:

@@ -8,28 +8,69 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import PIL.Image
 import PIL.ImageOps
+import PIL.PngImagePlugin
 
 from mogr.errors import MogrError
 
 MAX_PIXELS = 120_000_000
 MAX_BYTES = 512 * 2**20
+MAX_METADATA_BYTES = 64 * 2**20
+THUMBNAIL_SIDE = 32
+SIZE_TOLERANCE = 5
+"""How many times larger or smaller a file may become when it is saved at another JPEG quality."""
+
+# Pillow refuses a PNG whose colour profile or comment is over 1 MB, as those of scanners and editors can be.
+PIL.PngImagePlugin.MAX_TEXT_CHUNK = max(PIL.PngImagePlugin.MAX_TEXT_CHUNK, MAX_METADATA_BYTES)
 
 
-@dataclass(frozen=True)
+class Thumbnail(NamedTuple):
+    """Enough of an image to look for its copies."""
+
+    levels: np.ndarray
+    """[side, side, 3], in 8 bits."""
+    size: tuple[int, int]
+    """The image's own width and height."""
+    lossless: bool
+
+
+@dataclass(frozen=True, eq=False)
 class Image:
-    """An image file, or encoded bytes that `fetch` produces on demand (a table's cell, a drawing)."""
+    """An image file, or encoded bytes that `fetch` produces on demand (a table's cell, a drawing).
+
+    Two files are equal if their paths are. Two images with `fetch` are equal if their labels and their bytes are.
+    """
 
     name: str
     """The file's path or, with `fetch`, a label for messages."""
-    fetch: Callable[[], bytes] | None = field(default=None, compare=False, repr=False)
-    published_digest: str | None = field(default=None, compare=False, repr=False)
+    fetch: Callable[[], bytes] | None = field(default=None, repr=False)
+    published_digest: str | None = field(default=None, repr=False)
     """The SHA-256 that its data set's manifest lists."""
-    remedy: str | None = field(default=None, compare=False, repr=False)
+    remedy: str | None = field(default=None, repr=False)
     """How to get the file, should it be missing."""
+    published_size: int | None = field(default=None, repr=False)
+    """The length in bytes that the manifest lists."""
+    reencoded: bool = field(default=False, repr=False)
+    """Whether its publisher's script encodes it anew for each user, so that only its size can be compared."""
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Image) or type(other) is not type(self):
+            return NotImplemented
+        return self.name == other.name and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash((self.name, self._identity()))
+
+    def _identity(self) -> object:
+        """What tells apart images of one name. A label, unlike a path, says nothing about the content."""
+        try:
+            return self.digest if self.fetch else None
+        except MogrError:  # Whoever reads the image reports this, with its row.
+            return "unreadable"
 
     @property
     def path(self) -> Path | None:
@@ -61,7 +102,7 @@ class Image:
 
     def check(self) -> None:
         """Raise unless the whole image decodes and is the one that was published."""
-        if self.published_digest and self.digest != self.published_digest.lower():
+        if not self._is_as_published():
             raise MogrError(self._with_remedy(f"image {self.name} differs from the one in its manifest"))
         with self._opened() as picture:
             picture.draft(None, (1, 1))  # A JPEG is then read to its end at an eighth of its size.
@@ -70,11 +111,23 @@ class Image:
     def load(self) -> PIL.Image.Image:
         """The picture as a viewer shows it: upright, 8-bit RGB, transparency on white."""
         with self._opened() as picture:
-            upright = _to_eight_bits(PIL.ImageOps.exif_transpose(picture))
-            if upright.has_transparency_data:
-                white = PIL.Image.new("RGBA", upright.size, "white")
-                upright = PIL.Image.alpha_composite(white, upright.convert("RGBA"))
-            return upright.convert("RGB")
+            return _as_shown(picture)
+
+    @cached_property
+    def thumbnail(self) -> Thumbnail:
+        """The picture shrunk to a small square."""
+        with self._opened() as picture:
+            size = picture.size
+            picture.draft(None, (256, 256))  # A large JPEG decodes much faster at a fraction of its size.
+            small = _as_shown(picture).resize((THUMBNAIL_SIDE, THUMBNAIL_SIDE), PIL.Image.Resampling.BILINEAR)
+            return Thumbnail(np.asarray(small), size, lossless=picture.format in ("PNG", "BMP"))
+
+    def _is_as_published(self) -> bool:
+        if not self.reencoded:
+            return not self.published_digest or self.digest == self.published_digest.lower()
+        if not self.published_size:
+            return True
+        return 1 / SIZE_TOLERANCE <= len(self.read()) / self.published_size <= SIZE_TOLERANCE
 
     def _with_remedy(self, fault: str) -> str:
         return f"{fault}; {self.remedy}" if self.remedy else fault
@@ -97,6 +150,16 @@ class Image:
             raise MogrError(f"image {self.name} is corrupt or not an image") from None
         except (OSError, SyntaxError, ValueError, PIL.Image.DecompressionBombError) as error:
             raise MogrError(f"image {self.name} cannot be read: {error}") from None
+
+
+def _as_shown(picture: PIL.Image.Image) -> PIL.Image.Image:
+    upright = _to_eight_bits(PIL.ImageOps.exif_transpose(picture))
+    if upright.has_transparency_data:
+        white = PIL.Image.new("RGBA", upright.size, "white")
+        upright = PIL.Image.alpha_composite(white, upright.convert("RGBA"))
+    shown = upright.convert("RGB")
+    shown.info.pop("icc_profile", None)  # Saved again for a server, a large profile would be refused there.
+    return shown
 
 
 def _to_eight_bits(picture: PIL.Image.Image) -> PIL.Image.Image:

@@ -2,12 +2,14 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from mogr.data.item import Item
-from mogr.data.media import check_media
-from mogr.data.pool import Pool, Skipped
+from mogr.data.media import check_media, try_media
+from mogr.data.pool import Broken, Pool, Skipped
+from mogr.data.readers.answers import MEANINGS
 from mogr.data.readers.reader import Reader
 from mogr.data.readers.recognise import NoQuestions, recognise
 from mogr.data.settings import DataSettings
@@ -19,6 +21,9 @@ from mogr.settings import takes
 
 MAX_ITEMS = 5_000_000
 FILES_NAMED = 5
+MAX_BROKEN_ROWS, MAX_BROKEN_SHARE = 5, 0.1
+"""With more broken rows than both of these, it is likelier that the file is misread than that the rows are wrong."""
+SKIP_ADVICE = "To leave out and count such rows, add --skip-broken"
 
 
 def load_pool(settings: DataSettings) -> Pool:
@@ -34,14 +39,17 @@ def load_pool(settings: DataSettings) -> Pool:
         items, _, notes = _select(draw_pool(size, 0, difficulties), settings)
         return Pool(name="drawn", format="drawn", items=items, notes=notes)
 
-    readers: dict[str, Reader] = {}
+    readers: list[Reader] = []
     file_notes: list[str] = []
     items, skipped, notes = _select(_read(settings, readers, file_notes), settings)
-    remarks = [line for reader in readers.values() for line in reader.remarks(items)]
+    first_of_format: dict[str, Reader] = {}
+    for reader in readers:
+        first_of_format.setdefault(reader.format, reader)
+    remarks = [line for reader in first_of_format.values() for line in reader.remarks(items)]
     if bare := sum(not item.media and not item.caption for item in items):
         remarks.append(f"{bare:,} of {len(items):,} items have no image, video or caption.")
-    notes = [*file_notes, *_skip_counts(skipped), *notes, *remarks]
-    return Pool(name=settings.data, format="+".join(readers), items=items, skipped=skipped, notes=notes)
+    notes = [*file_notes, *_skip_counts(skipped), *notes, *remarks, *_answer_notes(readers)]
+    return Pool(name=settings.data, format="+".join(first_of_format), items=items, skipped=skipped, notes=notes)
 
 
 @takes(DataSettings)
@@ -56,15 +64,43 @@ def load_items(settings: DataSettings) -> list[Item]:
 def load_checked_pool(settings: DataSettings) -> Pool:
     """A pool whose every image and video is there and decodes."""
     pool = load_pool(settings)
+    advice = [] if settings.skip_broken else [f"{SKIP_ADVICE}."]
     try:
+        if settings.skip_broken:
+            return _without_broken_media(pool)
         check_media(pool.items)
     except MogrError as error:  # The notes say how to get a release's missing images.
-        raise MogrError("\n".join([str(error), *pool.notes])) from None
+        raise MogrError("\n".join([str(error), *advice, *pool.notes])) from None
     return pool
 
 
-def _read(settings: DataSettings, readers: dict[str, Reader], notes: list[str]) -> Iterator[Item | Skipped]:
-    """Stream every file's rows, adding the first reader of each format to `readers`."""
+def _without_broken_media(pool: Pool) -> Pool:
+    _, faults = try_media(lambda media: media.check(), pool.items)
+    broken = [Broken(item.origin, faults[item.media][1]) for item in pool.items if item.media in faults]
+    kept = [item for item in pool.items if item.media not in faults]
+    skipped = [*pool.skipped, *broken]
+    _require_few_broken(skipped, len(kept))
+    notes = [*pool.notes, *_skip_counts(broken, "a missing or unusable image or video")]
+    return replace(pool, items=kept, skipped=skipped, notes=notes)
+
+
+def _require_few_broken(skipped: list[Skipped], kept: int) -> None:
+    broken = [row for row in skipped if isinstance(row, Broken)]
+    total = len(broken) + kept
+    if broken and (not kept or len(broken) > max(MAX_BROKEN_ROWS, MAX_BROKEN_SHARE * total)):
+        raise MogrError(
+            f"{len(broken):,} of {total:,} rows cannot be used, which is too many for --skip-broken to leave out."
+            f" The first is {broken[0].origin}: {broken[0].reason}"
+        )
+
+
+def _answer_notes(readers: list[Reader]) -> list[str]:
+    readings = dict.fromkeys(reading for reader in readers for reading in reader.answer_readings)
+    return [f"Answers in the column {heading!r} were read as {MEANINGS[form]}." for heading, form in readings]
+
+
+def _read(settings: DataSettings, readers: list[Reader], notes: list[str]) -> Iterator[Item | Skipped]:
+    """Stream every file's rows, adding its reader to `readers`."""
     tables = [(Table(source.path, settings.columns or {}, notes), source) for source in find_sources(settings)]
     others = []
     for table, source in tables:
@@ -77,7 +113,7 @@ def _read(settings: DataSettings, readers: dict[str, Reader], notes: list[str]) 
             if len(others) <= FILES_NAMED:
                 table.note(f"Passed over: {error}.")
             continue
-        readers.setdefault(reader.format, reader)
+        readers.append(reader)
         yield from reader.read()
     if not readers:
         raise MogrError("\n".join(map(str, others[:FILES_NAMED])))
@@ -94,14 +130,17 @@ def _select(rows: Iterable[Item | Skipped], settings: DataSettings) -> tuple[lis
     filters = {field: values for field, values in wanted.items() if values}
     seen: dict[str, set[str | None]] = {field: set() for field in filters}
     kept: dict[str, Item] = {}
-    skipped, notes = [], []
+    skipped, notes, filtered_out = [], [], 0
     for row in rows:
+        if isinstance(row, Broken) and not settings.skip_broken:
+            raise MogrError(f"{row.origin}: {row.reason}. {SKIP_ADVICE}")
         if isinstance(row, Skipped):
             skipped.append(row)
             continue
         for field in filters:
             seen[field].add(getattr(row, field))
         if any(getattr(row, field) not in values for field, values in filters.items()):
+            filtered_out += 1
             continue
         if row.uid in kept:
             raise row.error(f"this uid is repeated: it is also at {kept[row.uid].origin}")
@@ -116,16 +155,21 @@ def _select(rows: Iterable[Item | Skipped], settings: DataSettings) -> tuple[lis
             if seen[field] and (absent := [value for value in values if value not in seen[field]]):
                 present = ", ".join(sorted(filter(None, seen[field]))) or "none"
                 raise MogrError(f"{settings.data} has no item whose {field} is {absent[0]!r}; it has: {present}")
+    _require_few_broken(skipped, len(kept) + filtered_out)
     if not kept:
         passing = " that passes all the filters" if filters else ""
         raise MogrError(" ".join([f"{settings.data} has no usable question{passing}.", *_skip_counts(skipped)]))
     return list(kept.values()), skipped, notes
 
 
-def _skip_counts(skipped: list[Skipped]) -> list[str]:
+def _skip_counts(skipped: Sequence[Skipped], fault: str = "broken") -> list[str]:
+    """A line for each reason. Broken rows, whose reasons all differ, share the line of `fault`."""
     origins = defaultdict(list)
-    for origin, reason in skipped:
-        origins[reason].append(origin)
+    for row in skipped:
+        if isinstance(row, Broken):
+            origins[fault].append(f"{row.origin}: {row.reason}")
+        else:
+            origins[row.reason].append(row.origin)
     return [
         f"Skipped {len(places):,} row{'s' * (len(places) > 1)}: {reason} (first at {places[0]})."
         for reason, places in origins.items()

@@ -21,23 +21,35 @@ def check_media(items: Iterable[Item]) -> None:
 
 def map_media(work: Callable[[Media], Result], items: Iterable[Item]) -> dict[Media, Result]:
     """Do `work` once for each image or video, and report all failures together with their rows."""
-    first_user: dict[Media, Item] = {}
-    for item in items:
-        if item.media:
-            first_user.setdefault(item.media, item)
+    results, faults = try_media(work, items)
+    if faults:
+        lines = [str(item.error(cause)) for item, cause in faults.values()]
+        raise MogrError(lines[0] if len(lines) == 1 else _listed(lines, len(results) + len(lines)))
+    return results
+
+
+def try_media(
+    work: Callable[[Media], Result], items: Iterable[Item]
+) -> tuple[dict[Media, Result], dict[Media, tuple[Item, str]]]:
+    """The results of `work` and, for each image or video that it fails on, the first item with it and the cause."""
+    with_media = [(item.media, item) for item in items if item.media]
 
     def attempt(media: Media) -> Result | MogrError:
         try:
             return work(media)
         except MogrError as error:
-            return first_user[media].error(str(error))
+            return error
 
     with ThreadPoolExecutor(THREADS) as threads:
+        # Hashing an image that is no file reads it, which is worth doing on the threads too.
+        list(threads.map(hash, {id(media): media for media, _ in with_media if not media.path}.values()))
+        first_user: dict[Media, Item] = {}
+        for media, item in with_media:
+            first_user.setdefault(media, item)
         outcomes = dict(zip(first_user, threads.map(attempt, first_user), strict=True))
     results = {media: outcome for media, outcome in outcomes.items() if not isinstance(outcome, MogrError)}
-    if faults := [str(outcome) for media, outcome in outcomes.items() if media not in results]:
-        raise MogrError(faults[0] if len(faults) == 1 else _listed(faults, len(outcomes)))
-    return results
+    faults = {media: (first_user[media], str(outcome)) for media, outcome in outcomes.items() if media not in results}
+    return results, faults
 
 
 def _listed(faults: list[str], total: int) -> str:

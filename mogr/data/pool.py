@@ -18,6 +18,10 @@ class Skipped(NamedTuple):
     reason: str
 
 
+class Broken(Skipped):
+    """A faulty row, which stops the command unless `skip_broken` is set. Its reason is particular to it."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Pool:
     name: str

@@ -31,10 +31,14 @@ class DataSettings(Settings):
     """How the answer column names the right option, where it could be read in two ways."""
     media_root: str | None = None
     """The folder that holds the images or videos, if they are not beside the table."""
+    ignore_columns: Sequence[str] | None = None
+    """Columns of images or videos that the model is not meant to see, as in mask,thumbnail."""
+    skip_broken: bool = False
+    """Leave out and count the rows that cannot be used, such as one with a misspelt answer or a corrupt image."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.accept_commas("domains")
+        self.accept_commas("domains", "ignore_columns")
         self.require_within(1, None, "limit")
         for name in ("data", "subset", "split", "media_root"):
             if (value := getattr(self, name)) is not None and not value.strip():

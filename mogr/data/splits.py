@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from mogr.data.copies import find_copies
 from mogr.data.item import Item
 from mogr.data.media import map_media
 from mogr.data.video import Video
@@ -29,7 +30,7 @@ def make_splits(items: Sequence[Item], shares: Mapping[str, float], seed: int) -
     if min(shares.values(), default=0) < 0 or not math.isclose(sum(shares.values()), 1):
         raise MogrError(f"the shares of the splits must be at least 0 and add up to 1, not {dict(shares)}")
     names = [name for name, share in shares.items() if share]
-    keys = [content or f"question {item.uid}" for item, content in zip(items, content_keys(items), strict=True)]
+    keys = [content or f"question {item.uid}" for item, content in zip(items, group_keys(items), strict=True)]
     groups: dict[str, Counter[object]] = defaultdict(Counter)
     for key, item in zip(keys, items, strict=True):
         groups[key].update([(item.label, item.domain, str(item.extra.get("category"))), item.label, "all"])
@@ -54,11 +55,22 @@ def make_splits(items: Sequence[Item], shares: Mapping[str, float], seed: int) -
 
 
 def shared_media(first: Sequence[Item], second: Sequence[Item]) -> int:
-    """How many distinct images, videos or passages occur in both, by content."""
-    return len(set(content_keys(first)) & set(content_keys(second)) - {None})
+    """How many distinct images, videos or passages occur in both, by content. Copies of a picture count as one."""
+    keys = group_keys([*first, *second])
+    return len(set(keys[: len(first)]) & set(keys[len(first) :]) - {None})
+
+
+def group_keys(items: Sequence[Item]) -> list[str | None]:
+    """The `content_keys`, but with one key for all copies of a picture. They hold only among these items."""
+    keys = content_keys(items)
+    copies = find_copies({key: item.image for key, item in zip(keys, items, strict=True) if key and item.image})
+    return [key and copies.get(key, key) for key in keys]
 
 
 def content_keys(items: Sequence[Item]) -> list[str | None]:
-    """What each item asks about: its image, its whole video or, failing those, its passage."""
+    """What each item asks about: its image, its whole video or, failing those, its passage.
+
+    A key depends on the item's own bytes alone, so it can be stored. To keep items apart, use `group_keys`.
+    """
     digests = map_media(lambda media: media.file_digest if isinstance(media, Video) else media.digest, items)
     return [digests[item.media] if item.media else item.caption or None for item in items]

@@ -1,5 +1,7 @@
 import hashlib
+import io
 
+import PIL.Image
 import pytest
 
 from mogr.data.media import check_media
@@ -56,7 +58,7 @@ def test_a_part_finds_its_images_from_the_root(release, load, path, settings, ui
 
 def test_missing_images_are_counted_by_source_with_the_way_to_get_them(release, load):
     pool = load(release)
-    downloads, local, domains = pool.notes
+    downloads, local, domains, _ = pool.notes
     assert downloads.startswith("aokvqa: 1 of 1 images are missing") and downloads.endswith("--sources aokvqa.")
     assert "--sources dci --from" in local
     assert "--domains cc3m" in domains
@@ -65,12 +67,34 @@ def test_missing_images_are_counted_by_source_with_the_way_to_get_them(release, 
 
 
 def test_present_images_are_held_to_the_manifest(release, load, write, png):
-    pool = load(release, domains=["cc3m"])
+    write("images/dci/1.png", png())
+    pool = load(release, domains=["dci"])
     check_media(pool.items)
-    assert pool.notes == []
-    write("images/cc3m/1.png", png(1))
+    assert not any("missing" in note for note in pool.notes)
+    write("images/dci/1.png", png(1))
     with pytest.raises(MogrError, match="differs from the one in its manifest"):
-        check_media(load(release, domains=["cc3m"]).items)
+        check_media(load(release, domains=["dci"]).items)
+
+
+@pytest.mark.parametrize("source", ["cc3m", "aokvqa"])
+def test_images_that_the_releases_script_encodes_anew_pass(source, release, load, write):
+    def jpeg(side, quality):
+        content = io.BytesIO()
+        PIL.Image.effect_mandelbrot((side, side), (-2, -1, 1, 1), 50).save(content, "JPEG", quality=quality)
+        return content.getvalue()
+
+    def check(content):
+        write(f"images/{source}/1.png", content)
+        check_media(load(release, domains=[source]).items)
+
+    listed, fetched = jpeg(400, 90), jpeg(400, 95)
+    entry = {"file": f"images/{source}/1.png", "sha256": hashlib.sha256(listed).hexdigest(), "bytes": len(listed)}
+    write("images/MANIFEST.jsonl", [entry])
+    check(fetched)
+    with pytest.raises(MogrError, match="differs from the one in its manifest"):
+        check(jpeg(16, 95))
+    with pytest.raises(MogrError, match="truncated"):
+        check(fetched[: len(fetched) // 2])
 
 
 def test_a_converted_release_reads_back_the_same(release, load):

@@ -222,7 +222,7 @@ def test_loading_parquet_reads_no_image_bytes(write, load, png, monkeypatch):
     asked, stream = [], parquet._stream
     monkeypatch.setattr(parquet, "_stream", lambda *args: asked.extend(args[2]) or stream(*args))
     image = {"bytes": png(), "path": None}
-    pool = load(write("t.parquet", [{**ROW, "image": image, "mask": image}]))
+    pool = load(write("t.parquet", [{**ROW, "image": image, "mask": image}]), ignore_columns="mask")
     assert set(asked) == {*ROW, "image.path", "mask.path"}
     assert "'mask' is not read" in pool.notes[0]
 

@@ -1,5 +1,5 @@
 import json
-from contextlib import suppress
+from collections import Counter
 
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -60,14 +60,58 @@ def test_text_survives_every_kind_of_table(write, load, question, options, suffi
 
 @quick
 @given(
-    st.dictionaries(
-        st.sampled_from([*FIELDS, "A", "id", "context"]),
-        st.recursive(st.none() | st.integers(-1, 2) | awkward, st.lists, max_leaves=3),
-        max_size=3,
-    )
+    st.lists(st.tuples(st.permutations(["cat", "dog", "owl"]), st.integers(0, 2)), max_size=5),
+    st.sampled_from(["letter", "zero-based", "one-based", "text"]),
 )
-def test_any_row_is_explained_or_survives_conversion(write, load, tmp_path, changes):
-    items = None
-    with suppress(MogrError):
-        items = load(write("t.jsonl", [{"question": "?", "options": ["x", "y"], "answer": "A", **changes}])).items
-    assert items is None or load(write_items(items, tmp_path / "out", copy_media=False)).items == items
+def test_a_column_that_only_one_reading_fits_is_never_asked_about(questions, form):
+    rows = []
+    for options, index in [*questions, (["cat", "dog", "owl"], 0), (["cat", "dog", "owl"], 2)]:
+        spelled = {"letter": LETTERS[index], "zero-based": index, "one-based": index + 1, "text": options[index]}
+        rows.append(Answered(str(spelled[form]), options, "here"))
+    assert settle_format(rows) == form
+
+
+@quick
+@given(st.lists(st.tuples(st.permutations("12345"), st.integers(0, 3)), min_size=3, max_size=40), st.data())
+def test_counts_are_never_taken_for_positions(questions, data):
+    """Even when pandas has saved them as floats, and one of them is no option."""
+    rows = [Answered(f"{options[index]}.0", options[:4], "here") for options, index in questions]
+    if data.draw(st.booleans()):
+        rows[0] = rows[0]._replace(answer=questions[0][0][4])
+    try:
+        form = settle_format(rows)
+    except MogrError as error:
+        assert "--answer-format" in str(error)
+        form = "text"
+    assert [answer_index(row.answer, row.options, form) for row in rows[1:]] == [index for _, index in questions[1:]]
+
+
+PLAIN_ROW = {"question": "?", "options": ["x", "y"], "answer": "A"}
+cells = st.recursive(st.none() | st.integers(-1, 2) | awkward, st.lists, max_leaves=3)
+
+
+@quick
+@given(st.dictionaries(st.sampled_from(["caption", "hint", "domain", "category", "id"]), awkward), cells)
+def test_a_sound_row_is_read_and_survives_conversion(write, load, tmp_path, texts, context):
+    [item] = load(write("t.jsonl", [PLAIN_ROW | texts | {"context": context}])).items
+    assert (item.answer, item.caption, item.hint) == ("x", texts.get("caption"), texts.get("hint"))
+    assert load(write_items([item], tmp_path / "out", copy_media=False)).items == [item]
+
+
+def test_any_row_is_explained_or_survives_conversion(write, load, tmp_path):
+    outcomes = Counter()
+
+    @quick
+    @given(st.dictionaries(st.sampled_from([*FIELDS, "A", "id", "context"]), cells, min_size=1, max_size=3))
+    def attempt(changes):
+        try:
+            items = load(write("t.jsonl", [PLAIN_ROW | changes])).items
+        except MogrError as error:
+            assert "t.jsonl, line 1" in str(error)
+            outcomes["refused"] += 1
+        else:
+            assert load(write_items(items, tmp_path / "out", copy_media=False)).items == items
+            outcomes["read"] += 1
+
+    attempt()
+    assert min(outcomes["read"], outcomes["refused"]) >= 10

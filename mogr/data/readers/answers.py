@@ -1,15 +1,33 @@
 """The ways in which an answer names its option, and which of them a column uses."""
 
+# ruff: noqa: RUF001 (Chinese files use full-width brackets and stops)
+
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from decimal import Decimal
+from itertools import permutations
 from typing import NamedTuple
 
 from mogr.data.item import LETTERS
 from mogr.data.settings import AnswerFormat
+from mogr.data.tables.table import TableError
 from mogr.errors import MogrError
 
 EVIDENCE_ROWS = 1000
 """One mistyped number can rule out the right reading, so this many rows must agree before the rest are trusted."""
+LETTER_EVIDENCE_ROWS = 20
+MISTYPED_SHARE = 0.02
+MEANINGS: dict[AnswerFormat, str] = {
+    "letter": "the letter of the right option",
+    "zero-based": "the position of the right option, counted from 0",
+    "one-based": "the position of the right option, counted from 1",
+    "text": "the text of the right option",
+}
+COMMA_ZERO = re.compile(r"\d+,0")
+"""`1,0` is two answers, or one with a decimal comma. Only the whole column can show which."""
+_BLANKS = ("na", "n/a", "#n/a", "<na>", "nan", "null", "none")
 
 
 class Answered(NamedTuple):
@@ -20,17 +38,28 @@ class Answered(NamedTuple):
 
 def _by_letter(answer: str, options: Sequence[str]) -> int | None:
     """`b`, `(B)`, `B.`, or `B. dog` where that is option B."""
-    match = re.fullmatch(r"\(?([A-Za-z])(?:[.:)]\s*(.*))?", answer.strip(), re.DOTALL)
+    match = re.fullmatch(r"[(（]?([A-Za-zＡ-Ｚ])(?:[.:)．：、）]\s*(.*))?", answer.strip(), re.DOTALL)
     if not match:
         return None
-    index = LETTERS.index(match[1].upper())
+    index = LETTERS.index(unicodedata.normalize("NFKC", match[1]).upper())
     return index if not match[2] or match[2] in options[index : index + 1] else None
+
+
+def _number(text: str) -> Decimal | None:
+    """Spreadsheets and pandas save 3 as 3.0 or 3,00, and 2.50 as 2.5."""
+    if re.fullmatch(r"-?\d{1,18}(\.\d+|,\d{1,2})?", text := text.strip()):
+        return Decimal(text.replace(",", "."))
+    return None
+
+
+def _answer_number(answer: str) -> Decimal | None:
+    return None if COMMA_ZERO.fullmatch(answer.strip()) else _number(answer)
 
 
 def _by_number(first: int) -> Callable[[str, Sequence[str]], int | None]:
     def read(answer: str, options: Sequence[str]) -> int | None:
-        match = re.fullmatch(r"(-?\d{1,9})(?:[.,]0{1,2})?", answer.strip())  # Spreadsheets and pandas write 2.0.
-        return int(match[1]) - first if match else None
+        number = _answer_number(answer)
+        return int(number) - first if number is not None and number == int(number) else None
 
     return read
 
@@ -39,7 +68,9 @@ def _by_text(answer: str, options: Sequence[str]) -> int | None:
     if answer in options:
         return options.index(answer)
     close = [index for index, option in enumerate(options) if option.strip().casefold() == answer.strip().casefold()]
-    return close[0] if len(close) == 1 else None
+    if not close and (number := _answer_number(answer)) is not None:
+        close = [index for index, option in enumerate(options) if _number(option) == number]
+    return close[0] if len({options[index] for index in close}) == 1 else None
 
 
 READINGS: dict[AnswerFormat, Callable[[str, Sequence[str]], int | None]] = {
@@ -56,9 +87,19 @@ def read_answer(answer: str, options: Sequence[str], form: AnswerFormat) -> int 
     return index if index is not None and 0 <= index < len(options) else None
 
 
-def answer_index(answer: str, options: Sequence[str], form: AnswerFormat) -> int:
-    if (index := read_answer(answer, options, form)) is not None:
+def is_no_answer(answer: str, options: Sequence[str]) -> bool:
+    """Whether it is a word such as `NA` that stands for an empty cell, and is not one of the options."""
+    return answer.strip().lower() in _BLANKS and _by_text(answer, options) is None
+
+
+def answer_index(answer: str, options: Sequence[str], form: AnswerFormat | None) -> int:
+    """The index of the option that `answer` names, or an error that says what it should look like."""
+    if form and (index := read_answer(answer, options, form)) is not None:
         return index
+    if COMMA_ZERO.fullmatch(answer.strip()):
+        raise MogrError(f"the answer {answer!r} may name two options, and a question takes one")
+    if not form:
+        raise MogrError(f"the answer {answer!r:.80} is out of range for {list(options)!r:.200}, however read")
     count = len(options)
     allowed = {
         "letter": f"a letter from A to {LETTERS[:count][-1]}",
@@ -69,29 +110,71 @@ def answer_index(answer: str, options: Sequence[str], form: AnswerFormat) -> int
     raise MogrError(f"the answer {answer!r:.80} is out of range: it must be {allowed[form]}")
 
 
-def settle_format(rows: Iterable[Answered]) -> AnswerFormat:
-    """The one reading that fits every row. Where several fit and they disagree, the user has to say."""
-    forms = list(READINGS)
+def settle_format(rows: Iterable[Answered], *, skip_broken: bool = False) -> AnswerFormat | None:
+    """The reading that fits the column, or None if no answer names an option.
+
+    Where another reading fits as well, or would but for a few mistyped rows, and they disagree, the user has to say.
+    A row that no reading fits is no evidence, and is reported in its turn.
+    """
+    count = 0
+    misses: Counter[AnswerFormat] = Counter()
+    first_miss: dict[AnswerFormat, tuple[int, Answered]] = {}
     disputes: dict[tuple[AnswerFormat, AnswerFormat], Answered] = {}
-    narrowed_by = ""
-    for count, row in enumerate(rows):
-        if forms == ["letter"] or (len(forms) == 1 and count >= EVIDENCE_ROWS):
+    for row in rows:
+        indices = {form: read_answer(row.answer, row.options, form) for form in READINGS}
+        if not (fitting := [form for form in READINGS if indices[form] is not None]):
+            continue
+        count += 1
+        for form in READINGS.keys() - fitting:
+            misses[form] += 1
+            first_miss.setdefault(form, (count, row))
+        for one, other in permutations(fitting, 2):
+            if indices[one] != indices[other]:
+                disputes.setdefault((one, other), row)
+        if count >= LETTER_EVIDENCE_ROWS and _contenders(misses, count) == ["letter"] and not misses["letter"]:
             break
-        indices = {form: read_answer(row.answer, row.options, form) for form in forms}
-        if not (fitting := [form for form in forms if indices[form] is not None]):
-            like = f"read as {' or '.join(forms)}, like the one at {narrowed_by}" if narrowed_by else "however read"
-            raise MogrError(
-                f"{row.origin}: the answer {row.answer!r:.80} is out of range for {list(row.options)!r:.200}, {like}"
-            )
-        if fitting != forms:
-            forms, narrowed_by = fitting, row.origin
-        for pair in ((one, other) for one in forms for other in forms if indices[one] != indices[other]):
-            disputes.setdefault(pair, row)
-    for pair, row in disputes.items():
-        if set(pair) <= set(forms):
-            meanings = [f"{row.options[answer_index(row.answer, row.options, form)]!r} if {form}" for form in forms]
-            raise MogrError(
-                f"{row.origin}: the answer {row.answer!r} means {', or '.join(meanings)}, and no row settles which;"
-                f" say so with {' or '.join(f'--answer-format {form}' for form in forms)}"
-            )
-    return forms[0]
+        if count >= EVIDENCE_ROWS and sum(not misses[form] for form in READINGS) <= 1:
+            break
+    if not count:
+        return None
+
+    best, *rivals = _contenders(misses, count)
+    rivals = [form for form in rivals if (best, form) in disputes or misses[best]]
+    if misses[best] and (rivals or not skip_broken or misses[best] > max(1, MISTYPED_SHARE * count)):
+        raise _mixed_column(first_miss)
+    if rivals:
+        row = disputes[best, rivals[0]]
+        raise _open_question(row, [best, *rivals], first_miss[rivals[0]][1] if misses[rivals[0]] else None)
+    return best
+
+
+def _contenders(misses: Counter[AnswerFormat], count: int) -> list[AnswerFormat]:
+    """The readings that may be the author's, the best first."""
+    forms = sorted(READINGS, key=misses.__getitem__)
+    allowed = misses[forms[0]] + MISTYPED_SHARE * count
+    # Positions overlap by their nature, but answers are seldom the text of an option by chance.
+    return [form for form in forms if misses[form] <= allowed or (form == "text" and misses[form] < count / 2)]
+
+
+def _open_question(row: Answered, forms: Sequence[AnswerFormat], odd_one: Answered | None) -> TableError:
+    indices = {form: read_answer(row.answer, row.options, form) for form in forms}
+    meanings = [f"{row.options[index]!r} if {form}" for form, index in indices.items() if index is not None]
+    doubt = "no row settles which"
+    if odd_one:
+        doubt = f"the answer {odd_one.answer!r:.80} at {odd_one.origin}, which is not {forms[1]}, may be mistyped"
+    return TableError(
+        f"{row.origin}: the answer {row.answer!r} means {', or '.join(meanings)}, and {doubt};"
+        f" say so with {' or '.join(f'--answer-format {form}' for form in forms)}"
+    )
+
+
+def _mixed_column(first_miss: dict[AnswerFormat, tuple[int, Answered]]) -> TableError:
+    """Name the row that rules out the reading that held longest."""
+    form = max(READINGS, key=lambda form: first_miss[form][0])
+    place, row = first_miss[form]
+    _, earlier = max((miss for miss in first_miss.values() if miss[0] < place), key=lambda miss: miss[0])
+    return TableError(
+        f"{row.origin}: the answer {row.answer!r:.80} is out of range for {list(row.options)!r:.200}, read as {form},"
+        f" like the one at {earlier.origin}. If that reading is right, --answer-format {form} --skip-broken leaves out"
+        " and counts the rows that do not fit it"
+    )

@@ -19,6 +19,7 @@ MANIFEST = "images/MANIFEST.jsonl"
 OWN_SOURCE = "own"
 """Where the pools that mogr builds keep their images."""
 SELF_DOWNLOADING = ("aokvqa", "cc3m")
+"""The release's script fetches these and encodes them anew, so their files never have the manifest's checksums."""
 
 
 class MoGround(Reader):
@@ -34,7 +35,7 @@ class MoGround(Reader):
             self.root = self.release.resolve()
         manifests = [path for path in (self.release / MANIFEST, self.root / MANIFEST) if path.is_file()]
         entries = Table(manifests[0]).rows() if manifests else ()
-        self._digests = {_key(str(entry.peek("file")), entry.name("source")): entry.name("sha256") for entry in entries}
+        self._manifest = {_key(str(entry.peek("file")), entry.name("source")): entry for entry in entries}
         if not manifests:
             table.note(f"There is no {MANIFEST} in {self.root}, so the images are not verified.")
 
@@ -57,8 +58,17 @@ class MoGround(Reader):
         return "test"
 
     def image_file(self, *names: str) -> Image:
-        remedy = self._remedy(_source(names[0]))
-        return replace(super().image_file(*names), published_digest=self._digests.get(_key(names[0])), remedy=remedy)
+        source = _source(names[0])
+        image = replace(super().image_file(*names), remedy=self._remedy(source))
+        if not (entry := self._manifest.get(_key(names[0]))):
+            return image
+        digest, size = entry.peek("sha256"), entry.peek("bytes")
+        return replace(
+            image,
+            published_digest=str(digest).strip() if digest else None,
+            published_size=size if isinstance(size, int) else None,
+            reencoded=source in SELF_DOWNLOADING,
+        )
 
     def remarks(self, items: Sequence[Item]) -> list[str]:
         paths = {item.image.name for item in items if item.image}

@@ -1,5 +1,7 @@
 """Options from a cell that lists them, or from the question that they are written into."""
 
+# ruff: noqa: RUF001 (Chinese files use full-width brackets and stops)
+
 import ast
 import json
 import re
@@ -12,34 +14,56 @@ from mogr.data.item import LETTERS
 from mogr.errors import MogrError
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_NUMPY_ARRAY = re.compile(r"\s*array\((\[.*\])(?:,\s*dtype=[^()]+)?\)\s*", re.DOTALL)
+_NUMPY_SCALAR = re.compile(rf"""({_QUOTED})|\b(?:np|numpy)\.\w+\(({_QUOTED}|[^()'"]*)\)""", re.DOTALL)
+_SPACED_NUMBERS = re.compile(r"(?:\s+(?:-?\d[\d.]*|nan))+")
 _ELEMENT = re.compile(rf"""\s*(?:({_QUOTED})\s*,?|([^'",\s\[\]{{}}][^,\[\]]*)(?:,|\Z))""", re.DOTALL)
 
+# Chinese puts no space after a label. Before ASCII text, a full stop needs one, or A.D. and B.C. would be labelled.
+_LABEL = r"[(（]?{}(?:[)）．：、]\s*|[.:]\s+|[.:](?=[^ -~]))(?=\S)"
 # How the first label looks, and each later one. Only the next letter is looked for, so options may hold commas.
 _STYLES = (
     (r"(?:^|\s)(?:Options|Choices): ?A: ", r", {}:(?: |\Z)"),
     (r"(?:^|\n)(?:(?:Options|Choices): ?\n)?\(A\) ", r"\n\({}\) "),
     (r"(?:^|\n)(?:(?:Options|Choices): ?\n)?A[.:)] ?", r"\n *{}[.:)] ?"),
+    (r"(?:^|\n)[(（]A[)）]", r"\n *[(（]{}[)）]"),
+    (r"(?:^|\n)A[．：、）]", r"\n *{}[．：、）]"),
     (r"\nA ", r"\n{} "),
 )
 
 
 def parse_list(text: str) -> list[Any]:
-    """A list as JSON, Python or NumPy prints it. Numbers keep their spelling."""
+    """A list as JSON, Python or NumPy prints it. Numbers keep their spelling, and a missing value is None."""
+    if array := _NUMPY_ARRAY.fullmatch(text):
+        text = array[1]
     with suppress(ValueError, RecursionError):
-        return list(json.loads(text, parse_int=str, parse_float=str, parse_constant=str))
+        return list(json.loads(text, parse_int=str, parse_float=str, parse_constant=_unless_missing))
+    inside = _NUMPY_SCALAR.sub(lambda match: match[1] or match[2], text.strip()[1:-1]).rstrip()
+    if _SPACED_NUMBERS.fullmatch(f" {inside}"):
+        return [_unless_missing(number) for number in inside.split()]
     # Read element by element: as a Python literal, NumPy's ['a' 'b'] would be the one string 'ab'.
-    inside, position, elements = text.strip()[1:-1].rstrip(), 0, []
+    position, elements = 0, []
+    any_quoted = inside.lstrip().startswith(("'", '"'))
     with suppress(ValueError, SyntaxError), warnings.catch_warnings(action="ignore"):
         while match := _ELEMENT.match(inside, position):
-            elements.append(ast.literal_eval(match[1].replace("\n", r"\n")) if match[1] else match[2].strip())
+            if match[1]:
+                elements.append(ast.literal_eval(match[1].replace("\n", r"\n")))
+            elif any_quoted and set(match[2].split()) <= {"None", "nan", "<NA>"}:  # In [Some, None] it is a word.
+                elements += [None] * len(match[2].split())
+            else:
+                elements.append(_unless_missing(match[2].strip()))
             position = match.end()
     if position < len(inside):
         raise MogrError(f'{text!r:.80} is not a list such as ["cat", "dog"]')
     return elements
 
 
+def _unless_missing(word: str) -> str | None:
+    return None if word in ("nan", "NaN") else word
+
+
 def is_list(text: str) -> bool:
-    return text.lstrip().startswith("[") and text.rstrip().endswith("]")
+    return (text.lstrip().startswith("[") and text.rstrip().endswith("]")) or bool(_NUMPY_ARRAY.fullmatch(text))
 
 
 def listed_options(cell: Any) -> list[Any]:
@@ -64,7 +88,17 @@ def listed_options(cell: Any) -> list[Any]:
         for separator in "\n|":
             if separator in cell.strip():
                 return [option.strip() for option in cell.split(separator)]
+        if options := _on_one_line(cell.strip()):
+            return options
     raise MogrError(f'options must be a list such as ["cat", "dog"] or cat|dog, or a column each, not {cell!r:.80}')
+
+
+def _on_one_line(text: str) -> list[str]:
+    """The options of `(a) Open (b) Shut`; none unless the labels start the text and run in order."""
+    before, *parts = re.split(r"(?:^|\s+)\(([A-Za-z])\)\s*", text)
+    labels, options = parts[::2], parts[1::2]
+    in_order = "".join(labels).upper() == LETTERS[: len(labels)]
+    return options if in_order and not before and len(options) > 1 else []
 
 
 def split_question(text: str) -> tuple[str, list[str]]:
@@ -86,7 +120,7 @@ def split_question(text: str) -> tuple[str, list[str]]:
 
 def without_labels(options: Sequence[str]) -> list[str]:
     """Strip `A. `, `B. ` and so on if every option has its own, since they would be wrong once options move."""
-    labels = [re.match(rf"\(?{letter}[.:)]\s+(?=\S)", option) for letter, option in zip(LETTERS, options, strict=False)]
+    labels = [re.match(_LABEL.format(letter), option) for letter, option in zip(LETTERS, options, strict=False)]
     bare = [label.string[label.end() :] for label in labels if label]
     return bare if len(bare) == len(options) else list(options)
 

@@ -5,12 +5,13 @@ from typing import ClassVar
 
 from mogr.data.item import Item
 from mogr.data.readers.answers import READINGS, read_answer
-from mogr.data.readers.options import split_question, without_labels
+from mogr.data.readers.options import split_question, without_labels, without_padding
 from mogr.data.readers.reader import Reader, Skip
 from mogr.data.settings import AnswerFormat
 from mogr.data.splits import split_name
 from mogr.data.tables.columns import SYNONYMS, plain
 from mogr.data.tables.row import Row
+from mogr.data.tables.table import TableError
 from mogr.errors import MogrError
 
 
@@ -32,7 +33,13 @@ class Native(Reader):
     def remarks(self, items: Sequence[Item]) -> list[str]:
         named = self.table.first.columns.named if self.table.first else {}
         read = [f"{named[field]!r} as {field}" for field in SYNONYMS if plain(named.get(field, field)) != field]
-        return [f"Read the column {', '.join(read)}."] if read else []
+        lines = [f"Read the column {', '.join(read)}."] if read else []
+        if "context" in named and "hint" not in named:
+            lines.append(
+                f"The column {named['context']!r} is not shown to the model, since such a column can give the answer"
+                f" away. If it is part of the question, add --columns '{{hint: {named['context']}}}'"
+            )
+        return lines
 
 
 class OwnTable(Native):
@@ -53,6 +60,8 @@ class OwnTable(Native):
                 self.table.note(f"{self.table.path}: lines after the last option were moved into the question.")
                 stem = f"{stem}\n{after}"
             return stem, options
+        if row.columns.options:
+            options = without_padding(options, read_answer(str(row.peek("answer")), options, "letter"))
         if (bare := without_labels(options)) != options:
             self.table.note(f"{self.table.path}: labels such as 'A.' were taken off the options.")
         return stem, bare
@@ -68,8 +77,8 @@ class OwnTable(Native):
         for heading, cell in rivals.items() if len(rivals) > 1 else ():
             readings = {read_answer(str(cell), options, form) for form in READINGS} - {None}
             if cell is not None and readings and index not in readings:
-                raise MogrError(
-                    f"the columns {' and '.join(map(repr, rivals))} give different answers; say which is right, "
-                    f"as in --columns '{{answer: {heading}}}'"
+                raise TableError(
+                    f"{row.origin}: the columns {' and '.join(map(repr, rivals))} give different answers; say which is "
+                    f"right, as in --columns '{{answer: {heading}}}'"
                 )
         return index

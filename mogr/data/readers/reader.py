@@ -5,6 +5,7 @@ import binascii
 import hashlib
 import os
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -12,9 +13,10 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from mogr.data.image import Image
-from mogr.data.item import Item
-from mogr.data.pool import Skipped
-from mogr.data.readers.answers import Answered, answer_index, settle_format
+from mogr.data.item import Item, Media
+from mogr.data.pool import Broken, Skipped
+from mogr.data.readers.answers import COMMA_ZERO, Answered, answer_index, is_no_answer, settle_format
+from mogr.data.readers.media_columns import BASE64, is_numbered_image, unread_media
 from mogr.data.readers.options import is_list, listed_options, parse_list
 from mogr.data.settings import AnswerFormat, DataSettings
 from mogr.data.sources import Source
@@ -23,12 +25,10 @@ from mogr.data.tables.columns import FIELDS, plain
 from mogr.data.tables.record import Embedded
 from mogr.data.tables.row import Row, as_text, is_blank
 from mogr.data.tables.spool import Spool
-from mogr.data.tables.table import Table
+from mogr.data.tables.table import Table, TableError
 from mogr.data.video import Video
 from mogr.errors import MogrError
 
-# How JPEG, PNG, GIF, WebP, BMP and TIFF begin in base64.
-_BASE64 = re.compile(r"data:[\w/+.-]*;base64,|(?=(?:/9j/|iVBORw0K|R0lGOD|UklGR|Qk|SUkq|TU0A)[\w+/=\s]{57})")
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/|https?://")
 MAX_PATH_CHARACTERS = 4096
 
@@ -55,23 +55,26 @@ class Reader:
     def __init__(self, table: Table, source: Source, settings: DataSettings) -> None:
         self.table, self.source, self.settings = table, source, settings
         self.root = Path(settings.media_root or table.path.parent).expanduser().resolve()
+        self.answer_readings: dict[tuple[str, AnswerFormat], None] = {}
+        """Each column that answers have come from so far, and how it was read."""
         self._images: dict[str, Image] = {}
+        self._ignored = set(map(plain, settings.ignore_columns or ()))
 
     @classmethod
     def recognises(cls, row: Row) -> bool:
         return all(name in row.columns for name in cls.columns)
 
     def read(self) -> Iterator[Item | Skipped]:
+        """Each row as an item, or as the reason why it is none. A faulty row is a `Broken`."""
         for row in self.rows():
             try:
-                fields = self._fields(row)
+                yield Item(**self._fields(row))
             except Skip as skip:
                 yield Skipped(row.origin, str(skip))
-            except MogrError as error:
-                located = str(error).startswith(str(self.table.path))
-                raise MogrError(str(error) if located else f"{row.origin}: {error}") from None
-            else:
-                yield Item(**fields)
+            except TableError:
+                raise
+            except MogrError as error:  # An item's own errors name the row already.
+                yield Broken(row.origin, re.sub(rf"^{re.escape(row.origin)}.*?: ", "", str(error)))
 
     def remarks(self, items: Sequence[Item]) -> list[str]:
         """Lines for the user about the items that were kept."""
@@ -95,27 +98,34 @@ class Reader:
         return row.text("question") or "", options
 
     def answer(self, row: Row, options: Sequence[str]) -> int:
-        if (answer := row.text(field := _answer_field(row))) is None:
+        field = _answer_field(row)
+        if (answer := self._answer_text(row)) is None or is_no_answer(answer, options):
             raise Skip("no answer")
         form = self.settings.answer_format
         if not form and field == "correct_index" and self.counts_from_zero(row):
             form = "zero-based"
-        return answer_index(answer, options, form or self.answers or self._settled)
+        if form := form or self.answers or self._settled:
+            self.answer_readings[row.columns.named[field], form] = None
+        return answer_index(answer, options, form)
 
     def counts_from_zero(self, row: Row) -> bool:
         """Whether its `correct_index` is known to."""
         return True
 
     def image(self, row: Row) -> Image | None:
+        if plain(row.columns.named.get("image", "")) in self._ignored:
+            return None
         cell = self.single(row.take("image"))
         if cell is None or isinstance(cell, Image):
             return cell
         text = as_text(cell.get("path") or cell if isinstance(cell, dict) else cell, "image").strip()
-        if start := _BASE64.match(text):
+        if start := BASE64.match(text):
             return self._decoded(text[start.end() :])
         return self.image_file(text)
 
     def video(self, row: Row) -> Video | None:
+        if plain(row.columns.named.get("video", "")) in self._ignored:
+            return None
         name = row.name("video")
         return self.clip(row, name) if name else None
 
@@ -155,13 +165,26 @@ class Reader:
         return Video(self.locate(*names), row.seconds("start"), row.seconds("end"))
 
     @cached_property
-    def _settled(self) -> AnswerFormat:
-        return settle_format(self._answered())
+    def _settled(self) -> AnswerFormat | None:
+        return settle_format(self._answered(), skip_broken=self.settings.skip_broken)
+
+    def _answer_text(self, row: Row) -> str | None:
+        answer = row.text(_answer_field(row))
+        if answer and COMMA_ZERO.fullmatch(answer) and self._has_decimal_commas:
+            return answer.replace(",", ".")
+        return answer
+
+    @cached_property
+    def _has_decimal_commas(self) -> bool:
+        """Whether every number in the answer column is written as 1,0 is."""
+        cells = (str(row.peek(_answer_field(row))) for row in self.rows())
+        numbers = [cell for cell in cells if re.fullmatch(r"[\d,.]+", cell)]
+        return len(numbers) > 1 and all(re.fullmatch(r"\d+,\d", number) for number in numbers)
 
     def _answered(self) -> Iterator[Answered]:
         for row in self.rows():
             with suppress(MogrError, Skip):  # A faulty row is reported in its turn.
-                answer, options = row.text(_answer_field(row)), self.question(row)[1]
+                options, answer = self.question(row)[1], self._answer_text(row)
                 if answer and len(options) > 1 and "" not in options:
                     yield Answered(answer, options, row.origin)
 
@@ -189,18 +212,39 @@ class Reader:
             raise self.flaw("an option before the last is empty")
         fields = {"question": question, "options": tuple(options), "correct_index": self.answer(row, options)}
         image, video, category = self.image(row), self.video(row), self.category(row)
+        self._refuse_unread_media(row, image or video)
         label = (row.name("label") or ("vision" if image or video else "text")).lower()
         fields |= {"image": image, "video": video, "label": label, "origin": row.origin}
         fields |= {"uid": self.uid(row), "hint": self.hint(row), "split": self.split(row), "domain": row.name("domain")}
         fields |= {"caption": row.text("caption"), "adv_caption": row.text("adv_caption")}
         return fields | {"extra": self._rest(row) | ({} if category is None else {"category": category})}
 
+    def _refuse_unread_media(self, row: Row, media: Media | None) -> None:
+        unread = unread_media(row, media, self.root)
+        if not (headings := [heading for heading in unread if plain(heading) not in self._ignored]):
+            return
+        ignore = f"--ignore-columns {shlex.quote(','.join(headings))}"
+        if media and all(map(is_numbered_image, headings)):
+            if self.settings.skip_broken:
+                raise Skip("several images")
+            raise TableError(
+                f"{row.origin}: this question has several images, and mogr shows a model only one. Add --skip-broken"
+                f" to leave out and count such rows, or {ignore} to show the first image alone"
+            )
+        field = "video" if unread[headings[0]] == "videos" else "image"
+        mapping = shlex.quote(f"{{{field}: {headings[0]}}}")
+        raise TableError(
+            f"{row.origin}: the column {headings[0]!r} holds {unread[headings[0]]} that the model would not see."
+            f" Add --columns {mapping} to read it as the {field}, or {ignore} to go on without it"
+        )
+
     def _rest(self, row: Row) -> dict[str, Any]:
         rest = {}
         for heading, cell in row.cells.items():
             if isinstance(cell, Embedded):
-                self.table.note(f"The binary column {heading!r} is not read; --columns can make it the image.")
-            elif self.table.mapping and plain(heading) in FIELDS:  # Another column has taken its place.
+                self.table.note(f"The binary column {heading!r} is not read.")
+            elif plain(heading) in FIELDS and (self.table.mapping or plain(heading) in self._ignored):
+                # Under its own name it would be read as that field in a converted copy.
                 rest[f"original_{plain(heading)}"] = cell
             else:
                 rest[heading] = cell

@@ -26,5 +26,6 @@ class RealWorldQA(Reader):
         answer = row.text("answer")
         for form in ("letter", "text"):
             if answer and (index := read_answer(answer, options, form)) is not None:
+                self.answer_readings[row.columns.named["answer"], form] = None
                 return index
         raise Skip("the answer is none of the options" if answer else "no answer")

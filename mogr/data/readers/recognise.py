@@ -4,6 +4,7 @@ from itertools import islice
 
 from mogr.data.readers.aokvqa import AOKVQA
 from mogr.data.readers.mmstar import MMStar
+from mogr.data.readers.mmvp import MMVP
 from mogr.data.readers.moground import MoGround
 from mogr.data.readers.nextqa import NextGQA, NextQA
 from mogr.data.readers.own import Native, OwnTable
@@ -26,7 +27,7 @@ ROWS_SEEN = 20
 READERS: tuple[type[Reader], ...] = (
     *(MoGround, Native),
     *(MMStar, RealWorldQA, SeedBench, ScienceQA, AOKVQA, Race, NextGQA, NextQA, Star, VideoMME, MMBench, VLMEvalKit),
-    OwnTable,
+    *(MMVP, OwnTable),
 )
 
 

@@ -1,13 +1,11 @@
 """VLMEvalKit's TSV files, and MMBench, which set their form."""
 
 import re
-from collections.abc import Sequence
 from typing import ClassVar
 
 from mogr.data.image import Image
 from mogr.data.item import LETTERS
 from mogr.data.readers.answers import read_answer
-from mogr.data.readers.options import without_padding
 from mogr.data.readers.own import OwnTable
 from mogr.data.readers.reader import Skip
 from mogr.data.settings import AnswerFormat, DataSettings
@@ -54,7 +52,7 @@ class VLMEvalKit(OwnTable):
         stem, options = super().question(row)
         if self._first_index.setdefault((str(group), stem), index) != index:
             raise Skip("a rotation of an earlier row")
-        return stem, without_padding(options, read_answer(str(row.peek("answer")), options, "letter"))
+        return stem, options
 
     def image(self, row: Row) -> Image | None:
         if _borrows(row):
@@ -85,11 +83,6 @@ class MMBench(VLMEvalKit):
     format = "mmbench"
     columns = (*VLMEvalKit.columns, "hint", "l2_category")
     answers = "letter"
-
-    def answer(self, row: Row, options: Sequence[str]) -> int:
-        if row.peek("answer") == "nan":
-            raise Skip("no answer")
-        return super().answer(row, options)
 
     def hint(self, row: Row) -> str | None:
         return None if (hint := row.text("hint")) == "nan" else hint

@@ -1,7 +1,7 @@
 """Which column holds which field, whatever its spelling."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import takewhile
 
 from mogr.data.item import LETTERS
@@ -17,14 +17,19 @@ SYNONYMS = {
         *("answer", "correct_answer", "correct_option", "correct_choice", "correct", "answer_key"),
         *("answer_index", "answer_idx", "ground_truth", "gold", "target"),
     ),
-    "image": ("image", "image_path", "image_file", "image_name", "img", "picture", "photo", "file_name", "image_url"),
+    "image": (
+        *("image", "image_path", "image_file", "image_name", "img", "picture", "photo", "file_name", "image_url"),
+        *("images", "image_0", "image_1"),
+    ),
     "video": ("video", "video_path", "video_file"),
     "caption": ("caption", "passage", "article"),
     "adv_caption": ("adv_caption",),
-    "hint": ("hint", "context"),
+    "hint": ("hint",),
 }
 FIELDS = (*SYNONYMS, "start", "end", "label", "domain", "split", "category")
 OPTION_PREFIXES = ("", "option", "choice", "opt", "op", "answer", "ending", "a")
+_REMARK = re.compile(r"_(optional|required|if_(any|needed|applicable))$")
+"""What a form's author adds to a heading, as in `Option 4 (optional)`."""
 
 
 def plain(heading: str) -> str:
@@ -57,7 +62,8 @@ class Columns:
         if "answer" in map(plain, mapping):
             self.named.pop("correct_index", None)
         if not self.options and "options" not in self.named:
-            self.options = _option_columns(joined)
+            unremarked = {_REMARK.sub("", name).replace("_", ""): heading for name, heading in self.named.items()}
+            self.options = _option_columns(unremarked | joined)
 
     def __contains__(self, name: str) -> bool:
         return name in self.named
@@ -89,5 +95,19 @@ def _option_columns(columns: Mapping[str, str]) -> list[str]:
             if run and after_gap and after_gap[0] in columns:
                 raise MogrError(f"an option's column is missing between {run[-1]!r} and {columns[after_gap[0]]!r}")
             if len(run) > 1:
+                if prefix in ("option", "choice") and len(run) < len(marks):
+                    _refuse_lookalike(columns.values(), prefix, marks[0], marks[len(run)])
                 return run
     return []
+
+
+def _refuse_lookalike(headings: Iterable[str], prefix: str, first: str, following: str) -> None:
+    """`Option 4 (spare)` may be an option or a note on one. It is a note if the first option has such a column too."""
+    names = {plain(heading): heading for heading in headings}
+    for name, heading in names.items():
+        match = re.fullmatch(rf"({prefix}_?){following}(_.+)", name)
+        if match and f"{match[1]}{first}{match[2]}" not in names:
+            raise MogrError(
+                f"the column {heading!r} may be one more option; list the options' columns, as in "
+                "--columns '{options: \"X,Y,Z\"}'"
+            )

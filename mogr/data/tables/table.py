@@ -15,6 +15,10 @@ from mogr.data.tables.row import Row, is_blank
 from mogr.errors import MogrError
 
 
+class TableError(MogrError):
+    """A fault of a whole file or column, which leaving out a row would not mend. The message names the place."""
+
+
 @dataclass
 class Table:
     path: Path
@@ -41,16 +45,16 @@ class Table:
                     known[headings] = self._columns(headings, origin)
                 yield Row(cells, known[headings], origin, ordinal)
         except UnicodeDecodeError:
-            raise MogrError(f"{self.path} is not UTF-8 text; save it again as UTF-8 (in Excel: CSV UTF-8)") from None
+            raise TableError(f"{self.path} is not UTF-8 text; save it again as UTF-8 (in Excel: CSV UTF-8)") from None
         except (EOFError, zlib.error) as error:
-            raise MogrError(f"{self.path} is damaged or cut short: {error}") from None
+            raise TableError(f"{self.path} is damaged or cut short: {error}") from None
         except OSError as error:
-            raise MogrError(f"{self.path} cannot be read: {error.strerror or error}") from None
+            raise TableError(f"{self.path} cannot be read: {error.strerror or error}") from None
 
     def _records(self) -> Iterator[Record]:
         suffix = unzipped(self.path).suffix.lower()
         if suffix not in SUFFIXES:
-            raise MogrError(f"{self.path} is not a {', '.join(SUFFIXES)} file; save a spreadsheet as CSV UTF-8")
+            raise TableError(f"{self.path} is not a {', '.join(SUFFIXES)} file; save a spreadsheet as CSV UTF-8")
         if suffix == ".parquet":
             from mogr.data.tables.parquet import read_parquet  # pyarrow is slow to import.
 
@@ -77,4 +81,4 @@ class Table:
         try:
             return Columns(headings, self.mapping)
         except MogrError as error:
-            raise MogrError(f"{origin}: {error}") from None
+            raise TableError(f"{origin}: {error}") from None
