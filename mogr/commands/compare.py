@@ -12,7 +12,6 @@ from mogr.commands.settings import CompareSettings
 from mogr.commands.subject import Subject, load_questions, load_subject
 from mogr.data.item import Item
 from mogr.data.pool import digest_items
-from mogr.errors import MogrError
 from mogr.journal import Journal
 from mogr.measure.scoring import distraction_queries, queries_for
 from mogr.models.adapter import StoredAdapter
@@ -25,7 +24,7 @@ from mogr.tracing.interventions import fit_classifier
 from mogr.tracing.readings import take_readings
 from mogr.tracing.tracer import Tracer
 from mogr.vector.capability import benchmark_names, load_benchmarks
-from mogr.vector.pool import TrainingPool, complete_pool, question_keys
+from mogr.vector.pool import complete_pool
 from mogr.vector.settings import AIMS, CHOICE_ONLY
 from mogr.vector.verdict import Standing
 
@@ -47,7 +46,7 @@ def compare(settings: CompareSettings) -> Standings:
     notes = [*source.notes, *pool.notes]
     training = StoredAdapter.read(settings.adapter).facts if settings.adapter else {}
     trained_on, recipe = set(training.get("questions", ())), training.get("recipe")
-    selection, report = (_untrained(pool, split, trained_on, notes) for split in ("val", "test"))
+    selection, report = (pool.held_out(split, trained_on, notes) for split in ("val", "test"))
     settings = replace(settings, capability=benchmark_names(settings, settings.model))
     benchmarks = load_benchmarks(settings, pool, {*trained_on, *training.get("media", ())})
     guards = [item for benchmark in benchmarks for item in (*benchmark.selection, *benchmark.report)]
@@ -85,17 +84,6 @@ def compare(settings: CompareSettings) -> Standings:
         facts = {name: fact for name, fact in subject.facts.items() if name != "Adapter"}
         run.publish(result, Report("The vector beside the baselines", comparison_sections(methods), notes, facts))
         return result
-
-
-def _untrained(pool: TrainingPool, split: str, trained_on: set[str], notes: list[str]) -> list[Item]:
-    """A split without the questions that the vector was trained on, as another --split-seed would put there."""
-    items = pool.split(split)
-    kept = [item for item, key in zip(items, question_keys(items), strict=True) if key not in trained_on]
-    if not any(item.label == "vision" for item in kept):
-        raise MogrError(f"the vector was trained on every vision question of the {split} split: give other --data")
-    if len(kept) < len(items):
-        notes.append(f"{len(items) - len(kept):,} {split} items are left out, since the vector was trained on them.")
-    return kept
 
 
 def _entrants(

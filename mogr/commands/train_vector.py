@@ -87,6 +87,9 @@ def train_vector(settings: TrainVectorSettings) -> TrainedVector | TrainedVector
 def _train_one(settings: TrainVectorSettings) -> TrainedVector:
     source = load_questions(settings, settings)
     pool = complete_pool(source.items, settings.split_seed)
+    # The data's own splits may repeat a training question.
+    trained_on = set(question_keys(pool.split("train")))
+    selection, held_out = (pool.held_out(split, trained_on, pool.notes) for split in ("val", "test"))
     grid = settings.strengths(AIMS.get(settings.recipe))
     settings = replace(settings, capability=benchmark_names(settings, settings.model), w_grid=grid)
     benchmarks = load_benchmarks(settings, pool)
@@ -106,16 +109,15 @@ def _train_one(settings: TrainVectorSettings) -> TrainedVector:
         if ranks().leads:
             write_items(pool.items, run.folder, copy_media=False)
         if not (run.folder / "adapter" / WEIGHTS).exists():  # What the processor refuses must show before training.
-            held_back = [*pool.split("val"), *pool.split("test"), *guards]
+            held_back = [*selection, *held_out, *guards]
             encode_ahead(backbone, queries_for(held_back, ["v"]), "Encoding held-out images")
         stored = _trained(backbone, pool.split("train"), settings, run)
         adapter = Adapter.load(backbone, stored)
         journal = run.journal / stored.digest[:16]
 
-        points = sweep(adapter, pool.split("val"), grid, benchmarks, journal / "sweep")
+        points = sweep(adapter, selection, grid, benchmarks, journal / "sweep")
         w, outcome, reason = choose(points, settings, settings.recipe)
 
-        held_out = pool.split("test")
         base, tuned = predict_both(adapter, w, queries_for(held_out, CONDITIONS), "Test", journal / "test")
         test = judge(held_out, base, tuned)
         capability = {}
@@ -197,6 +199,9 @@ def _provenance(
     ]
     if settings.recipe != "paper" and settings.p_everyday:
         lines.append(f"mogr's everyday questions stood in for them {settings.p_everyday:.0%} of the time.")
+    plain = sum(item.label == "vision" and not item.adv_caption for item in trained_on)
+    if settings.recipe == "paper" and plain:
+        lines.append(f"{plain:,} training items have no adv_caption; their own caption is shown in its place.")
     for benchmark in benchmarks:
         lines += benchmark.notes
     if drawn:

@@ -1,7 +1,7 @@
 """Completes a set of questions into what training needs: three splits, captions and text items."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from mogr.data.captions import add_captions
@@ -21,6 +21,16 @@ class TrainingPool:
 
     def split(self, name: str) -> list[Item]:
         return [item for item in self.items if item.split == name]
+
+    def held_out(self, name: str, trained_on: Collection[str], notes: list[str]) -> list[Item]:
+        """A split without the questions whose keys are in `trained_on`. Their count is added to `notes`."""
+        items = self.split(name)
+        kept = [item for item, key in zip(items, question_keys(items), strict=True) if key not in trained_on]
+        if not any(item.label == "vision" for item in kept):
+            raise MogrError(f"the vector is trained on every vision question of the {name} split: give other --data")
+        if len(kept) < len(items):
+            notes.append(f"{len(items) - len(kept):,} {name} items are left out, since the vector was trained on them.")
+        return kept
 
 
 def question_keys(items: Sequence[Item]) -> list[str]:
@@ -55,8 +65,6 @@ def complete_pool(items: Sequence[Item], seed: int) -> TrainingPool:
         supplied = draw_text_items(vision, max(3, round(len(vision) * TEXT_ITEMS_PER_VISION_ITEM)), seed)
         items = [*items, *supplied]
         notes.append(f"mogr added {len(supplied):,} text-grounded items, so that the model keeps reading captions.")
-    if plain := sum(item.label == "vision" and item.split == "train" and not item.adv_caption for item in items):
-        notes.append(f"{plain:,} training items have no adv_caption; their own caption is shown in its place.")
 
     pool = TrainingPool(list(items), notes)
     for held_out in ("val", "test"):

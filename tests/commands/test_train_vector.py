@@ -77,6 +77,15 @@ def test_w_is_chosen_again_without_retraining(shell, written, tmp_path, monkeypa
     assert status != 0 and "rank was 16" in printed
 
 
+def test_a_test_question_that_is_also_in_the_training_split_is_not_scored(shell, written, tmp_path):
+    splits = {"0": "train", "1": "val", "2": "test"}
+    items = [question(uid, image=picture(20, 20, int(uid)), split=split) for uid, split in splits.items()]
+    data = write_items([*items, replace(items[0], uid="copy", split="test")], tmp_path / "data", copy_media=True)
+    status, printed = shell("train-vector", "--data", data, "--recipe", "paper", *QUICK)
+    assert status == 0 and "1 test items are left out" in printed and "1 training items have no adv_caption" in printed
+    assert {row["uid"] for row in written("predictions-tuned.jsonl")} & {"2", "copy"} == {"2"}
+
+
 def test_several_seeds(shell, written):
     assert shell("train-vector", "--limit", 12, *QUICK, "--recipe", "paper", "--seeds", "3,1")[0] == 0
     rates = [written(f"seed{seed}/results.json")["test"]["tuned"]["accuracy"]["vt"]["rate"] for seed in (3, 1)]
