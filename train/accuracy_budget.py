@@ -11,7 +11,7 @@ from scipy.special import softmax
 
 import mogr
 from mogr.cli import run_script
-from mogr.data.splits import content_keys
+from mogr.data.splits import group_keys
 from mogr.measure.distraction import Answers
 from mogr.measure.scoring import Prediction
 from mogr.measure.statistics import Paired, Rate
@@ -40,7 +40,7 @@ def main(
     )
     by_content: dict[str, Group] = {}
     scored = before.grounded(after.grounded(items))
-    for item, key in zip(scored, content_keys(scored), strict=True):
+    for item, key in zip(scored, group_keys(scored), strict=True):
         by_content.setdefault(key or item.uid, []).append((before.solves(item), after.solves(item)))
     groups, rng = list(by_content.values()), np.random.default_rng(seed)
 

@@ -11,7 +11,7 @@ from mogr.cli import run_script
 from mogr.commands.run import RESULTS
 from mogr.data.captions import distracting_caption
 from mogr.data.pool import digest_items, grouped
-from mogr.data.splits import content_keys
+from mogr.data.splits import group_keys
 from mogr.journal import Journal
 from mogr.measure.distraction import Answers, compare, measure
 from mogr.measure.scoring import Prediction, distraction_queries, predict
@@ -84,11 +84,15 @@ def naming_its_answer(item: mogr.Item) -> mogr.Item:
 
 def share_out(items: Sequence[mogr.Item], runs: Sequence[Path]) -> list[list[mogr.Item]]:
     """An item goes to the run that held its image out, and new images go round."""
-    owners: dict[str | None, int] = {}
-    for number, run in enumerate(runs):
-        owners |= dict.fromkeys(content_keys(mogr.load_items(data=run / "items.jsonl", split="test")), number)
+    tested = [
+        (number, item)
+        for number, run in enumerate(runs)
+        for item in mogr.load_items(data=run / "items.jsonl", split="test")
+    ]
+    keys = group_keys([*items, *(item for _, item in tested)])
+    owners = {key: number for key, (number, _) in zip(keys[len(items) :], tested, strict=True)}
     shares: list[list[mogr.Item]] = [[] for _ in runs]
-    for item, key in zip(items, content_keys(items), strict=True):
+    for item, key in zip(items, keys[: len(items)], strict=True):
         shares[owners.setdefault(key, len(owners) % len(runs))].append(item)
     return shares
 

@@ -11,7 +11,7 @@ from mogr.data.item import Item
 from mogr.data.load import load_pool
 from mogr.data.media import check_media
 from mogr.data.settings import DataSettings
-from mogr.data.splits import make_splits
+from mogr.data.splits import group_keys, make_splits
 from mogr.errors import MogrError
 from mogr.models.backbone import Query
 from mogr.models.conditions import grounded_condition
@@ -51,11 +51,7 @@ def load_benchmarks(settings: ChoiceSettings, pool: TrainingPool, trained_on: Co
     benchmarks = [load_benchmark(name, settings) for name in settings.capability or ()]
     if len({benchmark.name for benchmark in benchmarks}) < len(benchmarks):
         raise MogrError("two capability benchmarks have the same file name: rename one, or give its folder")
-    if not benchmarks:
-        return []
-    training = {*trained_on, *_keys(pool.split("train"))}
-    barred = training | _keys(pool.split("test")), training | _keys(pool.split("val"))
-    return [_without_overlap(benchmark, *barred) for benchmark in benchmarks]
+    return [_without_overlap(benchmark, pool, trained_on) for benchmark in benchmarks]
 
 
 def load_benchmark(source: str, settings: ChoiceSettings) -> Benchmark:
@@ -85,17 +81,19 @@ def load_benchmark(source: str, settings: ChoiceSettings) -> Benchmark:
     return Benchmark(name, selection, [_distracted(item, settings.split_seed) for item in report], notes)
 
 
-def _keys(items: Sequence[Item]) -> set[str]:
-    return {key for key in (*question_keys(items), *media_keys(items)) if key}
-
-
-def _without_overlap(benchmark: Benchmark, not_for_selection: set[str], not_for_report: set[str]) -> Benchmark:
-    def without(items: list[Item], barred: set[str]) -> list[Item]:
-        keyed = zip(items, question_keys(items), media_keys(items), strict=True)
+def _without_overlap(benchmark: Benchmark, pool: TrainingPool, trained_on: Collection[str]) -> Benchmark:
+    def apart_from(split: str, rows: list[Item]) -> list[Item]:
+        others = [*pool.split("train"), *pool.split(split)]
+        groups = group_keys([*rows, *others])  # Copies of a picture share a key, whatever their bytes.
+        barred = {*trained_on, *question_keys(others), *groups[len(rows) :]} - {None}
+        keyed = zip(rows, question_keys(rows), media_keys(rows), groups[: len(rows)], strict=True)
         return [item for item, *keys in keyed if barred.isdisjoint(keys)]
 
-    name = benchmark.name
-    selection, report = without(benchmark.selection, not_for_selection), without(benchmark.report, not_for_report)
+    name, selection, report = (
+        benchmark.name,
+        apart_from("test", benchmark.selection),
+        apart_from("val", benchmark.report),
+    )
     why = "share a question, image or passage with the data that the vector is trained, chosen or tested on"
     if not selection or not report:
         raise MogrError(f"too many rows of capability benchmark {name} {why}: give another, or --capability none")

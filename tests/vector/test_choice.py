@@ -3,9 +3,11 @@ import statistics
 from collections import Counter
 from dataclasses import replace
 
+import PIL.Image
 import pytest
 
 from mogr import MogrError
+from mogr.data.image import Image
 from mogr.data.native import write_items
 from mogr.measure.scoring import Prediction
 from mogr.measure.statistics import Paired, Rate
@@ -196,3 +198,13 @@ def test_a_benchmark_leaves_out_what_the_vector_has_seen(tmp_path):
     assert "6 rows are left out" in notes[-1]
     with pytest.raises(MogrError, match="too many rows of capability benchmark"):
         load_benchmarks(settings, pool, media_keys(rows))
+
+
+def test_a_benchmark_leaves_out_another_copy_of_a_training_photo(shared, tmp_path):
+    photos = sorted((shared / "data/coco/images").iterdir())[:8]
+    PIL.Image.open(photos[0]).save(tmp_path / "copy.jpg", quality=60)
+    items = [question(path.name, image=Image(str(path)), caption=None) for path in (*photos, tmp_path / "copy.jpg")]
+    splits = [replace(item, split=split) for item, split in zip(items, ("train", "val", "test"), strict=False)]
+    settings = ChoiceSettings(capability=str(write_items(items[3:], tmp_path / "benchmark", copy_media=True)))
+    (benchmark,) = load_benchmarks(settings, complete_pool(splits, seed=0))
+    assert {item.uid for item in (*benchmark.selection, *benchmark.report)} == {path.name for path in photos[3:]}
