@@ -69,7 +69,10 @@ class SaeStudy:
             [layer, fvu_text(use.fvu), f"{use.prompts:,}", ", ".join(f"{mean:.1f}" for mean in use.removed.values())]
             for layer, use in self.uses.items()
         ]
-        note = "The last column is a mean over distracted items, for each ablation and control in the grid's order."
+        note = (
+            "The last column is a mean over distracted items, for each ablation and control in the grid's order. "
+            "A control removes as many firing features from each item as its ablation does."
+        )
         return Table("The SAEs on these prompts", ["layer", "FVU", "prompts", "firing features removed"], rows, note)
 
     def write_page(self, path: Path, facts: dict[str, str]) -> None:

@@ -38,22 +38,23 @@ class Codes:
     def ablations(
         self, count: int, folds: Sequence[tuple[np.ndarray, np.ndarray]], rng: np.random.Generator
     ) -> tuple[Ablation, Ablation]:
-        """Take out the top features, and as the control as many others. Each item's are chosen on the other folds.
+        """Take out the top features, and as the control just as many of each item's other firing features.
 
-        The others are drawn by how often they fire on distracted items, since a rare one would change nothing.
+        Each item's top features are chosen on the other folds. The control's are drawn at random. Where an item has
+        too few others, the control makes up the number from the top ones.
         """
-        masks = torch.zeros(2, *self.activations.shape, dtype=torch.bool)
+        fires = self.activations > 0
+        top = torch.zeros_like(fires)
         for fitted, held in folds:
-            top = [feature.number for feature in self.ranked(count, fitted)]
-            rates = self._rates(self.distracted, fitted)
-            if np.count_nonzero(rates) >= 2 * len(top):
-                rates[top] = 0
-            others = rng.choice(len(rates), len(top), replace=False, p=rates / rates.sum()).tolist() if top else []
-            for mask, features in zip(masks, (top, others), strict=True):
-                mask[held] = torch.isin(self.choice.features[held], torch.as_tensor(features, dtype=torch.long))
+            features = [feature.number for feature in self.ranked(count, fitted)]
+            top[held] = torch.isin(self.choice.features[held], torch.as_tensor(features, dtype=torch.long))
+        top &= fires
+        # In random order, the other firing features come first, then the top ones, and the silent ones last.
+        order = torch.from_numpy(rng.random(fires.shape)) + top + 2 * ~fires
+        drawn = order.argsort(1).argsort(1) < top.sum(1, keepdim=True)
         edit, control = (
             Ablation(-self.choice.combine(taken, self.directions), (taken > 0).sum(1).numpy())
-            for taken in masks * self.activations
+            for taken in (top * self.activations, drawn * self.activations)
         )
         return edit, control
 

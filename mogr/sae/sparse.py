@@ -40,7 +40,7 @@ class Choice:
     def gather(self, weights: Tensor, rows: Tensor, out: Tensor) -> None:
         """[rows, k] and [rows, d] into [features, d]: each feature's weighted sum of the rows that use it."""
         order, starts = self._by_feature
-        users, weights, size = order // weights.shape[1], weights.take(order), max(1, CHUNK // 4 // out.shape[1])
+        users, weights, size = order // weights.shape[1], weights.flatten()[order], max(1, CHUNK // 4 // out.shape[1])
         bounds = [*starts[::size].tolist(), len(order)]
         for part, own, (first, end) in zip(out.split(size), starts.split(size), pairwise(bounds), strict=True):
             part.copy_(_weighted_sums(users[first:end], rows, own - first, per_sample_weights=weights[first:end]))

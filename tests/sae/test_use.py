@@ -33,7 +33,24 @@ def test_features_are_chosen_without_the_items_that_lose_them():
     codes = Codes(sae, x, DISTRACTED, ~DISTRACTED)
     edit, control = codes.ablations(6, FOLDS, np.random.default_rng(0))
     assert [(each.number, each.distracted, each.robust) for each in codes.ranked(6)] == [(0, 0.5, 0), (1, 0.5, 0)]
-    assert not edit.shift.any() and control.shift.tolist() == [[0, 0, -1, 0]] * 40
+    assert not edit.shift.any() and not control.shift.any()
+
+
+@pytest.mark.parametrize("count", [1, 3, 12])
+def test_the_control_removes_as_many_firing_features_from_each_item_and_others_where_it_can(count):
+    sae = TopKSAE(TopKSAEConfig(d_in=16, d_sae=16, k=10))
+    sae.W_enc.data, sae.W_dec.data = torch.eye(16), torch.eye(16)
+    x = torch.randn(40, 16, generator=torch.Generator().manual_seed(count))
+    x[DISTRACTED, :8] += 1
+    codes = Codes(sae, x, DISTRACTED, ~DISTRACTED)
+    edit, control = codes.ablations(count, FOLDS, np.random.default_rng(0))
+    fires, edited, drawn = sae.encode(x) > 0, edit.shift != 0, control.shift != 0
+
+    assert edit.removed.any() and len(set(edit.removed)) > 1
+    assert drawn.sum(1).tolist() == control.removed.tolist() == edit.removed.tolist() == edited.sum(1).tolist()
+    assert_close(control.shift, -x * (drawn & fires))
+    assert (drawn & edited).sum(1).tolist() == (2 * edited.sum(1) - fires.sum(1)).clamp(min=0).tolist()
+    assert not codes.ablations(count, FOLDS, np.random.default_rng(1))[1].shift.equal(control.shift)
 
 
 @pytest.fixture
