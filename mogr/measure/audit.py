@@ -12,6 +12,7 @@ from mogr.data.item import Item
 from mogr.data.pool import grouped
 from mogr.measure.distraction import Answers
 from mogr.measure.statistics import Z95, Rate
+from mogr.measure.tricks import chance, right_indices
 from mogr.models.backbone import Query
 from mogr.models.conditions import unseen
 
@@ -87,7 +88,7 @@ class Outcomes:
 
     def bias(self, dependent: int = 1) -> Bias:
         """`dependent` of the models guess as one, as in Lemma 1 of the GroundAttack paper."""
-        chances = np.array([1 / len(item.options) for item in self.items])
+        chances = np.array([chance(item) for item in self.items])
 
         def score(model: str, condition: str) -> Score:
             return Score.beside(self.right(model, condition), chances)
@@ -122,7 +123,7 @@ class Outcomes:
         rows: list[dict[str, Any]] = []
         for place, item in enumerate(self.items):
             unread = {name: answers.get(item, "vo") for name, answers in self.answers.items()}
-            sureness = [softmax(row.logits)[item.correct_index] for row in unread.values()]
+            sureness = [softmax(row.logits)[right_indices(item)].sum() for row in unread.values()]
             rows.append(
                 {
                     "uid": item.uid,

@@ -57,17 +57,30 @@ def trick_credits(items: Sequence[Item], matcher: Matcher) -> dict[str, np.ndarr
     embed_all(items, matcher)
     ends = np.array([_own_ranks(item, matcher)[:, [0, -1]] for item in items])
     credits = {name: ends[:, cue, end] for cue, names in enumerate(TRICKS) for end, name in enumerate(names)}
-    counts, places = np.array([(len(item.options), item.correct_index) for item in items]).T
-    # Where an item lacks the letter the trick guesses, so that its chance level is the same as the others'.
-    return credits | {
-        f"always {LETTERS[place]}": np.where(place < counts, places == place, 1 / counts)
-        for place in range(counts.max())
-    }
+    for place in range(max(len(item.options) for item in items)):
+        # Where an item lacks the letter the trick guesses, so that its chance level is the same as the others'.
+        earned = [item.is_right(place) if place < len(item.options) else chance(item) for item in items]
+        credits[f"always {LETTERS[place]}"] = np.array(earned, dtype=float)
+    return credits
 
 
 def _own_ranks(item: Item, matcher: Matcher) -> np.ndarray:
-    return Texts.of(item, wrong_options(item), matcher).ranks(np.arange(1, len(item.options))[None])[0]
+    """Copies of the answer tie with it in every cue, and each earns the same share."""
+    others = [option for index, option in enumerate(item.options) if index != item.correct_index]
+    ranks = Texts.of(item, others, matcher).ranks(np.arange(1, len(item.options))[None])[0]
+    return ranks * len(right_indices(item))
+
+
+def right_indices(item: Item) -> list[int]:
+    """The answer's position, and those of any identical copies of it."""
+    return [index for index in range(len(item.options)) if item.is_right(index)]
+
+
+def chance(item: Item) -> float:
+    """The probability that a guess is right."""
+    return len(right_indices(item)) / len(item.options)
 
 
 def wrong_options(item: Item) -> list[str]:
-    return [option for index, option in enumerate(item.options) if index != item.correct_index]
+    """The options that are neither the answer nor a copy of it."""
+    return [option for index, option in enumerate(item.options) if not item.is_right(index)]

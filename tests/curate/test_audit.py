@@ -14,6 +14,7 @@ from mogr.measure.scoring import Prediction
 from mogr.measure.tricks import trick_credits
 from mogr.report.audit import named_scores
 from mogr.report.debias import lost_gains, remaining_shortcuts
+from tests.plain import question
 
 
 def outcomes(counts, **models):
@@ -122,3 +123,10 @@ def test_a_shortcut_that_another_category_cancels_is_named():
 def test_a_repair_that_takes_the_questions_gain_is_called_harmful():
     before, after = (outcomes([4] * 20, model=("0" * 20, marks)) for marks in ("1" * 20, "10" * 10))
     assert "harmed" in lost_gains(Repair.of(after, before))[0] and not lost_gains(Repair.of(before, after))
+
+
+def test_a_copy_of_the_answer_is_right_for_the_tricks_and_for_chance(matcher):
+    item = question(options=("a long answer", "no", "a long answer", "maybe"), correct_index=2)
+    credits = trick_credits([item], matcher)
+    earned = [credits[name][0] for name in ("longest", "shortest", "always A", "always B", "always C")]
+    assert earned == [1, 0, 1, 0, 1] and Outcomes([item], credits, {}).bias().tricks["longest"].chance == 0.5
