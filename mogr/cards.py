@@ -7,16 +7,18 @@ from typing import Any
 import jinja2
 
 from mogr.paths import written_whole
+from mogr.publishing import without_paths
 
 CARD = "README.md"
 
 
 def write_card(package: str, folder: Path, facts: dict[str, Any]) -> None:
-    """From the package's own template."""
+    """From the package's own template. Cards get published, so they name local files by their last parts."""
     templates = jinja2.Environment(loader=jinja2.PackageLoader(package, ""), trim_blocks=True)
     templates.filters["plain"] = _plain
+    card = templates.get_template("card.md.jinja").render(without_paths(facts))
     with written_whole(folder / CARD) as scratch:
-        scratch.write_text(templates.get_template("card.md.jinja").render(facts) + "\n", encoding="utf-8")
+        scratch.write_text(card + "\n", encoding="utf-8")
 
 
 def _plain(text: object) -> str:

@@ -15,7 +15,7 @@ from lightning.pytorch.loggers import CSVLogger, Logger, TensorBoardLogger, Wand
 from lightning.pytorch.plugins.environments import LightningEnvironment
 
 from mogr.errors import MogrError
-from mogr.paths import written_whole
+from mogr.paths import list_logs, written_whole
 from mogr.progress import console, progress_bar
 from mogr.ranks import ranks
 
@@ -24,13 +24,18 @@ LOGGERS: dict[str, Callable[[Path], Logger]] = {
     "tensorboard": lambda folder: TensorBoardLogger(folder, name=""),
     "wandb": lambda folder: WandbLogger(save_dir=folder, project="mogr"),
 }
+LOG_FILES = ("metrics.csv", "hparams.yaml", "events.out.tfevents.*")
 
 
 def make_logger(kind: str, folder: Path) -> Logger | None:
+    """The logger of this kind, if any. wandb's files are not listed as the run's, since they may await an upload."""
     try:
-        return LOGGERS[kind](folder) if kind in LOGGERS else None
+        logger = LOGGERS[kind](folder) if kind in LOGGERS else None
     except ModuleNotFoundError:
         raise MogrError(f"the {kind} logger needs `pip install {kind}`") from None
+    if logger and logger.log_dir:
+        list_logs(Path(logger.log_dir), LOG_FILES)
+    return logger
 
 
 def decayed(rate: float, step: int, steps: int, share: float | None) -> float:

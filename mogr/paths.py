@@ -7,10 +7,18 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+if TYPE_CHECKING:
+    from mogr.written import WrittenFiles
+
+PROGRESS = ".progress"
+"""The folder in a run that is wholly the run's, so its files need no listing."""
 SCRATCH = f".*.{'[0-9a-f]' * 32}.part"
 """Matches the files that `written_whole` has not finished."""
+
+_open_runs: list["WrittenFiles"] = []
+"""Outermost first. It is no context variable, since threads write for a run too."""
 
 
 def cache_folder() -> Path:
@@ -19,15 +27,57 @@ def cache_folder() -> Path:
 
 
 @contextmanager
-def written_whole(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that becomes `path` on success, so that no reader sees half a file."""
+def listing_in(files: "WrittenFiles") -> Iterator[None]:
+    """Inside, each file that `written_whole` puts into the run's folder is added to the run's list."""
+    _open_runs.append(files)
+    try:
+        yield
+    finally:
+        _open_runs.remove(files)
+
+
+@contextmanager
+def written_whole(path: Path, *, listed: bool = True) -> Iterator[Path]:
+    """Yield a scratch path that becomes `path` on success, so that no reader sees half a file.
+
+    In an open run's folder, the file is listed as the run's, and never replaces one that the run did not write.
+    A file that must outlive `--overwrite` is not `listed`.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex}.part")
     try:
         yield scratch
+        files, name = _owner(path)
+        if files and listed:
+            files.prepare(name, scratch)
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def list_logs(folder: Path, patterns: Iterable[str]) -> None:
+    """List as the open run's the files that a library is about to write into a new folder."""
+    files, name = _owner(folder)
+    if files:
+        for pattern in patterns:
+            files.add_log(name, pattern)
+
+
+def remove_written(path: Path) -> None:
+    """Remove the file if the open run wrote it, and otherwise leave it."""
+    files, name = _owner(path)
+    if files and files.lists(name) and path.is_file():
+        files.remove(files.folder / name, name)
+
+
+def _owner(path: Path) -> tuple["WrittenFiles | None", str]:
+    """The innermost open run whose folder holds the path, and the path's name there."""
+    for files in _open_runs[::-1]:
+        if path.parent.resolve().is_relative_to(files.folder / PROGRESS):
+            break
+        if name := files.name_of(path):
+            return files, name
+    return None, ""
 
 
 def file_digest(path: Path) -> str:
@@ -48,8 +98,8 @@ def short_name(name: str, among: Iterable[str]) -> str:
     return next((str(Path(*tail)) for tail in tails if all(other[-len(tail) :] != tail for other in others)), name)
 
 
-def write_json(path: Path, content: Any) -> None:
-    with written_whole(path) as scratch:
+def write_json(path: Path, content: Any, *, listed: bool = True) -> None:
+    with written_whole(path, listed=listed) as scratch:
         scratch.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n")
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mogr.cards import CARD
-from mogr.commands.run import open_run
+from mogr.commands.run import open_run, read_record
 from mogr.commands.settings import ExportSettings
 from mogr.commands.subject import as_trained, model_sources
 from mogr.errors import MogrError
@@ -18,8 +18,10 @@ from mogr.vector.export import export_adapter, export_merged
 
 ADAPTER_FILES = (CONFIG, WEIGHTS)
 MODEL_FILES = (
-    *("config.json", "generation_config.json", "model*.safetensors", "model.safetensors.index.json"),
-    *("*processor_config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"),
+    *("config.json", "generation_config.json", "model.safetensors", "model-*-of-*.safetensors"),
+    "model.safetensors.index.json",
+    *("processor_config.json", "preprocessor_config.json", "video_preprocessor_config.json"),
+    *("tokenizer.json", "tokenizer_config.json", "chat_template.jinja"),
 )
 
 
@@ -56,9 +58,20 @@ def _strength(settings: ExportSettings, stored: StoredAdapter) -> float:
 
 
 def _base_model(settings: ExportSettings, stored: StoredAdapter) -> Backbone:
-    name = settings.model or stored.config.base_model_name_or_path
+    name = settings.model or _trained_on(settings, stored)
     if not name:
         raise MogrError(f"{settings.adapter} does not name its base model: give it with --model")
     revision = stored.facts.get("revision") if name == stored.facts.get("model") else None
     base = as_trained(ModelSettings(model=name, revision=revision, device="cpu", dtype="float32"), stored)
     return open_backbone(replace(base, answer_prefix=base.answer_prefix or ""))
+
+
+def _trained_on(settings: ExportSettings, stored: StoredAdapter) -> str | None:
+    """An adapter does not hold the path of a local base model, but the record of the run around it does."""
+    name = stored.config.base_model_name_or_path
+    if not stored.facts.get("local_model"):
+        return name
+    path = Path(read_record(Path(settings.adapter).expanduser().resolve().parent).get("model", ""))
+    if path.is_absolute() and path.name == name and path.is_dir():
+        return str(path)
+    raise MogrError(f"{settings.adapter} was trained on a local model folder called {name}: give its path with --model")

@@ -8,7 +8,7 @@ from mogr.commands.settings import PoolPlaceboSettings
 from mogr.curate.placebos import placebo_pools
 from mogr.data.captions import distractible, with_captions
 from mogr.data.load import load_checked_pool, load_pool
-from mogr.data.native import write_items
+from mogr.data.native import ITEMS_FILE, write_items
 from mogr.data.pool import digest_items
 from mogr.data.release import with_splits
 from mogr.data.settings import DataSettings
@@ -36,7 +36,8 @@ def pool_placebo(settings: PoolPlaceboSettings) -> BuiltPool:
         if text := len(usable) - len(vision):
             notes.append(f"{text:,} text items are left out, since a placebo would take their answer away.")
         result = publish_pool(run, "Placebo captions", items, lost, notes, pool.notes)
-        written = load_pool(DataSettings(data=str(run.folder))).items  # These point to the release's own images.
+        # These point to the release's own images.
+        written = load_pool(DataSettings(data=str(run.folder / ITEMS_FILE))).items
         for kind in PLACEBOS:
             own = [replace(item, uid=item.extra["source_uid"]) for item in written if item.extra["placebo"] == kind]
             write_items(own, run.folder / kind, copy_media=False)

@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -15,21 +15,25 @@ from typing import TYPE_CHECKING, Any
 import filelock
 from safetensors import SafetensorError
 
+from mogr.cards import CARD
+from mogr.commands.run_files import infer_written, named_files
 from mogr.commands.shared_settings import RunSettings
 from mogr.data.item import Item
 from mogr.data.pairs import Pair
 from mogr.data.tables.files import unzipped
 from mogr.errors import MogrError
 from mogr.journal import Journal
-from mogr.paths import SCRATCH, write_json, write_json_lines
+from mogr.paths import PROGRESS, SCRATCH, listing_in, write_json, write_json_lines
+from mogr.publishing import without_paths
 from mogr.ranks import ranks
+from mogr.written import WRITTEN, WrittenFiles, in_the_way
 
 if TYPE_CHECKING:
     from mogr.report.page import Report
 
 FORMAT_VERSION = 1
 PREDICTIONS = "predictions.jsonl"
-RECORD, PROGRESS, RESULTS, PAGE = "run.json", ".progress", "results.json", "report.html"
+RECORD, RESULTS, PAGE = "run.json", "results.json", "report.html"
 LIBRARIES = ("mogr", "torch", "transformers", "peft", "lightning", "pillow")
 NO_ROOM = [os.strerror(number) for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 PATH_SETTINGS = {
@@ -62,11 +66,14 @@ class Run:
     def publish(self, result: Any, report: "Report") -> None:
         if not ranks().leads:
             return
-        without_paths = asdict(result, dict_factory=lambda pairs: {name: each for name, each in pairs if name != "out"})
-        write_json(self.folder / RESULTS, without_paths)
+        write_json(self.folder / RESULTS, asdict(result, dict_factory=_shareable))
         report.write(self.folder / PAGE)
         report.print()
         print(f"The report is in {self.folder / PAGE}")
+
+
+def _shareable(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    return {name: without_paths(value) if name == "notes" else value for name, value in fields if name != "out"}
 
 
 @contextmanager
@@ -94,15 +101,21 @@ def open_run(
         "versions": {name: version(name) for name in LIBRARIES},
         "outputs": [*outputs, PROGRESS],
     }
-    record = json.loads(json.dumps(record))
+    record = _as_stored(json.loads(json.dumps(record)))
     with _explaining_a_full_disk(folder), ExitStack() as held:
         if ranks().leads:
             held.enter_context(_lock(folder))
-            _make_room(folder, record, _inputs(settings, items), may_change, overwrite=settings.overwrite)
+            files = _make_room(folder, record, _inputs(settings, items), may_change, overwrite=settings.overwrite)
             _clear_scratch(folder, record["outputs"])
-            write_json(folder / RECORD, record)
+            write_json(folder / RECORD, record, listed=False)
+            held.enter_context(listing_in(files))
         _require_one_job(folder, record)
         yield Run(folder)
+
+
+def _as_stored(record: dict[str, Any]) -> dict[str, Any]:
+    """A folder with a card is made to be published, so its record knows local files by their last names."""
+    return without_paths(record) if CARD in record.get("outputs", ()) else record
 
 
 @contextmanager
@@ -127,7 +140,7 @@ def _lock(folder: Path) -> filelock.AcquireReturnProxy:
 
 def _clear_scratch(folder: Path, outputs: Sequence[str]) -> None:
     """Remove the half-written files that a killed run left."""
-    inside = (path for output in _matches(folder, outputs) for path in output.rglob(SCRATCH))
+    inside = (path for name in outputs for output in folder.glob(name) for path in output.rglob(SCRATCH))
     for path in (*folder.glob(SCRATCH), *inside):
         path.unlink()
 
@@ -156,25 +169,42 @@ def run_folder(command: str, settings: RunSettings) -> Path:
 
 def _make_room(
     folder: Path, record: dict[str, Any], inputs: set[Path], may_change: Collection[str], *, overwrite: bool
-) -> None:
+) -> WrittenFiles:
     """Resume the same run, or clear away an earlier one. Nothing that mogr did not write is ever removed."""
-    earlier = read_record(folder)
-    own, wanted = (_matches(folder, each.get("outputs", [])) for each in (earlier, record))
-    if foreign := wanted - own:
-        raise MogrError(f"{min(foreign)} is in the way, and no mogr run wrote it: choose another --out")
-    if earlier and not overwrite:
-        if not (changes := _changes(earlier, record, may_change)):
-            return
-        if own:
-            raise MogrError(
-                f"{folder} holds a run with other settings ({'; '.join(changes)}). "
-                "Choose another --out, or replace it with --overwrite"
-            )
-    for path in own:
-        if folder.resolve() in inputs or any(source.is_relative_to(path.resolve()) for source in inputs):
-            raise MogrError(f"this run reads {path}, which replacing the run there would delete: choose another --out")
-    for path in own:
-        shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+    earlier, files = _as_stored(read_record(folder)), WrittenFiles(folder)
+    folder, progress = files.folder, files.folder / PROGRESS
+    if earlier and not (folder / WRITTEN).exists():
+        files.start(infer_written(folder, earlier.get("outputs", [])))
+    if not earlier and progress.exists():
+        raise in_the_way(progress)
+
+    own = files.existing() if earlier else {}
+    changes = _changes(earlier, record, may_change) if earlier else []
+    resumes = bool(earlier) and not changes and not overwrite
+    if changes and not overwrite and (own or progress.exists()):
+        raise MogrError(
+            f"{folder} holds a run with other settings ({'; '.join(changes)}). "
+            "Choose another --out, or replace it with --overwrite"
+        )
+    # Checked now, so that no work is done first and no command takes somebody's file for its own finished work.
+    for path in sorted(named_files(folder, record["outputs"]) - own.keys()):
+        if not (resumes and files.lists(path.relative_to(folder).as_posix())):
+            raise in_the_way(path)
+    if resumes:
+        return files
+
+    inside = {path for path in inputs if path.is_relative_to(folder)}
+    if read := [path for path in own if inside & {path, *path.parents}]:
+        raise MogrError(f"this run reads {min(read)}, which replacing the run there would delete: choose another --out")
+    # Progress goes first, so that after a kill it cannot vouch for a file that is gone.
+    if progress.is_symlink():
+        progress.unlink()
+    elif progress.exists():
+        shutil.rmtree(progress)
+    for path, name in own.items():
+        files.remove(path, name)
+    files.start({})
+    return files
 
 
 def read_record(folder: Path) -> dict[str, Any]:
@@ -188,10 +218,6 @@ def read_record(folder: Path) -> dict[str, Any]:
     if newer:
         raise MogrError(f"{folder} was written by a newer mogr: choose another --out")
     return record
-
-
-def _matches(folder: Path, patterns: Sequence[str]) -> set[Path]:
-    return {path for path in folder.iterdir() if any(map(path.match, patterns))}
 
 
 def _changes(earlier: dict[str, Any], record: dict[str, Any], may_change: Collection[str] = ()) -> list[str]:
@@ -212,7 +238,11 @@ def _changes(earlier: dict[str, Any], record: dict[str, Any], may_change: Collec
 
 
 def _inputs(settings: RunSettings, items: Iterable[Item | Pair]) -> set[Path]:
-    values = [getattr(settings, name, None) or [] for name in PATH_SETTINGS]
-    paths = {Path(path).expanduser() for value in values for path in ([value] if isinstance(value, str) else value)}
-    paths |= {item.media.path for item in items if item.media and item.media.path}
-    return {path.resolve() for path in paths if path.exists()}
+    """Every file or folder that a setting names, and the items' media."""
+    values = [value if isinstance(value, list) else [value] for name, value in vars(settings).items() if name != "out"]
+    names = {name for value in values for name in value if isinstance(name, str) and name}
+    paths = {item.media.path.resolve() for item in items if item.media and item.media.path}
+    for name in names:
+        with suppress(OSError, RuntimeError, ValueError):  # Most settings are no paths.
+            paths.add(Path(name).expanduser().resolve(strict=True))
+    return paths

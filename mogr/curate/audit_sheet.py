@@ -49,12 +49,12 @@ class PeoplesAudit:
         if not self.sheet.exists() or _hash(self.sheet.read_bytes()) == self._blank:
             _write(sample, self.sheet)
             self._blank = _hash(self.sheet.read_bytes())
-        write_json(self._memory, {"blank": self._blank, "others": self._others})
+        write_json(self._memory, {"blank": self._blank, "others": self._others}, listed=False)
         return [(row.name("key") or "").lower() for row in Table(self.sheet).rows()]
 
 
 def _write(items: Sequence[Item], path: Path) -> None:
-    with written_whole(path) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:
+    with written_whole(path, listed=False) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(HEADER)
         for item in items:

@@ -18,6 +18,7 @@ import rich.table
 from mogr.data.image import Image
 from mogr.data.item import Item, Media
 from mogr.paths import written_whole
+from mogr.publishing import without_paths
 from mogr.report.latex import tabular
 
 THUMBNAIL, LARGE = (320, 320), (1280, 1280)
@@ -102,11 +103,20 @@ class Report:
             console.print("\n".join(map(_printable, note.split("\n"))), soft_wrap=True)
 
     def write(self, path: Path) -> None:
+        """Write the page. It gets shared, so it names local files by their last parts."""
+        content = without_paths(vars(self)) | {"sections": list(map(_shareable, self.sections))}
         templates = jinja2.Environment(loader=jinja2.PackageLoader("mogr.report", ""), autoescape=True)
         helpers = {"cell_parts": _cell_parts, "data_uri": data_uri, "file_stem": _file_stem, "picture": _picture}
-        page = templates.get_template("page.html.jinja").render(vars(self) | helpers)
+        page = templates.get_template("page.html.jinja").render(content | helpers)
         with written_whole(path) as scratch:
             scratch.write_text(page, encoding="utf-8", errors="replace")
+
+
+def _shareable(section: Section) -> Section:
+    """The questions on a gallery's cards stay as their authors wrote them."""
+    if isinstance(section, Table):
+        return Table(*without_paths(list(section)))
+    return section._replace(title=without_paths(section.title), note=without_paths(section.note))
 
 
 def data_uri(kind: str, content: bytes) -> str:

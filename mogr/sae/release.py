@@ -11,7 +11,7 @@ import huggingface_hub
 
 from mogr.cards import CARD, write_card
 from mogr.errors import MogrError
-from mogr.paths import file_digest
+from mogr.paths import file_digest, written_whole
 from mogr.sae.results import Fit
 from mogr.sae.shards import layer_name
 from mogr.sae.stored import CONFIG, METRICS, SPARSITY, WEIGHTS, StoredSae
@@ -64,11 +64,12 @@ def write_release(entries: Sequence[Entry], folder: Path, *, license: str, repo:
     write_card("mogr.sae", folder, shared_facts(entries) | about)
     names = [CARD]
     for entry in entries:
-        (folder / entry.name).mkdir(exist_ok=True)
         for file in FILES:
             names.append(f"{entry.name}/{file}")
-            shutil.copyfile(entry.source / file, folder / names[-1])
-    (folder / CHECKSUMS).write_text("".join(f"{file_digest(folder / name)}  {name}\n" for name in names))
+            with written_whole(folder / names[-1]) as scratch:
+                shutil.copyfile(entry.source / file, scratch)
+    with written_whole(folder / CHECKSUMS) as scratch:
+        scratch.write_text("".join(f"{file_digest(folder / name)}  {name}\n" for name in names))
     return [*names, CHECKSUMS]
 
 

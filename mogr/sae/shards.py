@@ -15,11 +15,12 @@ from mogr.errors import MogrError
 from mogr.paths import write_json, written_whole
 
 FORMAT_VERSION = 1
-MANIFEST, SHARDS, GROUPS = "activations.json", "shard-*.safetensors", "groups"
+MANIFEST, GROUPS = "activations.json", "groups"
+SHARDS = "shard-[0-9][0-9][0-9][0-9]*[0-9].safetensors"
 
 
 def shard_path(folder: Path, number: int) -> Path:
-    return folder / SHARDS.replace("*", f"{number:05}")
+    return folder / f"shard-{number:05}.safetensors"
 
 
 def layer_name(layer: int) -> str:

@@ -1,15 +1,23 @@
 """Writes a vector for use without mogr: as a peft adapter, or merged into a whole model."""
 
+import copy
+import json
+import shutil
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from mogr.cards import write_card
 from mogr.models.adapter import FORMAT_VERSION, Adapter, StoredAdapter
 from mogr.models.backbone import Backbone
 from mogr.models.source import FACTS
-from mogr.paths import write_json
+from mogr.paths import PROGRESS, write_json, written_whole
+from mogr.publishing import without_paths
 
 
 def export_adapter(stored: StoredAdapter, folder: Path) -> None:
+    """Write a peft adapter and its card."""
+    stored = _shareable(stored)
     stored.write(folder)
     _write_card(stored, folder, merged=False)
 
@@ -17,14 +25,42 @@ def export_adapter(stored: StoredAdapter, folder: Path) -> None:
 def export_merged(backbone: Backbone, stored: StoredAdapter, folder: Path) -> None:
     """The backbone must be in float32, and is saved so: bfloat16 would round a small vector away."""
     model = Adapter.load(backbone, stored).peft_model.merge_and_unload()
-    model.save_pretrained(folder)
-    backbone.template.processor.save_pretrained(folder)
+    # transformers replaces and deletes files where it saves, so it gets a folder of its own.
+    staging = folder / PROGRESS / "merged"
+    shutil.rmtree(staging, ignore_errors=True)
+    model.save_pretrained(staging)
+    backbone.template.processor.save_pretrained(staging)
+    for path in sorted(filter(Path.is_file, staging.rglob("*"))):
+        if path.name.endswith("config.json"):
+            path.write_text(json.dumps(json.loads(path.read_bytes(), object_hook=_without_origin), indent=2) + "\n")
+        with written_whole(folder / path.relative_to(staging)) as scratch:
+            path.rename(scratch)
+    shutil.rmtree(staging)
+    stored = _shareable(stored)
     write_json(folder / FACTS, stored.facts | {"format_version": FORMAT_VERSION})
     _write_card(stored, folder, merged=True)
 
 
+def _shareable(stored: StoredAdapter) -> StoredAdapter:
+    """The adapter without this machine's paths. Its fingerprint still tells which weights it is for."""
+    config, facts = copy.deepcopy(stored.config), without_paths(stored.facts)
+    if (base := config.base_model_name_or_path or "").startswith(("/", "~", ".")):
+        config.base_model_name_or_path = Path(base).name
+        facts |= {"model": Path(base).name, "local_model": True}
+    return replace(stored, config=config, facts=facts)
+
+
+def _without_origin(config: dict[str, Any]) -> dict[str, Any]:
+    """transformers notes the folder and files that it loaded from, and needs none of them to load again."""
+    return {
+        name: value
+        for name, value in config.items()
+        if not (name.endswith(("name_or_path", "_file")) and isinstance(value, str) and Path(value).is_absolute())
+    }
+
+
 def _write_card(stored: StoredAdapter, folder: Path, *, merged: bool) -> None:
-    base = stored.config.base_model_name_or_path or "BASE_MODEL"
-    on_hub = not Path(base).is_absolute()
-    about = {"config": stored.config, "base": base if on_hub else Path(base).name, "on_hub": on_hub, "merged": merged}
+    base = stored.config.base_model_name_or_path
+    on_hub = bool(base) and not stored.facts.get("local_model")
+    about = {"config": stored.config, "base": base or "BASE_MODEL", "on_hub": on_hub, "merged": merged}
     write_card("mogr.vector", folder, stored.facts | about)
