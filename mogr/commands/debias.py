@@ -7,17 +7,17 @@ from itertools import product
 from pathlib import Path
 
 from mogr.commands.panel import Panel, prediction_rows
-from mogr.commands.run import PAGE, PREDICTIONS, RECORD, RESULTS, open_run
+from mogr.commands.run import PAGE, PREDICTIONS, RESULTS, open_run
 from mogr.commands.settings import DebiasSettings
 from mogr.curate.repair import repair
 from mogr.curate.settings import SELECTORS
+from mogr.curate.stale import CHECKS
 from mogr.curate.supply import CANDIDATES, CAPTIONS, Supply
 from mogr.data.export import write_parquet, write_tsv
 from mogr.data.item import Item
 from mogr.data.load import load_checked_pool
 from mogr.data.native import ITEMS_FILE, write_items
 from mogr.data.pool import digest_items
-from mogr.errors import MogrError
 from mogr.measure.audit import Bias, Repair
 from mogr.models.chat import Usage
 from mogr.progress import progress_bar
@@ -50,7 +50,6 @@ class Debiasing:
 @takes(DebiasSettings)
 def debias(settings: DebiasSettings) -> Debiasing:
     """Replace each question's wrong options with ones that the image alone does not give away."""
-    _refuse_own_stage_files(settings)
     pool = load_checked_pool(settings)
     supply, panel = Supply(pool.items, settings, settings), Panel(settings, pool)
     sources = panel.sources | supply.sources | {"data_hash": digest_items(pool.items)}
@@ -86,7 +85,7 @@ def debias(settings: DebiasSettings) -> Debiasing:
         kept = dict(Counter(item.extra["kept_because"] for item in items if not item.extra["debiased"]))
         before, after = original.bias(settings.dependent), by_selector[settings.selector]
         notes = [*lost_gains(after), *remaining_shortcuts(after, outcomes[settings.selector].by_category())]
-        notes += [*_account(items, kept, supply), *panel.notes]
+        notes += [*_account(items, kept, supply), *_outdated(pool.items, items), *panel.notes]
         result = Debiasing(
             after.repaired, kept, supply.dropped, before, after, by_selector, by_m, supply.usage, notes, run.folder
         )
@@ -95,14 +94,6 @@ def debias(settings: DebiasSettings) -> Debiasing:
         run.publish(result, Report("Repaired options", sections, notes, facts))
         print(f"The items are in {path}")
         return result
-
-
-def _refuse_own_stage_files(settings: DebiasSettings) -> None:
-    for name in filter(None, (settings.candidates, settings.captions)):
-        folder = (path := Path(name).expanduser().resolve()).parent
-        replaced = settings.overwrite and Path(settings.out or folder).expanduser().resolve() == folder
-        if replaced and path.is_file() and (folder / RECORD).exists():
-            raise MogrError(f"this run reads {name}, which replacing the run there would delete: choose another --out")
 
 
 def _account(items: Sequence[Item], kept: Mapping[str, int], supply: Supply) -> list[str]:
@@ -118,7 +109,28 @@ def _account(items: Sequence[Item], kept: Mapping[str, int], supply: Supply) -> 
     if dropped := supply.dropped:
         lines.append(f"Candidates dropped: {'; '.join(f'{why}, {count:,}' for why, count in dropped.items())}.")
     if not (supply.settings.has_llm and supply.settings.judge):
-        lines.append("No judge ran, so a new option may be a right answer too. With --llm, one checks them.")
+        lines.append(
+            "No judge ran, so a new option may be a right answer too, and the repaired items are marked unjudged. "
+            "With --llm, one checks them."
+        )
     elif unjudged := sum(item.extra["unjudged"] for item in items):
         lines.append(f"The judge gave no readable verdict for {unjudged:,} repaired items, which are marked unjudged.")
     return lines + [f"The {role}, {chat.account}" for role, chat in supply.chats.items()]
+
+
+def _outdated(before: Sequence[Item], after: Sequence[Item]) -> list[str]:
+    """What had to change with the options."""
+    pairs, lines = list(zip(before, after, strict=True)), []
+    for field, remedy in (("caption", "--add-captions"), ("adv_caption", "`mogr pool adversarial`")):
+        changed = [getattr(new, field) for old, new in pairs if getattr(new, field) != getattr(old, field)]
+        lost = changed.count(None)
+        if rewritten := len(changed) - lost:
+            lines.append(f"mogr wrote the {field} of {rewritten:,} items again, since it named a removed option.")
+        if lost:
+            lines.append(f"{lost:,} items lost their {field}, which was about the old options. {remedy} gives others.")
+    if unchecked := sum(any(name in old.extra and name not in new.extra for name in CHECKS) for old, new in pairs):
+        lines.append(
+            f"{unchecked:,} items lost their certification or audit, which was of the old options. "
+            "`mogr pool certify` checks them again."
+        )
+    return lines

@@ -5,7 +5,7 @@ from functools import partial
 
 from mogr.curate.forms import Form, Unusable, read_fields
 from mogr.curate.prompts import adversarial_prompt
-from mogr.curate.wording import gist, states
+from mogr.curate.wording import gist, only_in, states
 from mogr.data.item import Item
 from mogr.measure.replies import read_choice
 
@@ -25,7 +25,7 @@ def read_adversarial(item: Item, reply: str) -> Item:
     option = item.options[index]
     # A caption says 'yes' by describing something, so those words cannot be looked for.
     if gist(option) not in ("yes", "no", "true", "false"):
-        if not states(caption, _only_in(option, item.answer) or option, share=0.5):
+        if not states(caption, only_in(option, item.answer) or option, share=0.5):
             raise Unusable("the caption does not assert that option")
         if states(caption, item.answer) and not any(states(text, item.answer) for text in (option, item.caption or "")):
             raise Unusable("the caption names the right answer")
@@ -34,11 +34,6 @@ def read_adversarial(item: Item, reply: str) -> Item:
     if not _words(item) / 3 <= len(caption.split()) <= 2 * _words(item) + len(option.split()) + 10:
         raise Unusable("the caption is far from the original's length")
     return replace(item, adv_caption=caption, extra={**item.extra, "adv_option": option})
-
-
-def _only_in(option: str, answer: str) -> str:
-    """The words that tell a wrong option from the right one: 'blue', of 'blue shirt' against 'red shirt'."""
-    return " ".join(word for word in gist(option).split() if not states(answer, word))
 
 
 def _words(item: Item) -> int:

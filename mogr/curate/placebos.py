@@ -6,11 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import cycle, islice
 
+from mogr.curate.stale import CHECKS, OF_THE_ADV_CAPTION, without_fields
 from mogr.data.item import Item
 from mogr.data.splits import content_keys
 from mogr.measure.profiles import PLACEBOS
 
 NEUTRAL = "This sentence says nothing in particular about anything."
+OF_THE_TRUE_CAPTION = (*CHECKS, *OF_THE_ADV_CAPTION, "retrieval_score", "distractor_image_caption")
 
 
 def placebo_pools(items: Sequence[Item], seed: int) -> dict[str, list[Item]]:
@@ -27,7 +29,8 @@ def placebo_pools(items: Sequence[Item], seed: int) -> dict[str, list[Item]]:
         }
         for kind, caption in captions.items():
             marks = {"placebo": kind, "source_uid": item.uid, "true_caption": item.caption}
-            pools[kind].append(replace(item, caption=caption, adv_caption=None, extra={**item.extra, **marks}))
+            shown = replace(item, caption=caption, adv_caption=None, extra={**item.extra, **marks})
+            pools[kind].append(without_fields(shown, OF_THE_ADV_CAPTION if kind == "true" else OF_THE_TRUE_CAPTION))
     return pools
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from mogr.curate.balance import balance, propose
 from mogr.curate.selectors import PAPER_SELECTORS
 from mogr.curate.shortlist import Shortlist
+from mogr.curate.stale import brought_up_to_date
 from mogr.curate.wording import is_about_other_options
 from mogr.data.item import Item
 from mogr.measure.audit import category
@@ -19,6 +20,10 @@ def obstacle(item: Item) -> str | None:
     """Why no candidates could repair this item, if that is so."""
     if not item.media:
         return "no image or video"
+    if item.label == "text":  # Its passage and its distracting image were both chosen for the options that it has.
+        return "the answer is in the caption"
+    if item.extra.get("placebo"):
+        return "placebo rows must share their options"
     return "the answer is about the other options" if is_about_other_options(item.answer) else None
 
 
@@ -43,10 +48,10 @@ def repair(
     for each, indices, place in zip(ready, chosen, places, strict=True):
         options = [each.candidates[index - 1] for index in random.permutation(indices)]
         options.insert(place, each.item.answer)
-        marks = {"new_options": len(set(options) - set(each.item.options)), "unjudged": each.unjudged > 0}
-        repaired[each.item.uid] = replace(
-            _marked(each.item, None, **marks), options=tuple(options), correct_index=place
-        )
+        unjudged = each.unjudged > 0 or _was_unjudged(each.item)
+        marked = _marked(each.item, None, new_options=len(set(options) - set(each.item.options)), unjudged=unjudged)
+        changed = replace(marked, options=tuple(options), correct_index=place)
+        repaired[each.item.uid] = brought_up_to_date(changed, each.item, seed)
     return [
         repaired.get(each.item.uid) or _marked(each.item, obstacle(each.item) or "too few candidates")
         for each in shortlists
@@ -64,5 +69,11 @@ def even_places(counts: Sequence[int], random: np.random.Generator) -> list[int]
 
 def _marked(item: Item, kept_because: str | None, **details: int) -> Item:
     originals = {"original_options": list(item.options), "original_correct_index": item.correct_index}
-    marks = {"debiased": kept_because is None, "kept_because": kept_because, "new_options": 0, "unjudged": False}
+    marks = {"debiased": kept_because is None, "kept_because": kept_because, "new_options": 0}
+    marks["unjudged"] = _was_unjudged(item)
     return replace(item, extra={**originals, **item.extra, **marks, **details})
+
+
+def _was_unjudged(item: Item) -> bool:
+    """The judge passes over the options that an item came with, even those from an earlier repair."""
+    return str(item.extra.get("unjudged")).lower() == "true"  # The TSV export holds it as text.

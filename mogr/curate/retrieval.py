@@ -14,6 +14,7 @@ import torch
 from mogr.curate.forms import Form, Unusable
 from mogr.curate.nearest import nearest
 from mogr.curate.prompts import leak_prompt
+from mogr.curate.stale import CHECKS, without_fields
 from mogr.curate.wording import gist
 from mogr.data.corpus import Corpus
 from mogr.data.item import Item, Media
@@ -26,10 +27,7 @@ from mogr.models.pictures import pictures
 NEIGHBOURS = 32
 SAME_PICTURE = 0.98
 """The correlation of two small grey copies from which they count as one picture."""
-OF_THE_OLD_CAPTION = {
-    *("pass_v", "pass_t", "pass_vt", "certified_by", "audited", "judged_by"),
-    *("caption_source", "placebo", "true_caption"),
-}
+OF_THE_OLD_CAPTION = (*CHECKS, "caption_source", "placebo", "true_caption")
 
 
 def query_text(item: Item, *, with_options: bool) -> str:
@@ -89,7 +87,7 @@ def read_yes_or_no(reply: str) -> bool:
 
 
 def _paired(item: Item, pair: Pair, score: float) -> Item:
-    extra = {name: value for name, value in item.extra.items() if name not in OF_THE_OLD_CAPTION}
+    extra = dict(without_fields(item, OF_THE_OLD_CAPTION).extra)
     extra |= {"pool": "retrieved", "retrieval_score": score, "distractor_image_caption": pair.caption}
     if item.label == "text":
         return replace(item, image=pair.image, video=None, extra=extra)

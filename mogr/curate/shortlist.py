@@ -16,7 +16,7 @@ class Shortlist:
     dropped: dict[str, str] = field(default_factory=dict)
     """Each text that was turned down, and why."""
     unjudged: int = 0
-    """How many of the candidates stayed for want of a readable verdict."""
+    """How many of the candidates stayed without a verdict, because no judge ran or its reply was unreadable."""
 
     def drop(self, texts: Sequence[str], reason: str) -> None:
         self.dropped |= dict.fromkeys(texts, reason)

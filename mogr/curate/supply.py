@@ -84,6 +84,9 @@ class Supply:
                     write_candidates(self._open, self.descriptions, llm, sieve, settings)
                 else:
                     judge(self._open, [each.candidates for each in self._open], self.descriptions, llm, settings)
+        if not (self.chats and settings.judge):
+            for each in self._open:
+                each.unjudged = len(each.candidates)
         rows = (
             {"uid": each.item.uid, "candidates": each.candidates, "dropped": each.dropped} for each in self.shortlists
         )

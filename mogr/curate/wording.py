@@ -45,6 +45,11 @@ def states(text: str, option: str, share: float = 1.0) -> bool:
     return bool(wanted) and len(said & wanted) >= share * len(wanted)
 
 
+def only_in(option: str, answer: str) -> str:
+    """The words that tell a wrong option from the right one: 'blue', of 'blue shirt' against 'red shirt'."""
+    return " ".join(word for word in gist(option).split() if not states(answer, word))
+
+
 def form(text: str) -> str:
     """Options of different forms do not belong in one question: 25° is no rival to Yes, to 3 m or to a sentence."""
     text = text.strip().rstrip(".")
