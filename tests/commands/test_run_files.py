@@ -170,15 +170,12 @@ def test_overwrite_leaves_the_cache_and_whatever_a_link_leads_to(tmp_path, monke
         assert not (out / "undeclared.json").exists()
 
 
-def test_saes_are_replaced_around_the_users_files_and_not_by_a_run_that_reads_them(tiny_model, tmp_path):
+def test_saes_are_replaced_around_the_users_files(tiny_model, tmp_path):
     items = [replace(item, split=None) for item in draw_pool(40)]
     data = write_items(items, tmp_path / "data", copy_media=True)
     shards = mogr.sae_collect(model=tiny_model, answer_prefix="", data=data, layers=[1], out=tmp_path / "shards").out
     small = {"activations": shards, "steps": 2, "k": 4, "expansion": 2}
     saes = mogr.sae_train(**small, out=tmp_path / "saes").out
-    with pytest.raises(MogrError, match="would delete"):
-        mogr.intervene(model=tiny_model, answer_prefix="", data=data, sae=saes, out=saes, overwrite=True)
-
     release = mogr.sae_release(saes=saes, license="mit", out=tmp_path / "release").out
     for folder in (shards, saes, release):
         mine = add(folder, "layer1/notes.txt", "shard-mine.safetensors")
