@@ -12,7 +12,7 @@ from mogr.data.pool import Skipped
 from mogr.data.readers.reader import Reader, Skip
 from mogr.data.readers.recognise import ROWS_SEEN
 from mogr.data.settings import DataSettings
-from mogr.data.sources import find_sources, is_hub_id
+from mogr.data.sources import Source, find_sources, is_hub_id
 from mogr.data.splits import split_name
 from mogr.data.tables.columns import Columns
 from mogr.data.tables.record import Record
@@ -125,18 +125,34 @@ def _table_rows(settings: DataSettings) -> Iterator[Located]:
     """The rows of the files that hold pairs. An image folder's metadata is such a file."""
     splits = set()
     wanted = settings.split and split_name(settings.split)
-    for source in find_sources(settings):
-        table = Table(source.path, settings.columns or {})
-        top, alone = islice(table.rows(), ROWS_SEEN), source.path == Path(settings.data).expanduser()
-        if source.path.suffix != ".txt" and _holds_pairs(settings.data, top, alone=alone):
-            for number, row in enumerate(table.rows()):
-                if not number % ROWS_A_READER:
-                    reader = Reader(table, source, settings)
-                splits.add(split := reader.split(row))
-                if wanted in (None, split):
-                    yield row, reader.image
+    for table, source in _pair_tables(settings):
+        for number, row in enumerate(table.rows()):
+            if not number % ROWS_A_READER:
+                reader = Reader(table, source, settings)
+            splits.add(split := reader.split(row))
+            if wanted in (None, split):
+                yield row, reader.image
     if wanted and splits and wanted not in splits:
         raise MogrError(f"{settings.data} has no pair whose split is {wanted!r}")
+
+
+def _pair_tables(settings: DataSettings) -> Iterator[tuple[Table, Source]]:
+    """A table of images with no caption column, such as their annotations, counts only if no table has one."""
+    uncaptioned, any_captioned = [], False
+    for source in find_sources(settings):
+        if source.path.suffix == ".txt":
+            continue
+        table = Table(source.path, settings.columns or {})
+        top, alone = list(islice(table.rows(), ROWS_SEEN)), source.path == Path(settings.data).expanduser()
+        if not _holds_pairs(settings.data, top, alone=alone):
+            continue
+        if any(name in row.columns for row in top for name in (*CAPTION_COLUMNS, "json", "other_captions")):
+            any_captioned = True
+            yield table, source
+        else:
+            uncaptioned.append((table, source))
+    if not any_captioned:
+        yield from uncaptioned
 
 
 def _rows(name: str, records: Iterable[Record], settings: DataSettings) -> Iterator[Located]:
