@@ -3,6 +3,7 @@
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any, NamedTuple
 
 REPLIES = {
     "Describe this": "A drawing.",
@@ -23,14 +24,43 @@ def scripted_writer(body):
     return next((text for cue, text in REPLIES.items() if cue in str(content)), guess)
 
 
+class Raw(NamedTuple):
+    """A whole response. A body of bytes is sent as it is, and any other as JSON."""
+
+    body: Any
+    status: int = 200
+    location: str | None = None
+
+
+def following(rules):
+    """A script for `whole_script` from the rules in a shared case's server.json. The first rule that fits answers."""
+    lock = threading.Lock()
+
+    def script(body):
+        text = json.dumps(body, ensure_ascii=False)
+        with lock:
+            for rule in rules:
+                shown = text.count('"type": "image_url"') >= rule.get("images", 0)
+                if shown and rule.get("when", "") in text and rule.get("times") != 0:
+                    break
+            if "times" in rule:
+                rule["times"] -= 1
+        if "body" in rule:
+            return Raw(rule["body"], rule.get("status", 200))
+        return {"message": {"content": rule["reply"]}, "finish_reason": rule.get("finish", "stop")}
+
+    return script
+
+
 class MockServer(ThreadingHTTPServer):
-    """Answers with `script(text)`: a reply's text, an HTTP status, or fields of the completion's choice."""
+    """Answers with `script(text)`: a reply's text, an HTTP status, fields of the completion's choice, or a `Raw`."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.bodies = []
         self.keys = []
+        self.headers = []
         self.script = str.upper
         self.recording = threading.Lock()
 
@@ -48,8 +78,11 @@ class _Handler(BaseHTTPRequestHandler):
         with self.server.recording:
             self.server.bodies.append(body)
             self.server.keys.append(self.headers["Authorization"])
+            self.server.headers.append(dict(self.headers))
         outcome = self.server.whole_script(body)
-        if isinstance(outcome, int):
+        if isinstance(outcome, Raw):
+            status, answer = outcome.status, outcome.body
+        elif isinstance(outcome, int):
             status, answer = outcome, {"error": {"message": f"no good: {self.headers['Authorization']}"}}
         else:
             fields = outcome if isinstance(outcome, dict) else {"message": {"content": outcome}}
@@ -58,8 +91,10 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Retry-After-Ms", "1")
+        if isinstance(outcome, Raw) and outcome.location:
+            self.send_header("Location", outcome.location)
         self.end_headers()
-        self.wfile.write(json.dumps(answer).encode())
+        self.wfile.write(answer if isinstance(answer, bytes) else json.dumps(answer).encode())
 
     def log_message(self, *arguments):
         pass

@@ -2,25 +2,37 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from mogr.commands.launch import on_devices
-from mogr.commands.respondent import load_respondent, unreadable_notes
+from mogr.commands.respondent import Respondent, load_respondent, reply_notes
 from mogr.commands.run import PAGE, PREDICTIONS, RESULTS, open_run
 from mogr.commands.settings import EvaluateSettings
-from mogr.commands.subject import letter_mass_notes
+from mogr.commands.subject import Subject, letter_mass_notes
 from mogr.data.degradation import INTACT, Degradation, degrade
 from mogr.data.item import Item
 from mogr.errors import MogrError
-from mogr.measure.distraction import Answers, Measures, circular_accuracy, measure
+from mogr.journal import Journal
+from mogr.measure.distraction import (
+    Answers,
+    Comparison,
+    Measures,
+    Rates,
+    answered,
+    circular_accuracy,
+    compare,
+    measure,
+    without_placebos,
+)
 from mogr.measure.profiles import PROFILES, Profile
-from mogr.measure.replies import Unreadable
-from mogr.measure.scoring import Prediction, queries_for
+from mogr.measure.replies import Failed, Unreadable
+from mogr.measure.scoring import predict, queries_for
 from mogr.measure.statistics import Rate
-from mogr.models.conditions import lacking
-from mogr.report.distraction import breakdown_tables, flips_gallery, rates_figure, rates_table
-from mogr.report.page import Report, Section, Table
+from mogr.models.conditions import grounded_condition, lacking
+from mogr.report.distraction import breakdown_tables, circular_table, flips_gallery, rates_figure, rates_table
+from mogr.report.page import Report, Section
+from mogr.report.vector import paired_table
 from mogr.settings import takes
 
 ROTATIONS = "rotations.jsonl"
@@ -28,7 +40,17 @@ ROTATIONS = "rotations.jsonl"
 
 @dataclass(frozen=True)
 class Evaluation(Measures):
+    """One model's rates. A reply that picks no option counts as not right."""
+
+    paired: Comparison | None
+    """With an adapter, its distraction beside the base model's, on the items that the base model solves."""
     circular_accuracy: dict[str, Rate] | None
+    readable_circular_accuracy: dict[str, Rate] | None
+    """Without the items that have an unreadable rotation. None if none has."""
+    failed: dict[str, int]
+    """By condition, the requests that the server failed. They are in no rate."""
+    images: str | None
+    """The image setting, in words."""
     parameters: int | None
     notes: list[str]
     out: Path
@@ -51,46 +73,68 @@ def evaluate(settings: EvaluateSettings) -> Evaluation:
     with open_run("evaluate", subject.settings, outputs=outputs, sources=subject.sources, items=items) as run:
         scored = subject.answer(rotated, "Scoring", run.journal)
         rotations = [steps for *_, steps in turns]
-        answers = [row for row, steps in zip(scored, rotations, strict=True) if not steps]
-        run.write_lines(PREDICTIONS, map(vars, answers))
+        unrotated = [row for row, steps in zip(scored, rotations, strict=True) if not steps]
+        run.write_lines(PREDICTIONS, map(vars, unrotated))
         run.write_lines(PROFILES, (vars(Profile.of(item)) for item in subject.pool.items))
         if settings.circular:
             rows = (vars(row) | {"rotation": steps} for row, steps in zip(scored, rotations, strict=True))
             run.write_lines(ROTATIONS, rows)
 
-        predictions = [row for row in answers if isinstance(row, Prediction)]
-        measures = measure(items, predictions)
-        circular = circular_accuracy(_wholly_read(scored)) if settings.circular else None
-        notes = [*subject.pool.notes, *gaps, *unreadable_notes(scored), *letter_mass_notes(measures.letter_mass)]
-        if len(measures.by_placebo) > 1:
-            notes.append("The overall rates mix true and placebo captions. `mogr study` compares them in pairs.")
+        measures, answers = measure(items, answered(unrotated)), Answers(answered(unrotated))
+        own = without_placebos(items)
+        uids = {item.uid for item in own}
+        circled = [row for row in scored if row.uid in uids] if settings.circular else []
+        any_unreadable = any(isinstance(row, Unreadable) for row in circled)
+        notes = [*subject.pool.notes, *gaps, *reply_notes(scored), *letter_mass_notes(measures.letter_mass)]
+        if len(own) < len(items):
+            notes.append("Placebo captions count only in their own table. `mogr study` tests them in pairs.")
         result = Evaluation(
-            **vars(replace(measures, unreadable=dict(Counter(r.condition for r in scored if r.predicted is None)))),
-            circular_accuracy=circular,
+            **vars(measures),
+            paired=_beside_the_base(subject, own, answers, run.journal / "base"),
+            circular_accuracy=circular_accuracy(circled) or None,
+            readable_circular_accuracy=circular_accuracy(circled, readable_only=True) if any_unreadable else None,
+            failed=dict(Counter(row.condition for row in unrotated if isinstance(row, Failed))),
+            images=subject.facts.get("Images"),
             parameters=subject.parameters,
             notes=notes,
             out=run.folder,
         )
-        sections: list[Section] = [
-            rates_figure("At a glance", {"model": measures}),
-            rates_table("Rates", {"rate [95% interval] count/total": measures}),
-            Table("Circular accuracy", ["condition", "right in every rotation"], list((circular or {}).items())),
-            *breakdown_tables(measures),
-            flips_gallery("Flipped items", items, Answers(predictions)),
-        ]
+        sections = [*_rate_sections(result), flips_gallery("Flipped items", own, answers)]
         run.publish(result, Report("Modality distraction", sections, notes, subject.facts | _knob_facts(settings)))
         return result
+
+
+def _beside_the_base(subject: Respondent, items: Sequence[Item], tuned: Answers, journal: Journal) -> Comparison | None:
+    """A vector's own distraction rate falls when it merely solves fewer items, so the base model is scored too."""
+    both = tuned.having(tuned.grounded(items), "vt")
+    if not (both and isinstance(subject, Subject) and subject.adapter):
+        return None
+    queries = [(item, condition) for item in both for condition in (grounded_condition(item), "vt")]
+    with subject.as_base():
+        return compare(both, Answers(predict(subject.backbone, queries, "Scoring the base model", journal)), tuned)
+
+
+def _rate_sections(result: Evaluation) -> list[Section]:
+    columns: dict[str, Rates] = {"rate [95% interval] count/total": result}
+    if result.readable_only:
+        columns["readable only"] = result.readable_only
+    sections: list[Section] = [
+        rates_figure("At a glance", {"model": result}),
+        rates_table("Rates", columns),
+        circular_table(result.circular_accuracy or {}, result.readable_circular_accuracy),
+        *breakdown_tables(result),
+    ]
+    if result.paired:
+        sections[:2] = [
+            paired_table("The vector beside the base model, on the same items", {"": result.paired}),
+            rates_table("The vector's own rates, with distraction on the items that it solves", columns),
+        ]
+    return sections
 
 
 def _knob_facts(settings: EvaluateSettings) -> dict[str, str]:
     knob = Degradation(settings.blur, settings.downscale)
     return {} if knob == INTACT else {"Pictures": f"blur {knob.blur:g}, downscale {knob.downscale:g}"}
-
-
-def _wholly_read(answers: Sequence[Prediction | Unreadable]) -> list[Prediction]:
-    """Without the items that have an unreadable rotation."""
-    unread = {(row.uid, row.condition) for row in answers if isinstance(row, Unreadable)}
-    return [row for row in answers if isinstance(row, Prediction) and (row.uid, row.condition) not in unread]
 
 
 def _rotations(item: Item, circular: bool) -> range:

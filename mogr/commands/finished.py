@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,22 +13,38 @@ from mogr.data.native import ITEMS_FILE
 from mogr.errors import MogrError
 from mogr.measure.observations import Observation, Variant
 from mogr.measure.profiles import PROFILES, Profile
+from mogr.models.chat_settings import ENDPOINT_IMAGES
 from mogr.models.presets import same_model
 
-SHAPING = ("w", "answer_prefix", "image_settings", "frames", "dtype", "endpoint", "request_fields")
-"""The settings under which one model counts as two."""
+SHAPING = ("answer_prefix", "image_settings", "frames", "dtype", "endpoint", "request_fields")
+"""The settings under which one model counts as two, besides its adapter."""
+
+
+@dataclass(frozen=True)
+class RunFacts:
+    """What a reader must know of a run before setting its figures beside another's."""
+
+    folder: str
+    model: str
+    images: str
+    """Its image setting."""
+    captions: str
+    """Whether they are mogr's own or came with the data."""
 
 
 class Finished:
+    """The answers, commit depths and facts of every run in or under `places`."""
+
     def __init__(self, places: Sequence[str]) -> None:
         self.observations: list[Observation] = []
         self.commits: dict[str, tuple[float, float]] = {}
         """By model: its vision grounding and its commit depth."""
+        self.facts: list[RunFacts] = []
         self.notes: list[str] = []
         self.digests: list[str] = []
         self._names: dict[str, str] = {}
-        self._seen: set[object] = set()
-        self._repeats = self._self_certified = 0
+        self._seen: dict[object, tuple[bool, bool]] = {}
+        self._repeats = self._conflicts = self._self_certified = self._failed = 0
         for folder in dict.fromkeys(folder for place in places for folder in self._find(Path(place).expanduser())):
             try:
                 self._read(folder)
@@ -36,6 +52,13 @@ class Finished:
                 raise MogrError(f"cannot read the run in {folder} ({error!r}): run its command again") from None
         if self._repeats:
             self.notes.append(f"{self._repeats:,} answers occur in more than one run, and count once.")
+        if self._conflicts:
+            self.notes.append(
+                f"{self._conflicts:,} of those differ between the runs, and the first run's is used. If the model "
+                "behind an endpoint changed between them, study its runs apart."
+            )
+        if self._failed:
+            self.notes.append(f"{self._failed:,} requests that a server failed are in no rate.")
         if self._self_certified:
             self.notes.append(f"{self._self_certified:,} items are left out for the model that certified them.")
 
@@ -52,9 +75,14 @@ class Finished:
         record, content = read_record(folder), (folder / RESULTS).read_bytes()
         self.digests.append(hashlib.sha256(content).hexdigest())
         results = json.loads(content)
-        model = Variant(self._name(record), record["model"], results.get("parameters"), "adapter_hash" in record)
+        settings, tuned = record["settings"], "adapter_hash" in record
+        model = Variant(self._name(record), record["model"], results.get("parameters"), tuned, _setup(record))
+        profiles = [Profile(**row) for row in _rows(folder / PROFILES)] if record["command"] == "evaluate" else []
+        self.facts.append(RunFacts(folder.name, model.name, _images(settings, results), _captions(settings, profiles)))
+        if settings.get("endpoint") and "failed" not in results:
+            self.notes.append(f"{folder.name} is from an earlier mogr, which misread some replies: evaluate again.")
         if record["command"] == "evaluate":
-            self._read_answers(folder, model, record["settings"])
+            self._read_answers(folder, model, settings, profiles)
         elif not (commit := results["analysis"].get("vision", {}).get("commit")):
             self.notes.append(f"{folder.name} has no commit layer.")
         elif model.tuned or model.name in self.commits:
@@ -62,34 +90,64 @@ class Finished:
         else:
             self.commits[model.name] = results["grounding"]["vision"]["rate"], commit["depth"]
 
-    def _read_answers(self, folder: Path, model: Variant, settings: dict[str, Any]) -> None:
-        answers = {(row["uid"], row["condition"]): row for row in _rows(folder / PREDICTIONS) if "logits" in row}
+    def _read_answers(self, folder: Path, model: Variant, settings: dict[str, Any], items: Sequence[Profile]) -> None:
+        rows = _rows(folder / PREDICTIONS)
+        answers = {(row["uid"], row["condition"]): row for row in rows if row.get("status") != "rejected"}
+        self._failed += len(rows) - len(answers)
         knob, usable = Degradation(settings["blur"], settings["downscale"]), False
-        for item in (Profile(**row) for row in _rows(folder / PROFILES)):
+        for item in items:
             alone, both = (answers.get((item.uid, name)) for name in ("v" if item.label == "vision" else "t", "vt"))
             if item.certified_by and same_model(item.certified_by, model.backbone):
                 self._self_certified += 1
             elif alone and both:
                 usable = True
+                right = alone.get("correct", False), both.get("correct", False)
                 if (identity := (model, knob, item.key, item.placebo)) in self._seen:
                     self._repeats += 1
+                    self._conflicts += self._seen[identity] != right
                     continue
-                self._seen.add(identity)
+                self._seen[identity] = right
                 named = replace(item, domain=_domain(item, Path(settings["data"])))
-                self.observations.append(
-                    Observation(model, named, alone["correct"], both["correct"], alone["logits"], knob)
-                )
+                readable = alone["predicted"] is not None and both["predicted"] is not None
+                self.observations.append(Observation(model, named, *right, alone.get("logits", ()), knob, readable))
         if not usable:
             self.notes.append(f"{folder.name} is left out: no item was scored under both its own modality and vt.")
 
     def _name(self, record: dict[str, Any]) -> str:
         settings = record["settings"]
-        shaping = [record["model"], record["model_revision"], record.get("adapter_hash"), *map(settings.get, SHAPING)]
-        if (identity := json.dumps(shaping, sort_keys=True)) not in self._names:
+        if (identity := json.dumps([_setup(record), record.get("adapter_hash"), settings.get("w")])) not in self._names:
             name = Path(record["model"]).name + (f" + vector at w = {settings['w']:g}" if settings["adapter"] else "")
             alike = sum(other.partition(" #")[0] == name for other in self._names.values())
             self._names[identity] = f"{name} #{alike + 1}" if alike else name
         return self._names[identity]
+
+
+def _setup(record: dict[str, Any]) -> str:
+    settings = record["settings"]
+    reply_tokens = settings["reply_tokens"] if settings.get("endpoint") else None
+    shaping = [record["model"], record["model_revision"], reply_tokens, *map(settings.get, SHAPING)]
+    return json.dumps(shaping, sort_keys=True)
+
+
+def _images(settings: dict[str, Any], results: dict[str, Any]) -> str:
+    if results.get("images"):
+        return results["images"]
+    if settings.get("endpoint"):
+        return ENDPOINT_IMAGES
+    if settings.get("image_settings"):
+        return ", ".join(f"{name} = {json.dumps(value)}" for name, value in settings["image_settings"].items())
+    return "mogr's default for this model, which the run does not spell out"
+
+
+def _captions(settings: dict[str, Any], items: Sequence[Profile]) -> str:
+    if not items or items[0].captioned_by_mogr is None:
+        if settings["data"] == "drawn":
+            return "mogr's own"
+        return "mogr's own, where the data had none" if settings.get("add_captions") else "as in the data"
+    captioned = [item for item in items if item.caption_words]
+    if not (own := sum(bool(item.captioned_by_mogr) for item in captioned)):
+        return "as in the data" if captioned else "none"
+    return "mogr's own" if own == len(captioned) else f"mogr's own for {own:,} of {len(captioned):,} items"
 
 
 def _domain(item: Profile, data: Path) -> str:

@@ -27,6 +27,7 @@ def pool_adversarial(settings: PoolAdversarialSettings) -> BuiltPool:
 
     sources = {"chat_model": chat.identity, "data_hash": digest_items(pool.items)}
     with open_run("pool adversarial", settings, outputs=POOL_OUTPUTS, sources=sources, items=pool.items) as run:
+        chat.store_with_run(run.journal)
         with closing(chat):
             results = fill(list(map(adversarial_form, bare)), chat, settings, "Adversarial captions")
         lost = []

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mogr.commands.pools import POOL_OUTPUTS, publish_release
-from mogr.commands.respondent import Respondent, load_respondent, unreadable_notes
+from mogr.commands.respondent import Respondent, load_respondent, reply_notes
 from mogr.commands.run import Run, open_run, run_folder
 from mogr.commands.settings import PoolCertifySettings
 from mogr.commands.subject import letter_mass_notes
@@ -17,8 +17,7 @@ from mogr.curate.certification import Verdict, agreements, certification_queries
 from mogr.data.captions import distractible
 from mogr.data.item import Item
 from mogr.data.release import require_splittable, with_splits
-from mogr.measure.distraction import mean_letter_mass
-from mogr.measure.scoring import Prediction
+from mogr.measure.distraction import answered, mean_letter_mass
 from mogr.measure.statistics import Agreement, Rate
 from mogr.models.pretrained import free_memory
 from mogr.models.source import find_source
@@ -37,7 +36,9 @@ OUTPUTS = (*POOL_OUTPUTS, VERDICTS, SECOND_VERDICTS, SHEET_PAGE)
 class Certification:
     items: int
     kept: dict[str, Rate]
-    """By the oracle, for each label."""
+    """By the oracle, for each label. A reply that picks no option counts as not right."""
+    kept_readable_only: dict[str, Rate] | None
+    """The same, of the items whose every reply was readable. None if all were."""
     removed: dict[str, dict[str, int]]
     """For each label, how many items fail each condition. An item may fail several."""
     removed_alone: dict[str, dict[str, int]]
@@ -89,9 +90,14 @@ def pool_certify(settings: PoolCertifySettings) -> Certification:
         _write_sheet_page(on_sheet, items, run.folder / SHEET_PAGE)
 
         groups = {label: rows for label in ("vision", "text") if (rows := [row for row in first if row.label == label])}
+        any_unreadable = any(not row.is_readable and not row.failed_requests for row in first)
+        readable = {label: Rate.of(row.kept for row in rows if row.is_readable) for label, rows in groups.items()}
         result = Certification(
             items=len(kept),
-            kept={label: Rate.of(row.kept for row in rows) for label, rows in groups.items()},
+            kept={
+                label: Rate.of(row.kept for row in rows if not row.failed_requests) for label, rows in groups.items()
+            },
+            kept_readable_only=readable if any_unreadable else None,
             removed={label: removed_by(rows) for label, rows in groups.items()},
             removed_alone={label: removed_by(rows, alone=True) for label, rows in groups.items()},
             agreement=agreement,
@@ -99,7 +105,9 @@ def pool_certify(settings: PoolCertifySettings) -> Certification:
             notes=notes,
             out=run.folder,
         )
-        tables = certification_tables(result.kept, result.removed, result.removed_alone, agreement)
+        tables = certification_tables(
+            result.kept, result.removed, result.removed_alone, agreement, result.kept_readable_only
+        )
         publish_release(run, "Certified pool", kept, result, pool.notes, tables, facts)
         print(f"To audit a sample, fill in {run.folder / SHEET} beside {SHEET_PAGE}, and run this command again")
         return result
@@ -110,8 +118,8 @@ def _examine(oracle: Respondent, items: Sequence[Item], run: Run, file: str, not
     stage = hashlib.sha256(repr([file, oracle.sources, settings.answer_prefix]).encode()).hexdigest()[:16]
     queries = certification_queries(items, rotate=settings.rotate)
     answers = oracle.answer(queries, Path(settings.model).name, run.journal / stage)
-    mass = mean_letter_mass(row for row in answers if isinstance(row, Prediction))
-    notes += [f"{public_name(settings.model)}: {note}" for note in unreadable_notes(answers) + letter_mass_notes(mass)]
+    mass = mean_letter_mass(answered(answers))
+    notes += [f"{public_name(settings.model)}: {note}" for note in reply_notes(answers) + letter_mass_notes(mass)]
     rows = verdicts(items, answers, rotate=settings.rotate)
     run.write_lines(file, map(vars, rows))
     return rows

@@ -37,6 +37,7 @@ def pool_generate(settings: PoolGenerateSettings) -> BuiltPool:
 
     sources = {"chat_model": chat.identity, "data_hash": hashlib.sha256(" ".join(forms).encode()).hexdigest()}
     with open_run("pool generate", settings, outputs=POOL_OUTPUTS, sources=sources, items=pairs) as run:
+        chat.store_with_run(run.journal)
         with closing(chat):
             results = dict(zip(forms, fill(list(forms.values()), chat, settings, "Questions"), strict=True))
         lost = [Lost(row.origin, "a broken pair", row.reason) for row in skipped]

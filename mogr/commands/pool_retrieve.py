@@ -54,6 +54,7 @@ def pool_retrieve(settings: PoolRetrieveSettings) -> BuiltPool:
         if trained := sum(item.split == "train" for item in items):
             notes.append(f"{trained:,} items are from a train split: do not test a vector that was trained on it here.")
         if chat:
+            chat.store_with_run(run.journal)
             items = _judged(items, chat, settings, lost)
         notes.append(chat.account if chat else "No judge ran, so a caption may give its item's answer away.")
         vision = sum(item.label == "vision" for item in items)

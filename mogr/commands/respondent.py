@@ -1,5 +1,6 @@
 """Who answers the questions: a model that runs here, or one behind an endpoint."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
@@ -7,15 +8,18 @@ from typing import Any, Protocol
 from mogr.commands.shared_settings import RespondentSettings
 from mogr.commands.subject import load_items_of, load_subject
 from mogr.data.pool import Pool, digest_items
+from mogr.errors import MogrError
 from mogr.journal import Journal
-from mogr.measure.replies import Unreadable, ask
-from mogr.measure.scoring import Prediction
+from mogr.measure.replies import Failed, Outcome, Unreadable, Written, ask
 from mogr.models.backbone import Query
 from mogr.models.chat import Chat
-from mogr.models.chat_load import open_chat
+from mogr.models.chat_load import announce, open_chat
+from mogr.models.chat_settings import ENDPOINT_IMAGES
 
 
 class Respondent(Protocol):
+    """What `evaluate` and `pool certify` need of a model and its questions."""
+
     @property
     def settings(self) -> Any: ...
     @property
@@ -27,11 +31,13 @@ class Respondent(Protocol):
     @property
     def parameters(self) -> int | None: ...
     def check(self, queries: Sequence[Query]) -> None: ...
-    def answer(self, queries: Sequence[Query], task: str, journal: Journal) -> Sequence[Prediction | Unreadable]: ...
+    def answer(self, queries: Sequence[Query], task: str, journal: Journal) -> Sequence[Outcome]: ...
 
 
 @dataclass(frozen=True)
 class Remote:
+    """A model behind an endpoint, whose written replies are read."""
+
     settings: RespondentSettings
     pool: Pool
     chat: Chat
@@ -43,19 +49,22 @@ class Remote:
 
     @property
     def facts(self) -> dict[str, str]:
-        return {"Model": f"{self.chat.name}, at an endpoint", "Data": self.pool.description}
+        model = f"{self.chat.name}, at an endpoint"
+        return {"Model": model, "Data": self.pool.description, "Images": ENDPOINT_IMAGES}
 
     def check(self, queries: Sequence[Query]) -> None:
-        self.settings.allow_requests(len(queries))
+        announce(self.settings, len(queries), 2 * len(queries))
 
-    def answer(self, queries: Sequence[Query], task: str, journal: Journal) -> Sequence[Prediction | Unreadable]:
-        """The chat stores its replies, so it needs no journal."""
-        answers = ask(self.chat, queries, self.settings.reply_tokens, task)
+    def answer(self, queries: Sequence[Query], task: str, journal: Journal) -> Sequence[Outcome]:
+        self.chat.store_with_run(journal)
+        outcomes = ask(self.chat, queries, self.settings.reply_tokens, task)
         print(self.chat.account)
-        return answers
+        _require_answers(self.chat.name, outcomes)
+        return outcomes
 
 
 def load_respondent(settings: RespondentSettings, pool: Pool | None = None) -> Respondent:
+    """The model that the settings name, with its questions."""
     if not settings.endpoint:
         return load_subject(settings, pool)
     if settings.data == "drawn":
@@ -63,10 +72,39 @@ def load_respondent(settings: RespondentSettings, pool: Pool | None = None) -> R
     return Remote(settings, pool or load_items_of(settings), open_chat(settings.model, settings, settings))
 
 
-def unreadable_notes(answers: Sequence[Prediction | Unreadable]) -> list[str]:
-    unread = [row for row in answers if isinstance(row, Unreadable)]
-    advice = " Some were cut off: raise --reply-tokens." * any(row.status in ("cut off", "empty") for row in unread)
-    if rejected := sum(row.status == "rejected" for row in unread):
-        advice += f" The server rejected {rejected:,} of those requests, which the same command sends again."
-    note = f"{len(unread):,} of {len(answers):,} replies name no one option, and are left out of every rate.{advice}"
-    return [note] if unread else []
+def reply_notes(outcomes: Sequence[Outcome]) -> list[str]:
+    """How many replies were unclear and how many requests failed, and what became of them."""
+    notes = []
+    if clarified := sum(isinstance(row, Written) and row.second_reply is not None for row in outcomes):
+        notes.append(f"{clarified:,} unclear replies were settled by asking once more for the bare letter.")
+    failed = [row for row in outcomes if isinstance(row, Failed)]
+    if unread := Counter(row.status for row in outcomes if isinstance(row, Unreadable)):
+        note = (
+            f"{unread.total():,} of {len(outcomes) - len(failed):,} replies pick no one option, even when asked once "
+            "more for the bare letter. They count as not right, and the readable-only rates leave them out."
+        )
+        if unread["cut off"]:
+            note += f" {unread['cut off']:,} were cut off: raise --reply-tokens."
+        if unread["empty"]:
+            note += f" {unread['empty']:,} were empty, and the same command asks for those again."
+        notes.append(note)
+    if failed:
+        notes.append(
+            f"The server failed {len(failed):,} of {len(outcomes):,} requests. They are in no rate, and the same "
+            f"command sends them again. The first: {failed[0].reason}."
+        )
+    return notes
+
+
+def _require_answers(model: str, outcomes: Sequence[Outcome]) -> None:
+    """A run has measured nothing if the model never wrote a word, or if the server failed a whole condition."""
+    for condition in dict.fromkeys(row.condition for row in outcomes):
+        rows = [row for row in outcomes if row.condition == condition]
+        failed = [row for row in rows if isinstance(row, Failed)]
+        if len(failed) == len(rows) and len({row.uid for row in rows}) > 1:
+            raise MogrError(f"{model} failed every request under condition {condition}: {failed[0].reason}")
+    silent = [row for row in outcomes if isinstance(row, Unreadable) and not (row.reply or row.second_reply)]
+    if len(silent) == len(outcomes) and all(row.status != "refused" for row in silent):
+        if any(row.status == "cut off" for row in silent):
+            raise MogrError(f"{model} used up its tokens before it began any answer: raise --reply-tokens")
+        raise MogrError(f"every reply of {model} was empty")

@@ -3,21 +3,30 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from mogr.commands.finished import Finished
+from mogr.commands.finished import Finished, RunFacts
 from mogr.commands.run import PAGE, RESULTS, open_run
 from mogr.commands.settings import StudySettings
 from mogr.data.degradation import INTACT
-from mogr.measure.controls import Knob, Placebos, compare_placebos, turn_knob
+from mogr.measure.controls import Knob, Placebos, compare_placebos, compare_vectors, turn_knob
 from mogr.measure.correlation import Correlation
 from mogr.measure.observations import group_by
 from mogr.measure.relations import Cell, Predictors, Relation, asymmetry, compare_predictors, make_cells
+from mogr.measure.statistics import Paired
 from mogr.report import study as parts
-from mogr.report.page import Report, Section
+from mogr.report.page import Report, Section, Table
 from mogr.settings import takes
+
+UNREADABLE = "Replies that pick no option count as not right. The readable-only rates leave them out."
+OWN_CAPTIONS = "mogr's own captions name a wrong option, so their distraction is not comparable with MoGround's 3–14%."
 
 
 @dataclass(frozen=True)
 class Study:
+    """The analyses across runs. In all of them, a reply that picks no option counts as not right."""
+
+    runs: list[RunFacts]
+    vectors: dict[str, dict[str, Paired]]
+    """By model with an adapter: its distraction beside its base model's, on the items that the base model solves."""
     placebos: dict[str, Placebos]
     """By model."""
     knob: dict[str, Knob]
@@ -43,13 +52,12 @@ def study(settings: StudySettings) -> Study:
                 placebos[name] = compared
             if turned := turn_knob([row for row in rows if row.item.placebo == "true"], seed):
                 knob[name] = turned
-        plain = [
-            row
-            for row in runs.observations
-            if row.degradation == INTACT and row.item.placebo == "true" and not row.model.tuned
-        ]
+        intact = [row for row in runs.observations if row.degradation == INTACT and row.item.placebo == "true"]
+        plain = [row for row in intact if not row.model.tuned]
         cells = make_cells(plain, settings.cell_items)
         result = Study(
+            runs=runs.facts,
+            vectors=compare_vectors(intact),
             placebos=placebos,
             knob=knob,
             cells=cells,
@@ -75,7 +83,9 @@ def _absences(runs: Finished, placebos: dict[str, Placebos], knob: dict[str, Kno
         ),
         "No placebo comparison: evaluate a model on the folder that `mogr pool placebo` writes.": not placebos,
         "No grounding knob: evaluate a model on the same items at several --blur or --downscale values.": not knob,
-        "Models with an adapter count in the two controls only.": any(row.model.tuned for row in runs.observations),
+        "Models with an adapter are left out of the cells and the relations.": any(each.tuned for each in by_model),
+        UNREADABLE: not all(row.readable for row in runs.observations),
+        OWN_CAPTIONS: any(each.captions.startswith("mogr's own") for each in runs.facts),
     }
     return [line for line, applies in lines.items() if applies]
 
@@ -88,12 +98,15 @@ def _sections(result: Study) -> list[Section]:
         "commit depth against grounding": (result.commit_depth.correlation, "+0.88"),
         **{f"grounding knob, {name}": (each.correlation, "−0.91") for name, each in result.knob.items()},
     }
+    runs = [[each.folder, each.model, each.images, each.captions] for each in result.runs]
     return [
-        parts.correlations_table(found),
+        parts.vectors_table(result.vectors),
         *parts.placebo_sections(result.placebos),
         *parts.knob_sections(result.knob),
+        parts.correlations_table(found),
         *parts.cell_sections(result.cells, result.grounding),
         parts.relation_figure("Asymmetry", result.asymmetry, "text − vision grounding", "v- minus t-distraction"),
         *parts.predictor_sections(result.predictors),
         parts.relation_figure("Commit depth", result.commit_depth, "vision grounding", "commit depth"),
+        Table("The runs", ["run", "model", "images", "captions"], runs),
     ]

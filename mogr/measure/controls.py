@@ -1,11 +1,18 @@
-"""The paper's two controls: placebo captions, and the grounding knob."""
+"""Comparisons on the same items: placebo captions, the grounding knob, and a vector beside its base model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
 from mogr.measure.correlation import Correlation
-from mogr.measure.observations import Observation, distraction, grounding, group_by
+from mogr.measure.observations import (
+    Observation,
+    distraction,
+    grounding,
+    group_by,
+    paired_distraction,
+    readable_distraction,
+)
 from mogr.measure.profiles import PLACEBOS
 from mogr.measure.statistics import Paired, Rate
 
@@ -18,6 +25,8 @@ class Placebos:
     """By kind of caption, on the same items: those that were right under `v` beside every kind."""
     contrasts: dict[str, Paired]
     """In 'true vs neutral', `base` is the true caption."""
+    readable_flips: dict[str, Rate] | None = None
+    """On those of the items whose every reply was readable. None if all were."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +35,11 @@ class Level:
     downscale: float
     grounding: Rate
     distraction: Rate
+    """On the items that this level solves, as in the paper."""
+    paired: Paired | None = None
+    """The sharpest level's flips (`base`) and this level's, on the items that both solve. None for the sharpest."""
+    readable_distraction: Rate | None = None
+    """Without the unreadable replies. None if there were none."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +66,27 @@ def compare_placebos(rows: Sequence[Observation]) -> Placebos | None:
         for one, other in CONTRASTS
         if one in flips and other in flips
     }
-    return Placebos({kind: Rate.of(each[key] for key in keys) for kind, each in flips.items()}, contrasts)
+    readable = keys - {row.item.key for row in rows if not row.readable}
+
+    def rates(keys: set[str]) -> dict[str, Rate]:
+        return {kind: Rate.of(each[key] for key in keys) for kind, each in flips.items()}
+
+    return Placebos(rates(keys), contrasts, None if readable == keys else rates(readable))
+
+
+def compare_vectors(rows: Sequence[Observation]) -> dict[str, dict[str, Paired]]:
+    """For each model with an adapter whose base model was run too, the paired v- and t-distraction."""
+    by_model = group_by(rows, lambda row: row.model)
+    bases = {model.setup: own for model, own in by_model.items() if not model.tuned}
+    found: dict[str, dict[str, Paired]] = {}
+    for model, own in by_model.items():
+        if not model.tuned or model.setup not in bases:
+            continue
+        for label, name in (("vision", "v_distraction"), ("text", "t_distraction")):
+            paired = paired_distraction(bases[model.setup], (row for row in own if row.item.label == label))
+            if paired.base.total:
+                found.setdefault(model.name, {})[name] = paired
+    return found
 
 
 def turn_knob(rows: Sequence[Observation], seed: int) -> Knob | None:
@@ -65,8 +99,11 @@ def turn_knob(rows: Sequence[Observation], seed: int) -> Knob | None:
     if not covered:
         return None
     keys, levels = max(covered, key=lambda keys: len(keys) * len(covered[keys])), []
-    for knob in sorted(covered[keys], key=lambda knob: (-knob.downscale, knob.blur)):
+    knobs = sorted(covered[keys], key=lambda knob: (-knob.downscale, knob.blur))
+    for knob in knobs:
         common = [row for row in by_level[knob] if row.item.key in keys]
-        levels.append(Level(*knob, grounding(common), distraction(common)))
+        solved = [row for row in common if row.solved]
+        paired = None if knob == knobs[0] else paired_distraction(by_level[knobs[0]], solved)
+        levels.append(Level(*knob, grounding(common), distraction(common), paired, readable_distraction(common)))
     points = [(each.grounding.rate or 0, rate) for each in levels if (rate := each.distraction.rate) is not None]
     return Knob(levels, Correlation.of(points, seed), len(by_level) - len(levels))

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from mogr.data.item import Item, Label
 from mogr.data.pool import grouped
-from mogr.measure.replies import Answer
+from mogr.measure.profiles import PLACEBOS
+from mogr.measure.replies import Answer, Failed, Outcome
 from mogr.measure.scoring import Prediction
 from mogr.measure.statistics import Paired, Rate
 from mogr.models.conditions import CONDITIONS, grounded_condition
@@ -73,6 +74,7 @@ class Measures(Rates):
     by_pool: dict[str, Rates]
     """MoGround's Base, Human and Retrieved."""
     by_placebo: dict[str, Rates]
+    """Where a pool has both true and placebo captions, the placebos count only here."""
     letter_mass: float | None
     """The mean probability on the options' letters. Far below 1, the model was not about to write one."""
     unreadable: dict[str, int]
@@ -95,8 +97,9 @@ def measure(items: Sequence[Item], predictions: Sequence[Answer]) -> Measures:
     """Accuracy, grounding, distraction and recovery, overall and for each group of items."""
     answers = Answers(predictions)
     unreadable = dict(Counter(row.condition for row in predictions if row.predicted is None))
+    with_placebos, items = items, without_placebos(items)
 
-    def by(key: Callable[[Item], object]) -> dict[str, Rates]:
+    def by(key: Callable[[Item], object], items: Sequence[Item] = items) -> dict[str, Rates]:
         return {name: _rates(group, answers, answers.conditions) for name, group in grouped(items, key).items()}
 
     return Measures(
@@ -104,11 +107,21 @@ def measure(items: Sequence[Item], predictions: Sequence[Answer]) -> Measures:
         by_domain=by(lambda item: item.domain),
         by_category=by(lambda item: item.extra.get("category")),
         by_pool=by(lambda item: item.extra.get("pool")),
-        by_placebo=by(lambda item: item.extra.get("placebo")),
+        by_placebo=by(lambda item: item.extra.get("placebo"), with_placebos),
         letter_mass=mean_letter_mass(predictions),
         unreadable=unreadable,
         readable_only=_rates(items, answers.readable(), answers.conditions) if unreadable else None,
     )
+
+
+def without_placebos(items: Sequence[Item]) -> Sequence[Item]:
+    """The items that have their true captions. A pool of placebos alone is kept as it is."""
+    return [item for item in items if item.extra.get("placebo") not in PLACEBOS] or items
+
+
+def answered(outcomes: Iterable[Outcome]) -> list[Answer]:
+    """Without the requests that the server failed."""
+    return [row for row in outcomes if not isinstance(row, Failed)]
 
 
 def mean_letter_mass(predictions: Iterable[Answer]) -> float | None:
@@ -129,13 +142,22 @@ def compare(items: Sequence[Item], base: Answers, tuned: Answers) -> Comparison:
     return Comparison(distraction("vision"), distraction("text"), accuracy)
 
 
-def circular_accuracy(predictions: Iterable[Answer]) -> dict[str, Rate]:
-    """By condition, the items that are right in every one of their predictions, one for each rotation."""
-    verdicts: dict[str, dict[str, bool]] = {}
-    for row in predictions:
-        by_uid = verdicts.setdefault(row.condition, {})
-        by_uid[row.uid] = by_uid.get(row.uid, True) and row.correct
-    return {condition: Rate.of(by_uid.values()) for condition, by_uid in verdicts.items()}
+def circular_accuracy(outcomes: Iterable[Outcome], *, readable_only: bool = False) -> dict[str, Rate]:
+    """By condition, the items that are right in every one of their outcomes, one for each rotation.
+
+    An item is left out if the server failed one of its rotations or, with `readable_only`, if one was unreadable.
+    """
+    rotations: dict[str, dict[str, list[Outcome]]] = {}
+    for row in outcomes:
+        rotations.setdefault(row.condition, {}).setdefault(row.uid, []).append(row)
+
+    def counts(rows: Sequence[Outcome]) -> bool:
+        return not any(row.predicted is None if readable_only else isinstance(row, Failed) for row in rows)
+
+    return {
+        condition: Rate.of(all(row.correct for row in answered(rows)) for rows in by_uid.values() if counts(rows))
+        for condition, by_uid in rotations.items()
+    }
 
 
 def _rates(items: Sequence[Item], answers: Answers, conditions: Sequence[str]) -> Rates:

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from mogr.data.degradation import INTACT, Degradation
 from mogr.measure.profiles import Profile
-from mogr.measure.statistics import Rate
+from mogr.measure.statistics import Paired, Rate
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -20,6 +20,8 @@ class Variant:
     backbone: str
     parameters: int | None = None
     tuned: bool = False
+    setup: str = ""
+    """Equal for the variants that differ only in their adapter and its strength."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class Observation:
     logits: Sequence[float] = ()
     """From the grounded modality. An endpoint gives none."""
     degradation: Degradation = INTACT
+    readable: bool = True
+    """False if either reply picked no option, and so counts as not right."""
 
 
 def grounding(rows: Iterable[Observation]) -> Rate:
@@ -40,6 +44,18 @@ def grounding(rows: Iterable[Observation]) -> Rate:
 
 def distraction(rows: Iterable[Observation]) -> Rate:
     return Rate.of(not row.right_with_both for row in rows if row.solved)
+
+
+def readable_distraction(rows: Sequence[Observation]) -> Rate | None:
+    """Distraction without the unreadable replies. None if there were none."""
+    return None if all(row.readable for row in rows) else distraction(row for row in rows if row.readable)
+
+
+def paired_distraction(base: Iterable[Observation], other: Iterable[Observation]) -> Paired:
+    """Wrong from both modalities, among the items that `base` solves and `other` has too."""
+    others = {row.item.key: row for row in other}
+    solved = (row for row in base if row.solved and row.item.key in others)
+    return Paired.of((not row.right_with_both, not others[row.item.key].right_with_both) for row in solved)
 
 
 def group_by(rows: Iterable[Observation], key: Callable[[Observation], Key]) -> dict[Key, list[Observation]]:

@@ -23,6 +23,8 @@ class Profile:
     question_words: int
     pool: str | None = None
     certified_by: str | None = None
+    captioned_by_mogr: bool | None = None
+    """Whether mogr wrote its true caption. None in a run that did not record it."""
 
     @classmethod
     def of(cls, item: Item) -> "Profile":
@@ -31,4 +33,5 @@ class Profile:
         key = hashlib.sha256(json.dumps([*content, item.media and item.media.digest]).encode()).hexdigest()[:24]
         words = len((item.caption or "").split()), len(item.question.split())
         placebo, pool, oracle = (str(item.extra.get(name) or "") for name in ("placebo", "pool", "certified_by"))
-        return cls(item.uid, key, item.label, item.domain, placebo or "true", *words, pool or None, oracle or None)
+        own = item.extra.get("caption_source") == "mogr"
+        return cls(item.uid, key, item.label, item.domain, placebo or "true", *words, pool or None, oracle or None, own)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from mogr.measure.correlation import Correlation, bootstrap_mean, held_out_errors
-from mogr.measure.observations import Observation, distraction, grounding, group_by
+from mogr.measure.observations import Observation, distraction, grounding, group_by, readable_distraction
 from mogr.measure.statistics import Estimate, Rate
 
 MIN_BACKBONES = 3
@@ -25,6 +25,8 @@ class Cell:
     grounding: Rate
     distraction: Rate
     predictors: dict[str, float]
+    readable_distraction: Rate | None = None
+    """Without the unreadable replies. None if there were none."""
 
     @property
     def point(self) -> tuple[float, float]:
@@ -55,7 +57,16 @@ def make_cells(rows: Sequence[Observation], least: int) -> list[Cell]:
     """One for each model, domain and modality that has `least` items and solves any."""
     groups = group_by(rows, lambda row: (row.model, str(row.item.domain), row.item.label))
     return [
-        Cell(model.name, model.backbone, domain, label, grounding(group), distraction(group), _predictors(group))
+        Cell(
+            model.name,
+            model.backbone,
+            domain,
+            label,
+            grounding(group),
+            distraction(group),
+            _predictors(group),
+            readable_distraction(group),
+        )
         for (model, domain, label), group in groups.items()
         if len(group) >= least and any(row.solved for row in group)
     ]

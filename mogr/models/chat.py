@@ -1,4 +1,4 @@
-"""One way to put requests to a chat model, local or remote. Every reply is stored as it arrives and asked for once."""
+"""One way to put requests to a chat model, local or remote. Each answer is stored as it arrives and asked for once."""
 
 import hashlib
 import json
@@ -11,16 +11,22 @@ from typing import Any, Literal, NamedTuple
 
 from mogr.data.item import Media
 from mogr.errors import MogrError
+from mogr.journal import Journal
 from mogr.models.pictures import pictures_key
 from mogr.paths import cache_folder, public_name, write_json
 from mogr.progress import console, progress_bar
 
 Status = Literal["whole", "cut off", "empty", "refused", "rejected"]
+STORED: tuple[Status, ...] = ("whole", "cut off", "refused")
+"""Any other reply is asked for again by the next run."""
+OUT_OF_TOKENS = "the model used up its tokens before it began its answer"
+"""The reason for an empty reply from a model that was still reasoning."""
 MAX_CHARACTERS = 200_000
 _REASONING = re.compile(r"\A.*</(?:think|thinking|reasoning)>|<(?:think|thinking|reasoning)>.*", re.DOTALL | re.I)
 
 
 def without_reasoning(reply: str) -> str:
+    """The reply without a reasoning model's thinking, whether or not that was closed."""
     return _REASONING.sub("", reply[:MAX_CHARACTERS]).strip()
 
 
@@ -40,11 +46,11 @@ class Request(NamedTuple):
 class Reply(NamedTuple):
     text: str
     status: Status
-    """`refused` is the model's doing. `rejected` is the server's: such a request is sent again by the next run."""
+    """`refused` is the model's doing. `rejected` is the server's: it failed, aborted or filtered the request."""
     prompt_tokens: int = 0
     reply_tokens: int = 0
     reason: str = ""
-    """Why it was refused or rejected."""
+    """Why it was refused, rejected or empty, where that is known."""
 
     @classmethod
     def written(cls, text: str, *, cut_off: bool, prompt_tokens: int, reply_tokens: int) -> "Reply":
@@ -69,8 +75,12 @@ Deliver = Callable[[Request, Reply], None]
 
 
 class Chat(ABC):
+    """A chat model. Its replies are stored in the cache that all runs share, unless `store_with_run` moves them."""
+
     sees = True
     """False for a model that is known to take no images."""
+    can_change = False
+    """True where another model may come to answer under the same `identity`, as behind a server's URL."""
 
     def __init__(self, name: str, identity: Any, frames: int) -> None:
         """`identity` is whatever, apart from the request, shapes a reply."""
@@ -79,6 +89,11 @@ class Chat(ABC):
         self.usage = Usage()
         self.identity = identity
         self._folder = cache_folder() / "replies"
+
+    def store_with_run(self, journal: Journal) -> None:
+        """Keep the replies of a model that can change in the run's own folder, and use none from any other run."""
+        if self.can_change and journal.folder:
+            self._folder = journal.folder / "replies"
 
     def ask(self, requests: Sequence[Request], task: str = "Asking") -> list[Reply]:
         """A reply to each request, in order."""
@@ -89,11 +104,10 @@ class Chat(ABC):
         self.usage.recalled += len(replies)
         if missing:
             console.print(f"{task}: {len(missing):,} requests to {self.name}; {len(replies):,} replies are stored.")
-            self._folder.mkdir(parents=True, exist_ok=True)
             with progress_bar(task, len(distinct), len(replies)) as advance:
 
                 def deliver(request: Request, reply: Reply) -> None:
-                    if reply.status != "rejected":
+                    if reply.status in STORED:
                         write_json(self._folder / f"{keys[request]}.json", reply._asdict())
                     replies[keys[request]] = reply
                     advance(1)
@@ -131,9 +145,10 @@ class Chat(ABC):
 
     def _stored(self, key: str) -> Reply | None:
         try:
-            return Reply(**json.loads((self._folder / f"{key}.json").read_bytes()))
+            reply = Reply(**json.loads((self._folder / f"{key}.json").read_bytes()))
         except (FileNotFoundError, ValueError):
             return None
+        return reply if reply.status in STORED else None
 
     def _count(self, new: Sequence[Reply], every: Sequence[Reply]) -> None:
         self.usage.sent += len(new)

@@ -2,84 +2,134 @@
 
 import base64
 import io
-import os
+import queue
+import random
 import threading
+import time
+from collections import deque
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import closing, suppress
 from typing import Any
 
-import openai
 import PIL.Image
 
 from mogr.errors import MogrError
 from mogr.models.chat import Chat, Deliver, Reply, Request
-from mogr.models.chat_settings import ChatSettings
+from mogr.models.chat_client import Client, Fault
+from mogr.models.chat_settings import MAX_SIDE, ChatSettings
 from mogr.models.pictures import pictures
+from mogr.progress import console
 
-MAX_SIDE = 1536
-FAULTS_OF_ONE_REQUEST = (400, 413, 422)
-TRIVIAL = Request("Say OK.", max_tokens=16)
-"""A server that fails on one request and answers this is not down."""
+TRIVIAL = "Say OK."
+"""A server that fails on one request and answers this, sent with the same fields, is not at fault for all."""
+HEAD_START = 5.0
+"""The seconds for which the first request is alone, so that a fault of every request costs only that one."""
+GRACE = 5.0
+"""The seconds for which the replies in flight are awaited after a fault that stops the run."""
+LONGEST_WAIT = 60.0
 
 
 class EndpointChat(Chat):
+    """Asks `model` at `settings.endpoint`. A video is sent as `frames` pictures."""
+
+    can_change = True
+
     def __init__(self, model: str, settings: ChatSettings, frames: int = 8) -> None:
         self.url = str(settings.endpoint).rstrip("/")
         super().__init__(model, [self.url, model, settings.request_fields], frames)
         self.settings = settings
+        self._has_answered = False
+        self._reported: set[object] = set()
 
     def close(self) -> None:
         """No connection outlives a call to `ask`."""
 
     def _answer(self, requests: Sequence[Request], deliver: Deliver) -> None:
-        settings, stopped = self.settings, threading.Event()
-        key = os.environ.get(settings.api_key_env, "").strip() or "none"
-        client = openai.OpenAI(base_url=self.url, api_key=key, timeout=settings.timeout, max_retries=settings.retries)
+        waiting, stopped = deque(requests), threading.Event()
+        done: queue.SimpleQueue[tuple[Request, Reply | BaseException]] = queue.SimpleQueue()
+        in_flight, start = 0, time.monotonic()
 
         def work(request: Request) -> None:
             try:
-                if not stopped.is_set():
-                    deliver(request, self._reply(client, request))
-            except BaseException:
+                done.put((request, self._reply(client, request, stopped)))
+            except BaseException as error:
+                done.put((request, error))
+
+        with closing(Client(self.settings)) as client:
+            try:
+                while waiting or in_flight:
+                    alone = not self._has_answered and time.monotonic() < start + HEAD_START
+                    while waiting and in_flight < (1 if alone else self.settings.concurrency):
+                        # A daemon thread, so that neither Ctrl-C nor the exit waits for a slow reply.
+                        threading.Thread(target=work, args=[waiting.popleft()], daemon=True).start()
+                        in_flight += 1
+                    with suppress(queue.Empty):
+                        request, outcome = done.get(timeout=0.1)
+                        in_flight -= 1
+                        if isinstance(outcome, BaseException):
+                            raise outcome
+                        self._has_answered |= outcome.status != "rejected"
+                        if outcome.status == "empty":
+                            self._report("empty", f"A reply is empty: {outcome.reason or 'the model wrote nothing'}.")
+                        deliver(request, outcome)
+            except BaseException as error:
                 stopped.set()
+                deadline = time.monotonic() + (GRACE if isinstance(error, Exception) else 0)
+                with suppress(queue.Empty):
+                    for _ in range(in_flight):
+                        request, outcome = done.get(timeout=max(0, deadline - time.monotonic()))
+                        if isinstance(outcome, Reply):
+                            deliver(request, outcome)
                 raise
 
-        # Leaving the pool waits for the requests in flight, so their replies are stored even after an error.
-        with client, ThreadPoolExecutor(settings.concurrency) as threads:
+    def _reply(self, client: Client, request: Request, stopped: threading.Event) -> Reply:
+        """A rejected reply if the fault is this request's alone. A fault of every request raises."""
+        try:
+            return self._with_retries(client, self._body(request, pictures(request.media, self.frames)), stopped)
+        except Fault as fault:
+            if stopped.is_set() or fault.status in (401, 429) or not self._answers_another(client, request):
+                raise MogrError(self._explained(client, fault)) from None
+            self._report("rejected", f"A request failed, and the run goes on without it: {fault.words}.")
+            return Reply("", "rejected", reason=fault.words)
+
+    def _with_retries(self, client: Client, body: dict[str, Any], stopped: threading.Event) -> Reply:
+        for attempt in range(self.settings.retries):
             try:
-                for future in as_completed([threads.submit(work, request) for request in requests]):
-                    future.result()
-            finally:
-                stopped.set()
+                return client.send(body)
+            except Fault as fault:
+                if not fault.may_pass or stopped.is_set():
+                    raise
+                self._report(fault.status, f"A request failed, and is tried again: {fault.words}.")
+                wait = 0.5 * 2**attempt * random.uniform(0.75, 1) if fault.wait is None else fault.wait
+                if stopped.wait(min(LONGEST_WAIT, wait)):
+                    raise
+        return client.send(body)
 
-    def _reply(self, client: openai.OpenAI, request: Request) -> Reply:
-        body = self._body(request)
-        try:
-            return _read(client.chat.completions.create(**body))
-        except openai.OpenAIError as error:
-            cause = str(error) if client.api_key == "none" else str(error).replace(client.api_key, "[key]")
-            status = getattr(error, "status_code", None)
-            crashed = isinstance(error, openai.InternalServerError)
-            if status in FAULTS_OF_ONE_REQUEST or (crashed and self._is_up(client)):
-                return Reply("", "rejected", reason=cause[:500])
-            advice = f"Check the key in ${self.settings.api_key_env}. " if status in (401, 403) else ""
-            raise MogrError(
-                f"{self.name} at {self.url} failed: {cause[:500].rstrip('.')}. {advice}"
-                "The replies so far are stored, and the same command goes on from them"
-            ) from None
-        except (AttributeError, LookupError, TypeError, ValueError):
-            raise MogrError(f"{self.url} did not answer with a chat completion: does its path end in /v1?") from None
-
-    def _is_up(self, client: openai.OpenAI) -> bool:
+    def _answers_another(self, client: Client, failed: Request) -> bool:
         """One try only: more could outlast an outage, and the request would get the blame."""
+        blank = [PIL.Image.new("RGB", (224, 224), "grey")] if failed.media else []
         try:
-            client.with_options(max_retries=0).chat.completions.create(**self._body(TRIVIAL))
-        except openai.OpenAIError:
+            client.send(self._body(failed._replace(text=TRIVIAL, lead=""), blank))
+        except Fault:
             return False
         return True
 
-    def _body(self, request: Request) -> dict[str, Any]:
-        images = [{"type": "image_url", "image_url": {"url": _url(p)}} for p in pictures(request.media, self.frames)]
+    def _report(self, kind: object, line: str) -> None:
+        """Show the first fault of each kind as it happens."""
+        if kind not in self._reported:
+            self._reported.add(kind)
+            console.print(line)
+
+    def _explained(self, client: Client, fault: Fault) -> str:
+        advice = "The replies so far are stored, and the same command goes on from them"
+        if fault.status in (401, 403):
+            advice = f"{client.key_advice} {advice}"
+        elif fault.status in (400, 422) and not self._has_answered:
+            advice = "If the server does not take a field, remove it as in --request-fields '{seed: null}'"
+        return f"{self.name} at {self.url} failed: {fault.words}. {advice}"
+
+    def _body(self, request: Request, shown: Sequence[PIL.Image.Image]) -> dict[str, Any]:
+        images = [{"type": "image_url", "image_url": {"url": _url(picture)}} for picture in shown]
         lead = [{"type": "text", "text": request.lead}] if request.lead else []
         parts = [*lead, *images, {"type": "text", "text": request.text}]
         fields = {"max_tokens": request.max_tokens, "temperature": request.temperature, "seed": request.seed}
@@ -89,18 +139,6 @@ class EndpointChat(Chat):
             "messages": [{"role": "user", "content": parts if images else request.lead + request.text}],
             "extra_body": {name: value for name, value in fields.items() if value is not None},
         }
-
-
-def _read(completion: Any) -> Reply:
-    choice = completion.choices[0]
-    tokens = {
-        "prompt_tokens": getattr(completion.usage, "prompt_tokens", 0) or 0,
-        "reply_tokens": getattr(completion.usage, "completion_tokens", 0) or 0,
-    }
-    refusal = getattr(choice.message, "refusal", None)
-    if refusal or choice.finish_reason == "content_filter":
-        return Reply("", "refused", **tokens, reason=refusal or "content filter")
-    return Reply.written(choice.message.content or "", cut_off=choice.finish_reason == "length", **tokens)
 
 
 def _url(picture: PIL.Image.Image) -> str:

@@ -23,6 +23,15 @@ def rates_table(title: str, models: Mapping[str, Rates]) -> Table:
     return Table(title, ["", *models], [[name, *(column[name] for column in columns)] for name in names], RATE_FORMAT)
 
 
+def circular_table(accuracy: Mapping[str, Rate], readable_only: Mapping[str, Rate] | None) -> Table:
+    """Circular accuracy by condition, with the readable-only rate beside it where replies were unreadable."""
+    columns = {"right in every rotation": accuracy}
+    if readable_only:
+        columns["readable only"] = readable_only
+    rows = [[condition, *(column[condition] for column in columns.values())] for condition in accuracy]
+    return Table("Circular accuracy", ["condition", *columns], rows)
+
+
 def breakdown_tables(measures: Measures, suffix: str = "", *, printed: bool = True) -> list[Table]:
     tables = []
     for facet, groups in (

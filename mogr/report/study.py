@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from mogr.measure.controls import Knob, Level, Placebos
 from mogr.measure.correlation import Correlation
 from mogr.measure.relations import Cell, Predictors, Relation
+from mogr.measure.statistics import Paired
 from mogr.report.page import Figure, Section, Table
 from mogr.report.plots import INK, finished, legend, mark, panels, percent, rate_bars, styled
 
@@ -18,22 +19,40 @@ def correlations_table(found: Mapping[str, tuple[Correlation, str]]) -> Table:
     return Table("Correlations", ["", "Pearson's r [95% bootstrap interval]", "in the MoGround paper"], rows)
 
 
+def vectors_table(vectors: Mapping[str, Mapping[str, Paired]]) -> Table:
+    """Each model with an adapter beside its base model."""
+    rows = [
+        [name, measure.replace("_", "-"), *_paired_cells(paired)]
+        for name, each in vectors.items()
+        for measure, paired in each.items()
+    ]
+    header = ["model", "", "base", "with the vector", "only the base flips", "only the vector", "McNemar p"]
+    return Table("Vectors, paired", header, rows, "Both rates are on the items that the base model solves.")
+
+
 def placebo_sections(placebos: Mapping[str, Placebos]) -> list[Section]:
+    """Each model's flips under each kind of caption, pair by pair and then side by side."""
     if not placebos:
         return []
     kinds = list(dict.fromkeys(kind for each in placebos.values() for kind in each.flips))
-    flips = [[name, *(each.flips.get(kind, "–") for kind in kinds)] for name, each in placebos.items()]
+    flips = [
+        [title, *(rates.get(kind, "–") for kind in kinds)]
+        for name, each in placebos.items()
+        for title, rates in ((name, each.flips), (f"{name}, readable only", each.readable_flips))
+        if rates
+    ]
     tests = [
-        [name, contrast, paired.only_base, paired.only_tuned, f"{paired.p_value:.2g}"]
+        [name, contrast, *_paired_cells(paired)]
         for name, each in placebos.items()
         for contrast, paired in each.contrasts.items()
     ]
+    header = ["model", "captions", "the first", "the second", "only the first flips", "only the second", "McNemar p"]
     bars = {name: {f"{kind}\ncaption": rate for kind, rate in each.flips.items()} for name, each in placebos.items()}
     note = "For each model, every kind of caption is on the same v-right items. Lines are Wilson 95% intervals."
     return [
         rate_bars("Placebo captions", {"right answers flipped": bars}, note),
+        Table("Placebos, paired", header, tests),
         Table("Flips by caption", ["model", *kinds], flips),
-        Table("Placebos, paired", ["model", "captions", "only the first flips", "only the second", "McNemar p"], tests),
     ]
 
 
@@ -51,14 +70,19 @@ def knob_sections(knobs: Mapping[str, Knob]) -> list[Section]:
         axes.tick_params(labelbottom=True)
         _label(axes, "v-grounding", "v-distraction" if axes.get_subplotspec().is_first_col() else "")
     legend(figure)
-    rows = [[name, _setting(at), at.grounding, at.distraction] for name, knob in knobs.items() for at in knob.levels]
+    levels = [(name, at) for name, knob in knobs.items() for at in knob.levels]
+    rows = [[name, _setting(at), at.grounding, at.distraction] for name, at in levels]
+    table = Table("Levels of the knob", ["model", "pictures", "v-grounding", "v-distraction"], rows)
+    pairs = [[name, _setting(at), *_paired_cells(at.paired)] for name, at in levels if at.paired]
+    header = ["model", "pictures", "the sharpest", "these", "only the sharpest flip", "only these", "McNemar p"]
     return [
+        Table("The knob, paired", header, pairs, "v-distraction on the items that are solved at both levels."),
         finished(
             "The grounding knob",
             figure,
             "A point for each degradation of the pictures. Lines are Wilson 95% intervals.",
         ),
-        Table("Levels of the knob", ["model", "pictures", "v-grounding", "v-distraction"], rows),
+        _with_readable_only(table, [at for _, at in levels]),
     ]
 
 
@@ -74,13 +98,14 @@ def cell_sections(cells: Sequence[Cell], correlation: Correlation) -> list[Secti
     _label(axes, "grounding", "distraction")
     legend(figure, beside=True)
     rows = [[cell.model, cell.domain, cell.label, cell.grounding, cell.distraction] for cell in cells]
+    table = Table("Cells", ["model", "domain", "modality", "grounding", "distraction"], rows, printed=len(rows) <= 24)
     return [
         finished(
             "Grounding against distraction",
             figure,
             f"A point for each model, domain and modality. Correlation: {correlation}.",
         ),
-        Table("Cells", ["model", "domain", "modality", "grounding", "distraction"], rows, printed=len(rows) <= 24),
+        _with_readable_only(table, cells),
     ]
 
 
@@ -114,8 +139,22 @@ def predictor_sections(predictors: Predictors) -> list[Section]:
     return [finished(title, figure, note), Table("Their errors", ["predictor", "points [95% interval]"], rows)]
 
 
+def _paired_cells(paired: Paired) -> list[object]:
+    return [paired.base, paired.tuned, paired.only_base, paired.only_tuned, f"{paired.p_value:.2g}"]
+
+
+def _with_readable_only(table: Table, points: Sequence[Cell | Level]) -> Table:
+    """Add a column for the readable-only distraction of each row's point, if any reply was unreadable."""
+    if not any(point.readable_distraction for point in points):
+        return table
+    rows = [[*row, at.readable_distraction or at.distraction] for row, at in zip(table.rows, points, strict=True)]
+    return table._replace(header=[*table.header, "readable only"], rows=rows)
+
+
 def _setting(level: Level) -> str:
-    parts = [f"blur {level.blur:g}"] * bool(level.blur) + [f"scale {level.downscale:g}"] * (level.downscale != 1)
+    parts = [f"blur {level.blur:g}"] if level.blur else []
+    if level.downscale != 1:
+        parts.append(f"scale {level.downscale:g}")
     return ", ".join(parts) or "intact"
 
 

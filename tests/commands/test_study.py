@@ -11,7 +11,7 @@ from mogr import MogrError, Video
 from mogr.cli import main
 from mogr.data.degradation import INTACT, Degradation, degrade
 from mogr.data.native import write_items
-from tests.plain import gap, logits, picture, plain_logits, question
+from tests.plain import gap, logits, picture, plain_logits, question, random_adapter
 
 
 def test_degraded_pictures_keep_their_size_and_never_share_features(tiny):
@@ -60,3 +60,27 @@ def test_the_whole_study(tiny_model, tmp_path, capsys):
         mogr.study(runs, out=tmp_path / "third")
     with pytest.raises(MogrError, match="holds no run"):
         mogr.study(tmp_path / "data")
+
+
+def test_a_vector_is_set_beside_its_base_model_on_the_same_items(tiny, tiny_model, tmp_path, capsys):
+    items = [question(f"{n}", image=picture(20, 20, n), caption=None, correct_index=n % 3) for n in range(12)]
+    random_adapter(tiny, std=0.5).write(tmp_path / "adapter")
+    data = write_items(items, tmp_path / "data", copy_media=True)
+    given = {"model": tiny_model, "data": data, "answer_prefix": "", "add_captions": True}
+    base = mogr.evaluate(**given, out=tmp_path / "runs/base")
+    capsys.readouterr()
+    tuned = mogr.evaluate(**given, adapter=tmp_path / "adapter", out=tmp_path / "runs/tuned")
+    assert capsys.readouterr().out.strip().startswith("The vector beside the base model")
+
+    def right(run, condition):
+        lines = map(json.loads, (run.out / "predictions.jsonl").read_text().splitlines())
+        return {row["uid"] for row in lines if row["condition"] == condition and row["correct"]}
+
+    solved, paired = right(base, "v"), tuned.paired.v_distraction
+    assert solved and solved != right(tuned, "v") and base.paired is None and paired.base == base.v_distraction
+    assert (paired.tuned.count, paired.tuned.total) == (len(solved - right(tuned, "vt")), len(solved))
+
+    study = mogr.study(tmp_path / "runs", out=tmp_path / "study")
+    assert list(study.vectors.values()) == [{"v_distraction": paired}]
+    assert capsys.readouterr().out.strip().startswith("Vectors, paired")
+    assert [run.captions for run in study.runs] == ["mogr's own"] * 2 and any("3–14%" in note for note in study.notes)

@@ -60,10 +60,11 @@ def test_rotation_catches_leaks_and_spares_lucky_guesses(certify):
     result = certify()
     assert faults(result) == {
         **{"good": [], "leak": ["leak"], "hard": ["grounded", "both"], "swayed": ["both"]},
-        **{"fact": [], "seen": ["leak"], "mumbled": ["unreadable"]},
+        **{"fact": [], "seen": ["leak"], "mumbled": ["both"]},
     }
-    assert result.removed["vision"] == {"grounded": 1, "leak": 1, "both": 2, "unreadable": 1}
-    assert result.removed_alone["vision"] == {"grounded": 0, "leak": 1, "both": 1, "unreadable": 1}
+    assert result.removed["vision"] == {"grounded": 1, "leak": 1, "both": 3, "failed": 0}
+    assert result.removed_alone["vision"] == {"grounded": 0, "leak": 1, "both": 2, "failed": 0}
+    assert (result.kept["vision"].total, result.kept_readable_only["vision"].total) == (5, 4)
     good, fact = mogr.load_items(data=result.out)
     assert [good.extra[name] for name in ("pass_v", "pass_t", "pass_vt")] == [True, False, True]
     assert (fact.uid, fact.extra["pass_v"]) == ("fact", False)
@@ -84,12 +85,33 @@ def test_no_fixed_letter_counts_as_knowing(count):
         assert decide(item, dict.fromkeys(("v", "t", "vt"), guesses)).faults == ["grounded", "both"]
 
 
-def test_an_unreadable_reply_matters_exactly_when_it_could_change_the_verdict():
+def test_an_oracle_that_cannot_tell_from_the_other_modality_shows_that_nothing_leaks():
+    item = question(options=ANIMALS)
+    assert decide(item, {"v": [1] * 4, "t": [None] * 4, "vt": [1] * 4}).kept
+    assert decide(item, {"v": [1, 1, 1, None], "t": [0] * 4, "vt": [1] * 4}).faults == ["grounded"]
+
+
+def test_a_copy_of_the_answer_is_right_and_no_sign_of_a_leak():
+    item = question(options=("cat", "dog", "eel", "dog"))
+    assert decide(item, {"v": [1, 3, 3, 1], "t": [0, 1, 2, 3], "vt": [3] * 4}).kept
+    assert decide(item, {"v": [1] * 4, "t": [0, 1, 3, 3], "vt": [3] * 4}).faults == ["leak"]
+
+
+def test_an_item_that_the_server_failed_is_neither_kept_nor_in_the_rate(certify, server):
+    server.whole_script = lambda body: 400 if "[nothing]" in str(body) else oracle(body)
+    result = certify()
+    assert faults(result)["fact"] == ["failed"] and result.removed["text"]["failed"] == 1
+    assert (result.kept["text"].count, result.kept["text"].total) == (0, 1)
+    server.whole_script = oracle
+    assert faults(certify())["fact"] == []
+
+
+def test_a_failed_request_matters_exactly_when_it_could_change_the_verdict():
     item = question(options=ANIMALS)
     for picks in itertools.product((0, 1, None), repeat=4):
         filled = ([fill if pick is None else pick for pick in picks] for fill in (0, 1))
         possible = {each.count(1) >= 2 for each in filled}
-        verdict = decide(item, {"v": [1] * 4, "t": list(picks), "vt": [1] * 4})
+        verdict = decide(item, {"v": [1] * 4, "t": list(picks), "vt": [1] * 4}, {"t": picks.count(None)})
         assert verdict.pass_t == (possible.pop() if len(possible) == 1 else None)
 
 
@@ -107,17 +129,28 @@ def test_a_second_oracle_can_be_added_and_costs_the_first_nothing(certify, serve
     certify()
     sent = len(server.bodies)
     twin = certify(second_model="twin", second_endpoint=server.url).agreement["kept"]
-    assert (twin.rate.count, twin.rate.total, twin.kappa) == (6, 6, 1) and len(server.bodies) == 2 * sent
+    assert (twin.rate.count, twin.rate.total, twin.kappa) == (7, 7, 1) and len(server.bodies) == 2 * sent
     local = certify(second_model=tiny_model, second_answer_prefix="", second_sample=3)
     assert len((local.out / "verdicts-second.jsonl").read_text().splitlines()) == 3 and len(server.bodies) == 2 * sent
 
 
-def test_the_first_servers_key_is_not_sent_to_the_second(certify, server, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", "sk-first")
-    certify(second_model="twin", second_endpoint=server.url.replace("/v1", "/other/v1"), second_sample=1)
+@pytest.mark.parametrize(
+    ("named", "first", "second"),
+    [
+        ({}, "none", "none"),
+        ({"api_key_env": "ONE"}, "sk-one", "none"),
+        ({"second_api_key_env": "TWO"}, "none", "sk-two"),
+    ],
+)
+def test_each_oracles_server_gets_only_the_key_that_was_named_for_it(
+    certify, server, monkeypatch, named, first, second
+):
+    for variable, key in {"OPENAI_API_KEY": "sk-openai", "ONE": "sk-one", "TWO": "sk-two"}.items():
+        monkeypatch.setenv(variable, key)
+    certify(second_model="twin", second_endpoint=server.url.replace("/v1", "/other/v1"), second_sample=1, **named)
     assert {(body["model"], key) for body, key in zip(server.bodies, server.keys, strict=True)} == {
-        ("mock", "Bearer sk-first"),
-        ("twin", "Bearer none"),
+        ("mock", f"Bearer {first}"),
+        ("twin", f"Bearer {second}"),
     }
 
 

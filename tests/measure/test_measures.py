@@ -5,7 +5,7 @@ from scipy.stats import binomtest
 
 from mogr.measure import scoring
 from mogr.measure.distraction import Answers, circular_accuracy, compare, measure
-from mogr.measure.replies import Unreadable
+from mogr.measure.replies import Failed, Unreadable
 from mogr.measure.scoring import Prediction
 from mogr.measure.statistics import Paired, Rate
 from tests.plain import picture, question
@@ -92,3 +92,17 @@ def test_windows_are_bounded_and_cover_each_query_once(monkeypatch):
     windows = list(scoring.windows(queries))
     assert sorted(index for window in windows for index in window) == list(range(80))
     assert all(len(window) <= 7 and len({queries[i][0].image for i in window} - {None}) <= 2 for window in windows)
+
+
+def test_placebos_stay_out_of_the_overall_rates():
+    items = [question("a", extra={"placebo": "true"}), question("b", extra={"placebo": "neutral"})]
+    rows = predictions(a="v", b="v vt")
+    measures = measure(items, rows)
+    assert counts(measures.v_distraction) == (1, 1) and counts(measures.by_placebo["neutral"].v_distraction) == (0, 1)
+    assert counts(measure(items[1:], rows).v_distraction) == (0, 1)
+
+
+def test_circular_accuracy_counts_unreadable_rotations_and_leaves_out_failed_ones():
+    rows = [*predictions(a="v", b="v", c=""), Unreadable("b", "v"), Failed("c", "v", "", "too large")]
+    assert counts(circular_accuracy(rows)["v"]) == (1, 2)
+    assert counts(circular_accuracy(rows, readable_only=True)["v"]) == (1, 1)

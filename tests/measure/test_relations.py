@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -104,3 +105,22 @@ def test_the_true_predictor_wins():
     assert next(iter(found.errors)) == "grounding" and found.errors["grounding"].value == pytest.approx(0, abs=1e-9)
     assert found.cells == 4 and found.errors[BASELINE].value == pytest.approx(1 / 3)
     assert "too few backbones" in compare_predictors(make_cells(rows[:32], 16), 0).why_not
+
+
+def test_the_knob_pairs_each_level_with_the_sharpest_on_the_items_that_both_solve():
+    sharp, blurred = turn_knob(observed("rrfuf") + observed("fuffr", blur=4), 0).levels
+    assert sharp.paired is None and (blurred.distraction.count, blurred.distraction.total) == (3, 4)
+    assert (blurred.paired.base.total, blurred.paired.only_base, blurred.paired.only_tuned) == (3, 1, 1)
+
+
+def test_the_controls_give_readable_only_rates_beside_the_full_ones():
+    gave_up, *others = observed("ffr")
+    rows = [replace(gave_up, readable=False), *others]
+    placebos = compare_placebos(rows + observed("rrr", placebo="neutral"))
+    assert [(each["true"].count, each["neutral"].total) for each in (placebos.flips, placebos.readable_flips)] == [
+        (2, 3),
+        (1, 2),
+    ]
+    sharp, blurred = turn_knob(rows + observed("fff", blur=4), 0).levels
+    assert (sharp.readable_distraction.count, sharp.readable_distraction.total) == (1, 2)
+    assert blurred.readable_distraction is None
