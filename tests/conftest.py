@@ -7,15 +7,13 @@ import pytest
 
 import mogr
 from mogr.curate.settings import CandidateSettings
+from mogr.diagnostics.random_models import save_parts, save_random_model
 from mogr.models.embedder import Embedder
-from tests.architectures import LARGE, save_shrunk, save_shrunk_matcher
+from mogr.models.presets import PRESETS
+from tests.architectures import FAMILIES, PUBLISHED, UNPLANNED, save_shrunk, save_shrunk_matcher
 from tests.servers import MockServer
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
-FAMILIES = (
-    *("smolvlm-256m", "qwen2.5-vl-3b", "qwen2-vl-2b", "internvl3-8b"),
-    *("llava-1.5-7b", "llava-next-8b", "llava-onevision-7b"),
-)
 
 
 @pytest.fixture(scope="session")
@@ -34,12 +32,17 @@ def _private_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def shrunk(request, tmp_path_factory):
-    """Gives the folder of a preset's shrunk, random-weight model."""
+    """Gives the folder of a preset's shrunk, random-weight model. `published/NAME` has the model's own processor."""
 
     @functools.cache
     def folder(name, seed=0):
-        shared = request.getfixturevalue("shared") if name in LARGE else None
-        return save_shrunk(name, shared, tmp_path_factory.mktemp("model") / name, seed)
+        kind, _, name = name.rpartition("/")
+        path = tmp_path_factory.mktemp("model") / name
+        if name in UNPLANNED:
+            return save_parts(UNPLANNED[name](), path, seed)
+        if kind or not PRESETS[name].large:
+            return save_shrunk(name, request.getfixturevalue("shared") if kind else None, path, seed)
+        return save_random_model(PRESETS[name].architecture, path, seed)
 
     return folder
 
@@ -69,6 +72,12 @@ def family(request):
 def backbone(family, open_shrunk):
     """One of each architecture."""
     return open_shrunk(family)
+
+
+@pytest.fixture(params=["smolvlm-256m", *(f"published/{name}" for name in PUBLISHED)])
+def published(request, open_shrunk):
+    """Each model with its published config, chat template, processor and, where it is at hand, tokenizer."""
+    return open_shrunk(request.param)
 
 
 @pytest.fixture(scope="session")

@@ -21,6 +21,7 @@ from torch.multiprocessing import ProcessExitedException, ProcessRaisedException
 
 from mogr.commands.shared_settings import DeviceSettings
 from mogr.errors import MogrError
+from mogr.models.devices import best_device_type
 from mogr.paths import written_whole
 from mogr.progress import console
 from mogr.ranks import Ranks, among, ranks
@@ -118,7 +119,7 @@ def _accelerator(settings: DeviceSettings) -> str:
         raise MogrError("an endpoint's model runs on its server, so use one process, and raise --concurrency")
     if device not in (None, "cpu", "cuda"):
         raise MogrError("several processes need --device cpu or cuda: choose among GPUs with CUDA_VISIBLE_DEVICES")
-    return device or ("cuda" if torch.cuda.is_available() else "cpu")
+    return device or ("cuda" if best_device_type() == "cuda" else "cpu")
 
 
 def _fabric(accelerator: str, devices: int, nodes: int, environment: Any, start_method: Any) -> Any:

@@ -9,17 +9,22 @@ from typing import Any, TypeVar
 
 from mogr.commands.shared_settings import SubjectSettings
 from mogr.data.captions import with_captions
+from mogr.data.item import Item
 from mogr.data.load import load_checked_pool
 from mogr.data.pool import Pool, digest_items
 from mogr.data.settings import DataSettings
+from mogr.errors import MogrError
 from mogr.journal import Journal
 from mogr.measure.scoring import Prediction, predict
 from mogr.models.adapter import Adapter, StoredAdapter
 from mogr.models.backbone import Backbone, Query
-from mogr.models.load import MIN_LETTER_MASS, open_backbone
+from mogr.models.checks import MIN_LETTER_MASS
+from mogr.models.image_settings import trained_image_settings
+from mogr.models.load import open_backbone
 from mogr.models.presets import find_preset, same_model
 from mogr.models.settings import ModelSettings
 from mogr.models.source import find_source
+from mogr.vector.pool import question_keys
 
 LARGE_WIDTH = 1536
 
@@ -43,7 +48,8 @@ class Subject:
 
     @property
     def parameters(self) -> int:
-        return sum(weight.numel() for name, weight in self.backbone.model.named_parameters() if "lora_" not in name)
+        model = self.backbone.model  # Its own count allows for weights that are packed into 4 bits.
+        return model.num_parameters() - sum(each.numel() for name, each in model.named_parameters() if "lora_" in name)
 
     def check(self, queries: Sequence[Query]) -> None:
         self.backbone.check(queries)
@@ -59,11 +65,16 @@ class Subject:
         return self.adapter.at(0) if self.adapter else nullcontext()
 
 
-def load_subject(settings: SubjectSettings, pool: Pool | None = None) -> Subject:
+def load_subject(settings: SubjectSettings, pool: Pool | None = None, *, held_out: bool = True) -> Subject:
+    """Load the model, its adapter and, unless a pool is given, the questions.
+
+    With `held_out`, the questions that it loads leave out those that the adapter was trained on.
+    """
     stored = StoredAdapter.read(settings.adapter) if settings.adapter else None
     if stored:
         settings = replace(as_trained(settings, stored), w=1.0 if settings.w is None else settings.w)
-    pool = pool or load_items_of(settings)
+    if not pool:
+        pool = load_items_of(settings, stored if held_out else None)
     backbone = open_backbone(settings)
     sources = model_sources(backbone) | {"data_hash": digest_items(pool.items)}
     if not stored:
@@ -72,9 +83,29 @@ def load_subject(settings: SubjectSettings, pool: Pool | None = None) -> Subject
     return Subject(resolved(settings, backbone), pool, backbone, adapter, sources | {"adapter_hash": stored.digest})
 
 
-def load_items_of(settings: SubjectSettings) -> Pool:
+def load_items_of(settings: SubjectSettings, adapter: StoredAdapter | None = None) -> Pool:
+    """Load the questions, without those that the adapter was trained on, and add captions if asked to."""
     pool = load_questions(settings, settings)
-    return with_captions(pool, settings.seed) if settings.add_captions else pool
+    if adapter:
+        pool = _without_training_questions(pool, set(adapter.facts.get("questions", ())))
+    if settings.add_captions:
+        pool = with_captions(pool, settings.seed)
+    return replace(pool, notes=[*pool.notes, *caption_notes(pool.items)])
+
+
+def _without_training_questions(pool: Pool, trained_on: set[str]) -> Pool:
+    if not trained_on:
+        return pool
+    kept = [item for item, key in zip(pool.items, question_keys(pool.items), strict=True) if key not in trained_on]
+    if not kept:
+        raise MogrError(
+            "the adapter was trained on every one of these questions: give other --data, or another --split"
+        )
+    if len(kept) == len(pool.items):
+        return pool
+    left_out = f"{len(pool.items) - len(kept):,} of {len(pool.items):,}"
+    note = f"{left_out} items are left out, since the adapter was trained on them."
+    return replace(pool, items=kept, notes=[*pool.notes, note])
 
 
 def load_questions(data: DataSettings, model: ModelSettings) -> Pool:
@@ -98,8 +129,8 @@ def drawn_subset(settings: ModelSettings) -> str:
 
 def as_trained(settings: Given, stored: StoredAdapter) -> Given:
     """Unless told otherwise, score a vector on the prompt and images that it was trained on."""
-    unset = [name for name in ("answer_prefix", "image_settings") if getattr(settings, name) is None]
-    trained: dict[str, Any] = {name: stored.facts.get(name) for name in unset}
+    known = {"answer_prefix": stored.facts.get("answer_prefix"), "image_settings": trained_image_settings(stored.facts)}
+    trained: dict[str, Any] = {name: value for name, value in known.items() if getattr(settings, name) is None}
     return replace(settings, **trained)
 
 
@@ -110,6 +141,8 @@ def resolved(settings: Given, backbone: Backbone) -> Given:
         "dtype": str(backbone.model.dtype).removeprefix("torch."),
         "batch_tokens": backbone.batch_tokens,
     }
+    if backbone.image_processing.get("do_image_splitting"):  # Its default has changed, and a rerun must notice.
+        found["image_settings"] = (settings.image_settings or {}) | {"do_image_splitting": True}
     return replace(settings, **found)
 
 
@@ -121,8 +154,19 @@ def report_facts(backbone: Backbone, pool: Pool) -> dict[str, str]:
     return {
         "Model": f"{Path(backbone.name).name} @ {backbone.revision[:8]}",
         "Data": pool.description,
-        "Precision": f"{str(backbone.model.dtype).removeprefix('torch.')} on {backbone.device.type}",
+        "Images": backbone.image_setting,
+        "Precision": f"{backbone.precision} on {backbone.device.type}",
     }
+
+
+def caption_notes(items: Sequence[Item]) -> list[str]:
+    """Say so if mogr wrote any of the vision items' captions, since the rates then mean something else."""
+    if not (own := sum(item.label == "vision" and item.extra.get("caption_source") == "mogr" for item in items)):
+        return []
+    return [
+        f"The captions of {own:,} vision questions are mogr's own, and each names a wrong option. They distract far "
+        "more than natural captions, so these rates are not comparable with the 3–14% that MoGround reports."
+    ]
 
 
 def letter_mass_notes(mass: float | None) -> list[str]:

@@ -124,7 +124,7 @@ def predict_window(backbone: Backbone, queries: Sequence[Query]) -> list[Predict
             raise MogrError(f"the model's logits for {item.uid} are not finite: try --dtype float32 or a smaller w")
         best = logits.index(max(logits))
         prediction = Prediction(
-            item.uid, condition, prompt.text, prompt.letter_ids, logits, best, best == item.correct_index, mass
+            item.uid, condition, prompt.text, prompt.letter_ids, logits, best, item.is_right(best), mass
         )
         rows.append(prediction)
     return rows

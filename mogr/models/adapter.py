@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
 from peft import LoraConfig, PeftConfig, get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
 from peft.tuners.lora import LoraLayer
 from safetensors import SafetensorError
@@ -19,11 +20,24 @@ from torch import Tensor, nn
 
 from mogr.errors import MogrError
 from mogr.models.backbone import Backbone
+from mogr.models.presets import same_model
+from mogr.models.quantization import import_bitsandbytes
 from mogr.models.source import FACTS
 from mogr.paths import write_json, written_whole
+from mogr.progress import console
 
 CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 FORMAT_VERSION = 1
+ADDITIVE_INITIALISATIONS = (True, False, "gaussian", "eva", "orthogonal")
+"""Those that leave the base weights as they are. PiSSA and its kin move a part of them into the adapter."""
+LORA_WEIGHT = re.compile(r"\.lora_(embedding_)?[AB](\.|$)")
+SCALED_WEIGHT = re.compile(r"\.lora_(embedding_)?B(\.|$)")
+BASE_COPY = re.compile(r"\.base_layer\.(weight|bias)$|\.(embed_tokens|lm_head)\.weight$")
+"""peft saves the embeddings and the output layer whole beside an adapter that touches either."""
+TOKEN_MIXER = re.compile(r"attn|attention|mixer|mamba|conv")
+"""How a block names its attention, or the layer that stands in its place."""
+GATES = {"in_proj_a", "in_proj_b", "in_proj_z"}
+"""The projections of Qwen3.5's linear attention that are none of q, k, v and o."""
 
 
 @dataclass(frozen=True)
@@ -53,8 +67,11 @@ class StoredAdapter:
         # DoRA, PiSSA and whole trained modules change a model by something other than w · BA.
         if (
             not isinstance(config, LoraConfig)
-            or config.init_lora_weights not in (True, False, "gaussian")
-            or not all(re.search(r"\.lora_[AB]\.", name) for name in weights)
+            or config.init_lora_weights not in ADDITIVE_INITIALISATIONS
+            or config.modules_to_save
+            or config.alora_invocation_tokens
+            or config.target_parameters
+            or not all(LORA_WEIGHT.search(name) or BASE_COPY.search(name) for name in weights)
         ):
             raise MogrError(f"the adapter in {folder} cannot be scaled by w: only plain LoRA and rsLoRA can")
         return cls(config, weights, facts)
@@ -66,7 +83,9 @@ class StoredAdapter:
 
     def scaled(self, w: float) -> "StoredAdapter":
         """The adapter whose whole effect is this one's at strength w."""
-        weights = {name: value.float() * w if ".lora_B." in name else value for name, value in self.weights.items()}
+        weights = self.weights | {
+            name: w * self.weights[name].float() for name in filter(SCALED_WEIGHT.search, self.weights)
+        }
         return StoredAdapter(self.config, weights, self.facts | {"w": self.facts.get("w", 1.0) * w})
 
     def write(self, folder: Path) -> None:
@@ -87,6 +106,7 @@ class Adapter:
         self.backbone = backbone
         self.config = copy.deepcopy(config)
         self.config.base_model_name_or_path = backbone.name
+        import_bitsandbytes()
         try:
             self.peft_model: Any = get_peft_model(backbone.model, self.config)
         except ValueError as error:
@@ -94,31 +114,54 @@ class Adapter:
         backbone.model.eval()
         layers = (layer for layer in backbone.model.modules() if isinstance(layer, LoraLayer))
         self._scalings = {layer: layer.scaling["default"] for layer in layers}
+        self._vision_digest = ""
 
     @classmethod
     def new(cls, backbone: Backbone, *, rank: int, alpha: int, dropout: float) -> "Adapter":
         """Untrained, on the decoder's attention alone. Short names such as `q_proj` would match the vision tower."""
         decoder = next(name for name, module in backbone.model.named_modules() if module is backbone.decoder)
-        targets = rf"{re.escape(decoder)}\..*\.self_attn\.(q|k|v|o|qkv)_proj"
-        return cls(backbone, LoraConfig(r=rank, lora_alpha=alpha, lora_dropout=dropout, target_modules=targets))
+        mixers, projections = set(), set()
+        for name, module in backbone.decoder.named_modules():
+            *_, mixer, projection = ["", *name.split(".")]
+            if isinstance(module, nn.Linear) and TOKEN_MIXER.search(mixer) and projection not in GATES:
+                mixers.add(mixer)
+                projections.add(projection)
+        targets = rf"{re.escape(decoder)}\..*\.({'|'.join(sorted(mixers))})\.({'|'.join(sorted(projections))})"
+        adapter = cls(backbone, LoraConfig(r=rank, lora_alpha=alpha, lora_dropout=dropout, target_modules=targets))
+        blocks = getattr(backbone.decoder, "layers", ())
+        if missed := sum(adapter._scalings.keys().isdisjoint(block.modules()) for block in blocks):
+            console.print(f"{missed} of the decoder's {len(blocks)} layers have no attention, and get no LoRA.")
+        return adapter
 
     @classmethod
     def load(cls, backbone: Backbone, source: StoredAdapter | str | Path) -> "Adapter":
+        """Put a stored adapter, or the one in a folder, into the backbone. One that does not fit it is an error."""
         stored = source if isinstance(source, StoredAdapter) else StoredAdapter.read(source)
         made_for = stored.config.base_model_name_or_path
         mismatch = f"the adapter was made for another model ({made_for}), not {backbone.name}"
         if _is_for_another(stored, backbone):
             raise MogrError(mismatch)
-        adapter = cls(backbone, stored.config)
-        expected = _shapes(get_peft_model_state_dict(adapter.peft_model, save_embedding_layers=False))
-        if unmatched := expected ^ _shapes(stored.weights):
+        config = copy.deepcopy(stored.config)
+        config.init_lora_weights, config.eva_config = True, None  # The stored weights replace the initial ones.
+        adapter = cls(backbone, config)
+        weights = {name: value for name, value in stored.weights.items() if LORA_WEIGHT.search(name)}
+        try:
+            expected = _shapes(get_peft_model_state_dict(adapter.peft_model, save_embedding_layers=False))
+            if unmatched := expected ^ _shapes(weights):
+                raise MogrError(f"{mismatch}: {len(unmatched)} tensors do not match, such as {min(unmatched)[0]}")
+            adapter._require_unchanged({name: stored.weights[name] for name in stored.weights.keys() - weights.keys()})
+        except MogrError:
             adapter.remove()
-            raise MogrError(f"{mismatch}: {len(unmatched)} tensors do not match, such as {min(unmatched)[0]}")
-        if not set(adapter._scalings) <= set(backbone.decoder.modules()):
-            adapter.remove()
-            raise MogrError("the adapter changes layers outside the language model, which mogr keeps frozen")
-        set_peft_model_state_dict(adapter.peft_model, dict(stored.weights))
+            raise
+        set_peft_model_state_dict(adapter.peft_model, weights)
         adapter.peft_model.requires_grad_(False)
+        # Some models add a token's embedding to an image's features, so only these layers leave the features alone.
+        after_features = set(backbone.decoder.modules()) - {backbone.model.get_input_embeddings()} | {
+            backbone.head.layer
+        }
+        if not adapter._scalings.keys() <= after_features:
+            adapter._vision_digest = stored.digest
+            backbone.encoder.adapter_key = adapter._feature_key(1)
         return adapter
 
     def parameters(self) -> list[nn.Parameter]:
@@ -130,9 +173,12 @@ class Adapter:
         before = {layer: (layer.scaling["default"], layer._disable_adapters) for layer in self._scalings}
         for layer, scaling in self._scalings.items():
             layer.scaling["default"], layer._disable_adapters = w * scaling, w == 0
+        encoder = self.backbone.encoder
+        outer_key, encoder.adapter_key = encoder.adapter_key, self._feature_key(w)
         try:
             yield
         finally:
+            encoder.adapter_key = outer_key
             for layer, state in before.items():
                 layer.scaling["default"], layer._disable_adapters = state
 
@@ -146,11 +192,29 @@ class Adapter:
             "revision": self.backbone.revision,
             "fingerprint": self.backbone.fingerprint,
             "answer_prefix": self.backbone.template.answer_prefix,
+            "image_setting": self.backbone.image_setting,
+            "quantize": self.backbone.quantize,
         }
         return StoredAdapter(config, {name: value.cpu().clone() for name, value in weights.items()}, known | facts)
 
     def remove(self) -> None:
         self.peft_model.unload()
+        self.backbone.encoder.adapter_key = ""
+
+    def _feature_key(self, w: float) -> str:
+        """Images are encoded anew for each strength of an adapter that changes the vision tower."""
+        return f" {self._vision_digest} {float(w)}" if self._vision_digest and w else ""
+
+    def _require_unchanged(self, copies: dict[str, Tensor]) -> None:
+        own = self.peft_model.state_dict() if copies else {}
+        for name, value in copies.items():
+            # The two may have been rounded differently.
+            if (
+                name not in own
+                or own[name].shape != value.shape
+                or not torch.allclose(own[name].cpu().float(), value.float(), rtol=2**-7, atol=1e-6)
+            ):
+                raise MogrError(f"the adapter cannot be scaled by w: it replaces {name} with other weights")
 
 
 def _is_for_another(stored: StoredAdapter, backbone: Backbone) -> bool:
@@ -158,7 +222,7 @@ def _is_for_another(stored: StoredAdapter, backbone: Backbone) -> bool:
         return stored.facts["fingerprint"] != backbone.fingerprint
     # Without a fingerprint only hub ids can be compared: a folder may have moved.
     names = [stored.config.base_model_name_or_path or "", backbone.name]
-    return all(re.fullmatch(r"\w[\w.-]*/[\w.-]+", name) for name in names) and names[0].lower() != names[1].lower()
+    return all(re.fullmatch(r"\w[\w.-]*/[\w.-]+", name) for name in names) and not same_model(*names)
 
 
 def _shapes(weights: dict[str, Tensor]) -> set[tuple[str, tuple[int, ...]]]:

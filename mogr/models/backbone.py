@@ -1,34 +1,28 @@
 """The one path through a model that scoring, training and tracing all take."""
 
-import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from mogr.data.item import Item
+from mogr.data.item import LETTERS, Item
 from mogr.errors import MogrError
-from mogr.models.batching import Batch, collate, fill_batches, shared_rows, single_rows
+from mogr.models.batching import Batch
 from mogr.models.conditions import REQUEST, view
 from mogr.models.encoder import Encoder
+from mogr.models.fast_path import EmbeddingEncoder
 from mogr.models.features import FeatureCache
+from mogr.models.head import ROWS_A_PASS, OutputHead
+from mogr.models.image_settings import describe_images, shaping_settings
+from mogr.models.memory import LESS_MEMORY, in_batches, within_memory
 from mogr.models.prompt import Prompt
+from mogr.models.source import Source, weights_fingerprint
 from mogr.models.template import Template
 from mogr.progress import console
-
-TESTED_ARCHITECTURES = {
-    "idefics3",
-    "internvl",
-    "llava",
-    "llava_next",
-    "llava_onevision",
-    "qwen2_5_vl",
-    "qwen2_vl",
-    "smolvlm",
-}
 
 Result = TypeVar("Result")
 Query = tuple[Item, str]
@@ -36,58 +30,102 @@ Query = tuple[Item, str]
 
 
 class Backbone:
-    """A frozen transformers image-text-to-text model. `load_backbone` makes one."""
+    """A frozen transformers image-text-to-text model. `load_backbone` makes one, and checks it."""
 
     def __init__(
-        self, model: Any, template: Template, *, name: str, revision: str, cache: FeatureCache, batch_tokens: int
+        self,
+        model: Any,
+        template: Template,
+        source: Source,
+        *,
+        cache: FeatureCache,
+        batch_tokens: int,
+        image_settings: dict[str, Any] | None = None,
+        quantize: str | None = None,
     ) -> None:
         self.model = model.eval().requires_grad_(False)
         self.template = template
-        self.name = name
-        self.revision = revision
+        self.source = source
+        self.name = source.name
+        self.revision = source.revision
         self.batch_tokens = batch_tokens
-        self.encoder = Encoder(model, template, revision, cache)
+        self.image_settings = image_settings
+        self.quantize = quantize
+        self.encoder: Encoder = EmbeddingEncoder(model, template, source.revision, cache)
         self.decoder: Any = model.get_decoder()
-        self.head: nn.Linear = model.get_output_embeddings()
-        self.width = self.head.in_features
-        config = model.config.get_text_config()
-        self.context_length: int = getattr(config, "max_position_embeddings", 2**31)
-        # The mask of a shared row would override a sliding window.
-        self.can_share = model.config.model_type in TESTED_ARCHITECTURES and not getattr(config, "sliding_window", None)
+        self.width: int = model.get_output_embeddings().in_features
+        self.context_length: int = getattr(model.config.get_text_config(), "max_position_embeddings", 2**31)
+        self.image_tokens = 0
+        """How many tokens a 512 × 512 image takes, as the check at load found."""
 
     @property
     def device(self) -> torch.device:
-        return self.head.weight.device
+        return self.model.get_output_embeddings().weight.device
+
+    @cached_property
+    def head(self) -> OutputHead:
+        return OutputHead(self.model)
 
     @cached_property
     def fingerprint(self) -> str:
-        """Tells models apart, whatever their folder or dtype, by the signs of a sample of the decoder's weights."""
-        signs = hashlib.sha256()
-        for name, weight in self.decoder.named_parameters():
-            if "lora_" not in name:
-                signs.update(weight.flatten()[:16384].signbit().cpu().numpy().tobytes())
-        return signs.hexdigest()
+        """Tells models apart, whatever their folder, dtype or quantization."""
+        return self.source.fingerprint if self.quantize else weights_fingerprint(self.decoder)
 
-    def prompts(self, queries: Sequence[Query], open_request: str | None = None) -> list[Prompt]:
+    @property
+    def precision(self) -> str:
+        """The dtype, and the quantization if there is one."""
+        dtype = str(self.model.dtype).removeprefix("torch.")
+        return f"{dtype} with {self.quantize} layers" if self.quantize else dtype
+
+    @property
+    def image_setting(self) -> str:
+        """How the model sees an image, in words. Distraction depends strongly on it."""
+        phrases = describe_images(self.template.processor, self.image_settings)
+        tokens = "1 token" if self.image_tokens == 1 else f"{self.image_tokens:,} tokens"
+        return ", ".join([*phrases, f"{tokens} for a 512 × 512 image"])
+
+    @property
+    def image_processing(self) -> dict[str, Any]:
+        """The settings that give a stock processor the same images."""
+        return shaping_settings(self.template.processor) | (self.image_settings or {})
+
+    def prompts(
+        self, queries: Sequence[Query], open_request: str | None = None, replies: Sequence[str] | None = None
+    ) -> list[Prompt]:
         """Render and tokenize, encoding any media that the cache lacks.
 
-        An `open_request` replaces the request for a letter, and leaves the model to begin its own reply.
+        An `open_request` replaces the request for a letter, and leaves the model to begin its own reply. With
+        `replies`, each prompt goes on with that reply of the model's, and with a second request for the bare letter.
         """
         views = [view(item, condition, open_request or REQUEST) for item, condition in queries]
-        features = self.encoder.features(item for (item, _), seen in zip(queries, views, strict=True) if seen.media)
-        prompts = []
-        for (item, condition), seen in zip(queries, views, strict=True):
-            text = self.template.render(seen, prefixed=not open_request)
-            media = features[seen.media] if seen.media else None
-            ids = torch.tensor(self.template.token_ids(text, media.expansions if media else ()))
-            if len(ids) > self.context_length:
+        texts = [
+            self.template.render(seen, prefixed=reply is not None or not open_request, reply=reply)
+            for seen, reply in zip(views, replies or [None] * len(views), strict=True)
+        ]
+        return self.tokenized(queries, texts)
+
+    def answered_prompts(self, queries: Sequence[Query]) -> list[Prompt]:
+        """Prompts that go on with the right letter and the end of the model's turn, to be trained on."""
+        questions = [self.template.render(view(*query)) for query in queries]
+        letters = [LETTERS[item.correct_index] for item, _ in queries]
+        texts = list(map(self.template.answered, questions, letters))
+        length = 1 + len(self.template.tokenizer.encode(self.template.end_of_turn, add_special_tokens=False))
+        return [replace(prompt, reply_length=length) for prompt in self.tokenized(queries, texts)]
+
+    def tokenized(self, queries: Sequence[Query], texts: Sequence[str]) -> list[Prompt]:
+        """Prompts for texts that are rendered already, each with its query's media and letters."""
+        prompts = self.encoder.prompts(
+            texts, [item if view(item, condition).media else None for item, condition in queries]
+        )
+        for (item, condition), prompt in zip(queries, prompts, strict=True):
+            if len(prompt) > self.context_length:
+                advice = ": try fewer --frames" if item.video and condition != "t" else ""
                 raise item.error(
-                    f"its {condition} prompt has {len(ids):,} tokens, past the context length of "
-                    f"{self.context_length:,}" + (": try fewer --frames" if media and item.video else "")
+                    f"its {condition} prompt has {len(prompt):,} tokens, past the context length of "
+                    f"{self.context_length:,}{advice}"
                 )
-            is_media = torch.isin(ids, self.encoder.media_token_ids)
-            prompts.append(Prompt(text, ids, is_media, media, self.template.letter_ids(len(item.options))))
-        return prompts
+        letters = (self.template.letter_ids(len(item.options)) for item, _ in queries)
+        return [replace(prompt, letter_ids=own) for prompt, own in zip(prompts, letters, strict=True)]
 
     def check(self, queries: Sequence[Query]) -> None:
         """Raise now for long texts that will not fit, rather than hours into a run."""
@@ -101,10 +139,7 @@ class Backbone:
 
     def batches(self, prompts: Sequence[Prompt], *, max_tokens: int = 0, share: bool = True) -> Iterator[Batch]:
         """Decoder inputs that cover the prompts. Without `share`, each prompt has a row to itself."""
-        max_tokens = max_tokens or self.batch_tokens
-        rows = shared_rows(prompts, self.width, max_tokens) if share and self.can_share else single_rows(prompts)
-        for group in fill_batches(rows, max_tokens):
-            yield collate(group, self.model.get_input_embeddings())
+        return self.encoder.batches(prompts, max_tokens or self.batch_tokens, share=share)
 
     def forward(self, batch: Batch) -> Tensor:
         """[prompts, d]: the normed state at each prompt's last token."""
@@ -119,21 +154,22 @@ class Backbone:
     ) -> list[Result]:
         """Apply `work`, which gives a result for each prompt of a batch. If memory runs out, batches get smaller."""
         found: dict[int, Result] = {}
-        while left := [index for index in range(len(prompts)) if index not in found]:
-            try:
-                for batch in self.batches([prompts[index] for index in left], share=share):
-                    places = [left[index] for index in batch.indices]
-                    found |= zip(places, work(batch._replace(indices=places)), strict=True)
-            except torch.OutOfMemoryError:
-                self.halve_batches([prompts[index] for index in left])
-        return [found[index] for index in range(len(prompts))]
 
-    def halve_batches(self, prompts: Sequence[Prompt]) -> None:
-        """After running out of memory on these."""
-        if self.batch_tokens == 1 or max(map(len, prompts)) > 4 * self.batch_tokens:
-            raise MogrError("the device has too little memory for a single prompt") from None
-        self.batch_tokens //= 2
-        console.print(f"The device ran out of memory, so batches now hold {self.batch_tokens:,} tokens.")
+        def work_on_the_rest() -> None:
+            left = [index for index in range(len(prompts)) if index not in found]
+            for batch in self.batches([prompts[index] for index in left], share=share):
+                places = [left[index] for index in batch.indices]
+                found.update(zip(places, work(batch._replace(indices=places)), strict=True))
+
+        def halve() -> None:
+            longest = max(len(prompt) for index, prompt in enumerate(prompts) if index not in found)
+            if self.batch_tokens < longest // 2 or self.batch_tokens == 1:
+                raise MogrError(f"the device has too little memory for a prompt of {longest:,} tokens: {LESS_MEMORY}")
+            self.batch_tokens //= 2
+            console.print(f"The device ran out of memory, so batches now hold {self.batch_tokens:,} tokens.")
+
+        within_memory(work_on_the_rest, halve)
+        return [found[index] for index in range(len(prompts))]
 
     @torch.no_grad()
     def last_states(self, prompts: Sequence[Prompt]) -> Tensor:
@@ -141,10 +177,8 @@ class Backbone:
         return torch.stack(self.map_batches(self.forward, prompts))
 
     def letter_logits(self, states: Tensor, count: int) -> Tensor:
-        """[..., d] to [..., count]. In float32, since bfloat16 logits tie, and a tie goes to A."""
-        ids = self.template.letter_ids(count)
-        bias = None if self.head.bias is None else self.head.bias[ids].float()
-        return nn.functional.linear(states.float(), self.head.weight[ids].float(), bias)
+        """[..., d] to the logits of the first `count` letters, [..., count], in float32."""
+        return self.head.precise(states, self.template.letter_ids(count))
 
     def log_probabilities(self, states: Tensor) -> Tensor:
         """[..., d] to [..., vocabulary]."""
@@ -153,5 +187,7 @@ class Backbone:
     def letter_mass(self, states: Tensor, prompts: Sequence[Prompt]) -> list[float]:
         """For each prompt, the probability that the next token is one of its letters."""
         counts = [len(prompt.letter_ids) for prompt in prompts]
-        letters = self.log_probabilities(states)[:, self.template.letter_ids(max(counts))].exp().tolist()
+        ids = self.template.letter_ids(max(counts))
+        parts = in_batches(lambda rows: self.log_probabilities(states[rows])[:, ids], range(len(states)), ROWS_A_PASS)
+        letters = torch.cat([part for _, part in parts]).exp().tolist()
         return [sum(row[:count]) for row, count in zip(letters, counts, strict=True)]

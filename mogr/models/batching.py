@@ -55,6 +55,8 @@ def shared_rows(prompts: Sequence[Prompt], width: int, max_tokens: int) -> list[
     for index in sorted(range(len(prompts)), key=lambda index: spellings[index].numpy().tobytes()):
         prompt = prompts[index]
         shared = 0 if previous is None else _common_length(previous, spellings[index])
+        if prompt.reply_length:  # The positions that predict a reply are read as one slice of the row.
+            shared = min(shared, len(prompt) - prompt.reply_length - 1)
         so_far = rows[-1].length if rows else 0
         joined = so_far + len(prompt) - shared
         if not shared or joined > max(max_tokens, 1.5 * len(prompt)) or cost(joined) > cost(so_far) + cost(len(prompt)):
@@ -81,12 +83,12 @@ def collate(rows: Sequence[Row], embed: nn.Module) -> Batch:
     """Pad on the right, where causal attention never looks, so that only shared rows need a mask."""
     branches = [branch for row in rows for branch in row.branches]
     shape = (len(rows), max(row.length for row in rows))
-    axes = max(len(prompt.features.positions) if prompt.features else 1 for _, prompt, _ in branches)
+    axes = max(len(prompt.features.tensors["positions"]) if prompt.features else 1 for _, prompt, _ in branches)
     ids = torch.zeros(shape, dtype=torch.long)
     is_media = torch.zeros(shape, dtype=torch.bool)
     positions = torch.arange(shape[1]).repeat(axes, len(rows), 1)
     visible = torch.eye(shape[1], dtype=torch.bool).repeat(len(rows), 1, 1) if len(branches) > len(rows) else None
-    media, last = [], []
+    media, deepstack, last = [], [], []
     for number, row in enumerate(rows):
         path, start = torch.arange(0), 0  # `path` holds the columns of the current prompt's tokens.
         for _, prompt, shared in row.branches:
@@ -95,7 +97,10 @@ def collate(rows: Sequence[Row], embed: nn.Module) -> Batch:
             is_media[number, start:end] = prompt.is_media[shared:]
             positions[:, number, start:end] = prompt.positions()[:, shared:]
             if prompt.features:
-                media.append(prompt.features.embeddings[int(prompt.is_media[:shared].sum()) :])
+                tensors, skipped = prompt.features.tensors, int(prompt.is_media[:shared].sum())
+                media.append(tensors["embeddings"][skipped:])
+                if "deepstack" in tensors:
+                    deepstack.append(tensors["deepstack"][:, skipped:])
             if visible is not None:
                 visible[number, start:end, path[:shared]] = True
                 visible[number, start:end, start:end] = torch.ones(end - start, end - start, dtype=torch.bool).tril()
@@ -111,7 +116,11 @@ def collate(rows: Sequence[Row], embed: nn.Module) -> Batch:
     if visible is not None:
         hidden = ~visible.to(device)[:, None]
         mask = embeddings.new_zeros(hidden.shape).masked_fill_(hidden, torch.finfo(embeddings.dtype).min)
-    inputs = {"inputs_embeds": embeddings, "position_ids": positions.squeeze(0).to(device), "attention_mask": mask}
+    inputs: dict[str, Any] = {"inputs_embeds": embeddings, "attention_mask": mask}
+    inputs["position_ids"] = positions.squeeze(0).to(device)
+    if deepstack:
+        inputs["visual_pos_masks"] = is_media.to(device)
+        inputs["deepstack_visual_embeds"] = list(torch.cat(deepstack, dim=1).to(device))
     numbers, columns = torch.tensor(last, device=device).T
     return Batch([branch.place for branch in branches], inputs, (numbers, columns))
 

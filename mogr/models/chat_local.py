@@ -15,10 +15,11 @@ from transformers import (
 
 from mogr.errors import MogrError
 from mogr.models.chat import Chat, Deliver, Reply, Request
-from mogr.models.load import pick_device
-from mogr.models.memory import in_batches
+from mogr.models.devices import pick_device, pick_dtype
+from mogr.models.image_settings import padded
+from mogr.models.memory import free_memory, in_batches
 from mogr.models.pictures import pictures
-from mogr.models.pretrained import Pretrained, free_memory
+from mogr.models.pretrained import Pretrained
 from mogr.models.template import Template
 
 
@@ -35,7 +36,7 @@ class LocalChat(Chat):
         self.context_length: int = getattr(config.get_text_config(), "max_position_embeddings", 2**31)
         self.batch_size = batch_size
         self.device = pick_device(device)
-        self.dtype = getattr(torch, dtype or ("bfloat16" if self.device.type == "cuda" else "float32"))
+        self.dtype = pick_dtype(dtype, self.device)
 
     @cached_property
     def model(self) -> Any:
@@ -70,12 +71,12 @@ class LocalChat(Chat):
         if (room := min(first.max_tokens, self.context_length - length)) < 1:
             return [Reply("", "rejected", reason=f"{length:,} tokens are past the context length")]
         sampling = {"do_sample": True, "temperature": first.temperature, "top_k": 50} if first.temperature else {}
-        tokenizer = self._turns.tokenizer
+        tokenizer, end_tokens = self._turns.tokenizer, self._turns.end_tokens(self.model.generation_config)
         with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
             torch.manual_seed(int(self._key(first)[:8], 16))
             options = {"do_sample": False, "max_new_tokens": room, "pad_token_id": tokenizer.pad_token_id} | sampling
-            written = self.model.generate(**inputs, **options)[:, length:].cpu()
-        is_end = torch.isin(written, torch.tensor(self.model.generation_config.eos_token_id or []))
+            written = self.model.generate(**inputs, **options, eos_token_id=end_tokens)[:, length:].cpu()
+        is_end = torch.isin(written, torch.tensor(end_tokens))
         replies = []
         for tokens, ends, mask in zip(written, is_end, inputs["attention_mask"], strict=True):
             count = int(ends.int().argmax()) + 1 if ends.any() else len(tokens)
@@ -95,15 +96,14 @@ class _Turns(Template):
         self.tokenizer.padding_side = "left"
 
     def inputs(self, batch: Sequence[Request]) -> Any:
-        shown = [pictures(request.media, self.frames) for request in batch]
+        shown = [[padded(each, self.processor) for each in pictures(request.media, self.frames)] for request in batch]
         texts = [self._rendered(each.lead + each.text, len(images)) for each, images in zip(batch, shown, strict=True)]
         options = {"padding": True, "add_special_tokens": self.needs_special_tokens(texts[0]), "return_tensors": "pt"}
         return self.processor(text=texts, **({"images": shown} if any(shown) else {}), **options)
 
     def _rendered(self, text: str, images: int) -> str:
         parts = [*[{"type": "image"}] * images, {"type": "text", "text": self._defused(text)}]
-        turn = {"role": "user", "content": parts[-1]["text"] if self.processor is self.tokenizer else parts}
-        return self.processor.apply_chat_template([turn], add_generation_prompt=True, tokenize=False)
+        return self._conversation([{"role": "user", "content": parts}], add_generation_prompt=True)
 
 
 def _manner(request: Request) -> tuple[bool, int, float]:

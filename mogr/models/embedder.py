@@ -14,7 +14,7 @@ from torch import Tensor
 from transformers import AutoModel, AutoTokenizer
 
 from mogr.errors import MogrError
-from mogr.models.load import pick_device
+from mogr.models.devices import pick_device
 from mogr.models.memory import in_batches
 from mogr.models.pretrained import Pretrained
 from mogr.paths import cache_folder

@@ -1,12 +1,15 @@
-"""Runs the frozen vision tower, once for each image or video."""
+"""Runs the frozen vision tower once for each image or video, and turns prompts into the decoder's inputs."""
 
 import hashlib
+import inspect
 import json
 import os
+from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,36 +21,63 @@ from transformers.video_utils import VideoMetadata
 
 from mogr.data.image import Image
 from mogr.data.item import Item, Media
-from mogr.errors import MogrError
+from mogr.models.batching import Batch
 from mogr.models.conditions import View
 from mogr.models.features import FeatureCache, Features
+from mogr.models.image_settings import padded
+from mogr.models.memory import LESS_MEMORY, within_memory
+from mogr.models.prompt import Prompt
 from mogr.models.template import Template
 
 CACHE_VERSION = 1
 """Raise it when decoding or encoding changes what an entry would hold."""
 LOADERS = min(8, max(1, (os.cpu_count() or 1) // 2))
-DECODER_TENSORS = {"input_ids", "inputs_embeds", "position_ids", "attention_mask", "cache_position"}
 
 
 class _ReachedDecoder(Exception):
     pass
 
 
-class Encoder:
-    """Lets the model run until it calls its decoder, and keeps what it passes for the media tokens.
+class Encoder(ABC):
+    """One way from text and media to the decoder's inputs. `mogr.models.checks` picks the fastest that is exact.
 
-    So no family's tiling, merging or rotary layout is written out here. Each image has a pass of its own, so that
-    an entry never depends on which other images were encoded beside it.
+    Each image has a pass of its own, so that a cache entry never depends on the images encoded beside it.
     """
+
+    description: str
+    """How the model is run, for the line that is printed at load."""
 
     def __init__(self, model: Any, template: Template, revision: str, cache: FeatureCache) -> None:
         self.model = model
         self.template = template
         self.cache = cache
+        self.can_batch = True
+        """Whether prompts give the same result together as alone."""
+        self.adapter_key = ""
+        """Names the adapter and its strength, while one that changes the vision tower is on."""
         ids = (getattr(model.config, name, None) for name in ("image_token_id", "video_token_id"))
-        self.media_token_ids = torch.tensor([token for token in ids if token is not None])
+        self.media_token_ids = torch.tensor([token for token in ids if token is not None], dtype=torch.long)
         recipe = [CACHE_VERSION, transformers.__version__, revision, model.dtype, template.processor.to_dict()]
         self._recipe = json.dumps(recipe, sort_keys=True, default=str)
+
+    @abstractmethod
+    def batches(self, prompts: Sequence[Prompt], max_tokens: int, *, share: bool) -> Iterator[Batch]:
+        """Yield decoder inputs that cover the prompts. Without `share`, each prompt has a row to itself."""
+
+    @abstractmethod
+    def encode(self, inputs: BatchFeature) -> dict[str, Tensor]:
+        """Return the tensors to keep of one image or video, on the CPU, given the processor's output for it."""
+
+    def prompts(self, texts: Sequence[str], owners: Sequence[Item | None]) -> list[Prompt]:
+        """Tokenize rendered texts. `owners` has the item whose media each one shows, or None."""
+        features = self.features(filter(None, owners))
+        shown = (features[item.media] if item and item.media else None for item in owners)
+        return list(map(self.prompt, texts, shown))
+
+    def prompt(self, text: str, features: Features | None) -> Prompt:
+        """Tokenize one rendered text, with its media placeholders expanded."""
+        ids = torch.tensor(self.template.token_ids(text, features.expansions if features else ()))
+        return Prompt(text, ids, torch.isin(ids, self.media_token_ids), features)
 
     def features(self, items: Iterable[Item]) -> dict[Media, Features]:
         """The features of every item's media, from the cache where it has them."""
@@ -60,34 +90,96 @@ class Encoder:
                 owners.setdefault(keys[item.media], item)
         found = {key: entry for key in owners if (entry := self.cache.get(key))}
         missing = [key for key in owners if key not in found]
-        for key, inputs in zip(missing, self._load_ahead([owners[key] for key in missing]), strict=True):
-            found[key] = self._encode(key, inputs)
+        texts = [self.template.render(View("", owners[key].media, "?")) for key in missing]
+        for key, inputs in zip(missing, self.process_ahead(texts, [owners[key] for key in missing]), strict=True):
+            expansions = [(slot["text"], slot["replacement"]) for slot in inputs.pop("text_replacement_offsets")[0]]
+            found[key] = Features(key, expansions, self._encode_within_memory(inputs, owners[key]))
             self.cache.put(found[key])
         return {media: found[key] for media, key in keys.items()}
 
-    def process(self, text: str, media: Media | None) -> BatchFeature:
+    def process(self, text: str, media: Media | None, **options: Any) -> BatchFeature:
         """The processor's own output for a rendered prompt, from pixels."""
         inputs = self.template.processor(
             text=[text],
             **(self._pixels(media) if media else {}),
             add_special_tokens=self.template.needs_special_tokens(text),
-            return_text_replacement_offsets=True,
             return_tensors="pt",
+            **options,
         )
         # Pixels alone take the model's dtype: rounding a video's frame interval would move its positions.
-        inputs.update({name: value.to(self.model.dtype) for name, value in inputs.items() if "pixel_values" in name})
+        for name, value in inputs.items():
+            if ("pixel_values" in name or "patches" in name) and torch.is_floating_point(value):
+                inputs[name] = value.to(self.model.dtype)
         return inputs
+
+    def process_ahead(
+        self, texts: Sequence[str], owners: Sequence[Item | None], *, offsets: bool = True
+    ) -> Iterator[BatchFeature]:
+        """Decode and preprocess on threads, a few items ahead of the model."""
+
+        def load(text: str, item: Item | None) -> BatchFeature:
+            if item is None:
+                return self.process(text, None)
+            try:
+                with item.blamed():
+                    return self.process(text, item.media, return_text_replacement_offsets=offsets)
+            except ValueError as error:
+                raise item.error(str(error)) from error
+
+        with ThreadPoolExecutor(LOADERS) as pool:
+            pending: deque[Future[BatchFeature]] = deque()
+            for text, item in zip(texts, owners, strict=True):
+                pending.append(pool.submit(load, text, item))
+                if len(pending) > LOADERS:
+                    yield pending.popleft().result()
+            yield from (future.result() for future in pending)
+
+    @torch.no_grad()
+    def decoder_arguments(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """Run the model's own forward until it calls its decoder, and return the arguments of that call.
+
+        So no family's tiling, merging, masks or rotary layout is written out in mogr.
+        """
+        decoder, passed = self.model.get_decoder(), {}
+
+        def stop(_module: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+            names = list(inspect.signature(type(decoder).forward).parameters)[1:] if arguments else []
+            passed.update(zip(names, arguments, strict=False), **keywords)
+            raise _ReachedDecoder
+
+        with decoder.register_forward_pre_hook(stop, with_kwargs=True), suppress(_ReachedDecoder):
+            self.model(**inputs, use_cache=False)
+        return {name: value for name, value in passed.items() if value is not None and name != "use_cache"}
+
+    def _encode_within_memory(self, inputs: BatchFeature, item: Item) -> dict[str, Tensor]:
+        attempts = iter([True])  # Freeing cached blocks may be enough, and one image cannot be split.
+
+        def give_up() -> None:
+            if not next(attempts, False):
+                tokens = f"{inputs['input_ids'].shape[1]:,} tokens"
+                raise item.error(f"the device has too little memory to encode its {tokens} of media: {LESS_MEMORY}")
+
+        with torch.no_grad():
+            return within_memory(partial(self.encode, inputs), give_up)
 
     def _key(self, media: Media) -> str:
         frames = None if isinstance(media, Image) else self.template.frames
-        return hashlib.sha256(f"{self._recipe} {media.digest} {frames}".encode()).hexdigest()
+        return hashlib.sha256(f"{self._recipe} {media.digest} {frames}{self._variant()}".encode()).hexdigest()
+
+    def _variant(self) -> str:
+        """Each kind of card rounds in its own way, and the check at load allows for none of that."""
+        device = self.model.device
+        card = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type.removeprefix("cpu")
+        return card + self.adapter_key
 
     def _pixels(self, media: Media) -> dict[str, Any]:
+        processor = self.template.processor
         if isinstance(media, Image):
-            return {"images": [[media.load()]]}
+            return {"images": [[padded(media.load(), processor)]]}
         frames = media.load(self.template.frames)
+        pictures = [padded(picture, processor) for picture in frames.pictures]
         if self.template.slots(media) != ["video"]:
-            return {"images": [frames.pictures]}
+            return {"images": [pictures]}
         # Processors work out times from frame numbers, so describe the clip as one frame a millisecond.
         clock = VideoMetadata(
             total_num_frames=max(1, round(frames.duration * 1000)),
@@ -95,45 +187,5 @@ class Encoder:
             duration=frames.duration,
             frames_indices=[round(time * 1000) for time in frames.times],
         )
-        video = np.array(frames.pictures).transpose(0, 3, 1, 2)
+        video = np.array(pictures).transpose(0, 3, 1, 2)
         return {"videos": [video], "video_metadata": [clock], "do_sample_frames": False}
-
-    def _load_ahead(self, items: Sequence[Item]) -> Iterator[BatchFeature]:
-        """Decode and preprocess on threads, a few items ahead of the model."""
-
-        def load(item: Item) -> BatchFeature:
-            try:
-                return self.process(self.template.render(View("", item.media, "?")), item.media)
-            except ValueError as error:
-                raise item.error(str(error)) from error
-
-        with ThreadPoolExecutor(LOADERS) as pool:
-            pending: deque[Future[BatchFeature]] = deque()
-            for item in items:
-                pending.append(pool.submit(load, item))
-                if len(pending) > LOADERS:
-                    yield pending.popleft().result()
-            yield from (future.result() for future in pending)
-
-    @torch.no_grad()
-    def _encode(self, key: str, inputs: BatchFeature) -> Features:
-        expansions = [(slot["text"], slot["replacement"]) for slot in inputs.pop("text_replacement_offsets")[0]]
-        places = torch.isin(inputs["input_ids"][0], self.media_token_ids).nonzero()[:, 0]
-        passed = self._decoder_arguments(inputs.to(self.model.device))
-        length = inputs["input_ids"].shape[1]
-        positions = torch.arange(length) if passed.get("position_ids") is None else passed["position_ids"].cpu()
-        span = positions.reshape(-1, length)[:, places[0] : places[-1] + 2]
-        return Features(key, expansions, passed["inputs_embeds"][0, places].cpu(), span - span[:, :1])
-
-    def _decoder_arguments(self, inputs: BatchFeature) -> dict[str, Any]:
-        passed: dict[str, Any] = {}
-
-        def stop(_module: Any, _arguments: Any, keywords: dict[str, Any]) -> None:
-            passed.update(keywords)
-            raise _ReachedDecoder
-
-        with self.model.get_decoder().register_forward_pre_hook(stop, with_kwargs=True), suppress(_ReachedDecoder):
-            self.model(**inputs, use_cache=False)
-        if others := {name for name, value in passed.items() if isinstance(value, Tensor | list)} - DECODER_TENSORS:
-            raise MogrError(f"it feeds its decoder more than embeddings ({', '.join(sorted(others))})")
-        return passed

@@ -19,10 +19,8 @@ class Features:
     """A hash of the content and of everything that shaped its encoding."""
     expansions: list[tuple[str, str]]
     """Each placeholder in the prompt, and the text that the processor turns it into."""
-    embeddings: Tensor
-    """[media tokens, d]"""
-    positions: Tensor
-    """[axes, span + 1]: positions from the first media token, which is at 0, to the token after the last."""
+    tensors: dict[str, Tensor]
+    """What the encoder that made them keeps, by name."""
 
 
 class FeatureCache:
@@ -39,7 +37,7 @@ class FeatureCache:
         try:
             with safe_open(self._path(key), "pt") as entry:
                 expansions = [tuple(pair) for pair in json.loads(entry.metadata()["expansions"])]
-                features = Features(key, expansions, entry.get_tensor("embeddings"), entry.get_tensor("positions"))
+                features = Features(key, expansions, {name: entry.get_tensor(name) for name in entry.offset_keys()})
         except (OSError, RuntimeError, SafetensorError):  # Absent, evicted just now, or cut short.
             return None
         with suppress(OSError):
@@ -47,10 +45,9 @@ class FeatureCache:
         return features
 
     def put(self, features: Features) -> None:
-        if features.embeddings.nbytes > self.max_bytes:
+        if sum(tensor.nbytes for tensor in features.tensors.values()) > self.max_bytes:
             return
-        tensors = {"embeddings": features.embeddings, "positions": features.positions}
-        content = save(tensors, {"expansions": json.dumps(features.expansions)})
+        content = save(features.tensors, {"expansions": json.dumps(features.expansions)})
         # A full or read-only disk costs time later, and no result.
         with suppress(OSError), written_whole(self._path(features.key)) as scratch:
             scratch.write_bytes(content)

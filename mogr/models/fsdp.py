@@ -36,10 +36,10 @@ class ShardedBackbone(Backbone):
     def in_step(self) -> Iterator[None]:
         with _without_retry():
             yield
-        one_token = self.model.get_input_embeddings().weight[None, :1]
+        one_token = torch.zeros(1, 1, dtype=torch.long, device=self.device)
         while any(ranks().gather(False)):
             with torch.set_grad_enabled(self.decoder.training):
-                states = self.decoder(inputs_embeds=one_token, use_cache=False).last_hidden_state
+                states = self.decoder(input_ids=one_token, use_cache=False).last_hidden_state
             if states.requires_grad:
                 states.backward(torch.zeros_like(states))
 

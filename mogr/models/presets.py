@@ -1,38 +1,70 @@
-"""The models that mogr knows by a short name."""
+"""The models that mogr knows by a short name, and what is particular to their families."""
 
+import re
 from pathlib import PurePath
 from typing import NamedTuple
 
 
 class Preset(NamedTuple):
+    """A model on the hub, and how mogr runs it by default."""
+
     hub_id: str
+    architecture: str
+    """The `model_type` of its transformers config."""
     answer_prefix: str = ""
     """What the model writes before its letter."""
     large: bool = True
-    """One of the seven backbones of the MoGround paper."""
+    """Whether it gets the harder drawn questions, and has its capability checked on MMStar."""
+    image_settings: tuple[tuple[str, object], ...] = ()
+    """Changes to the image processor that it ships with."""
+    fingerprint: str | None = None
+    """The start of its weights' fingerprint, by which a local copy is known under any name."""
+
+
+def _smolvlm(hub_id: str, architecture: str, fingerprint: str) -> Preset:
+    one_tile = (("do_image_splitting", False),)  # Instead of up to 17, which a CPU takes 17 times as long over.
+    return Preset(hub_id, architecture, "Answer:", large=False, image_settings=one_tile, fingerprint=fingerprint)
 
 
 PRESETS = {
-    "smolvlm-256m": Preset("HuggingFaceTB/SmolVLM-256M-Instruct", "Answer:", large=False),
-    "smolvlm-500m": Preset("HuggingFaceTB/SmolVLM-500M-Instruct", "Answer:", large=False),
-    "smolvlm2-256m": Preset("HuggingFaceTB/SmolVLM2-256M-Video-Instruct", "Answer:", large=False),
-    "qwen2-vl-2b": Preset("Qwen/Qwen2-VL-2B-Instruct"),
-    "qwen2.5-vl-3b": Preset("Qwen/Qwen2.5-VL-3B-Instruct"),
-    "qwen2.5-vl-7b": Preset("Qwen/Qwen2.5-VL-7B-Instruct"),
-    "internvl3-8b": Preset("OpenGVLab/InternVL3-8B-hf"),
-    "llava-1.5-7b": Preset("llava-hf/llava-1.5-7b-hf"),
-    "llava-next-8b": Preset("llava-hf/llama3-llava-next-8b-hf"),
-    "llava-onevision-7b": Preset("llava-hf/llava-onevision-qwen2-7b-ov-hf"),
+    "smolvlm-256m": _smolvlm("HuggingFaceTB/SmolVLM-256M-Instruct", "idefics3", "372ffde5ff5e30c2"),
+    "smolvlm-500m": _smolvlm("HuggingFaceTB/SmolVLM-500M-Instruct", "idefics3", "eb9ece4584fd7b9a"),
+    "smolvlm2-256m": _smolvlm("HuggingFaceTB/SmolVLM2-256M-Video-Instruct", "smolvlm", "58140f9bc6a46d4b"),
+    "qwen2-vl-2b": Preset("Qwen/Qwen2-VL-2B-Instruct", "qwen2_vl"),
+    "qwen2.5-vl-3b": Preset("Qwen/Qwen2.5-VL-3B-Instruct", "qwen2_5_vl"),
+    "qwen2.5-vl-7b": Preset("Qwen/Qwen2.5-VL-7B-Instruct", "qwen2_5_vl"),
+    "qwen3-vl-4b": Preset("Qwen/Qwen3-VL-4B-Instruct", "qwen3_vl"),
+    "qwen3.5-0.8b": Preset("Qwen/Qwen3.5-0.8B", "qwen3_5"),
+    "gemma-3-4b": Preset("google/gemma-3-4b-it", "gemma3"),
+    "gemma-4-e2b": Preset("google/gemma-4-E2B-it", "gemma4"),
+    "internvl3-8b": Preset("OpenGVLab/InternVL3-8B-hf", "internvl"),
+    "internvl3.5-2b": Preset("OpenGVLab/InternVL3_5-2B-HF", "internvl"),
+    "llava-1.5-7b": Preset("llava-hf/llava-1.5-7b-hf", "llava"),
+    "llava-next-8b": Preset("llava-hf/llama3-llava-next-8b-hf", "llava_next"),
+    "llava-onevision-7b": Preset("llava-hf/llava-onevision-qwen2-7b-ov-hf", "llava_onevision"),
 }
-
-
-def same_model(first: str, second: str) -> bool:
-    """By name alone, whether as a preset, a hub id or a folder."""
-    names = (preset.hub_id if (preset := find_preset(name)) else name for name in (first, second))
-    return len({PurePath(name).name.lower() for name in names}) == 1
+QUANTIZED_SUFFIX = re.compile(r"([-_](unsloth|bnb|[48]bit|int[48]|nf4|fp8|awq|gptq))+$")
 
 
 def find_preset(model: str) -> Preset | None:
-    """The preset with this name or hub id."""
+    """Return the preset with this name or hub id, if there is one."""
     wanted = model.lower()
     return next((preset for name, preset in PRESETS.items() if wanted in (name, preset.hub_id.lower())), None)
+
+
+def same_model(first: str, second: str) -> bool:
+    """Tell by name alone whether two presets, hub ids or folders are one model. A mirror of it counts as well."""
+    return _bare_name(first) == _bare_name(second)
+
+
+def trains_end_of_turn(architecture: str) -> bool:
+    """Tell whether MoGround's script averages this family's loss over the letter and the end of the turn."""
+    return architecture.startswith("qwen")
+
+
+def _bare_name(model: str) -> str:
+    path = PurePath(model)
+    if path.parent.name == "snapshots":  # The hub's cache keeps a model in models--owner--name/snapshots/commit.
+        return _bare_name(path.parents[1].name.rpartition("--")[2])
+    preset = find_preset(path.name)
+    return QUANTIZED_SUFFIX.sub("", PurePath(preset.hub_id if preset else model).name.lower())

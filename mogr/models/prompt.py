@@ -1,6 +1,7 @@
 """A question, ready for the decoder."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,8 +18,12 @@ class Prompt:
     is_media: Tensor
     """[tokens]: where the features go."""
     features: Features | None
-    letter_ids: list[int]
+    letter_ids: list[int] = field(default_factory=list)
     """One token per option."""
+    inputs: dict[str, Any] = field(default_factory=dict)
+    """On the general path: the keyword arguments of the model's own forward, for this prompt alone."""
+    reply_length: int = 0
+    """How many of its last tokens are the start of the reply, for training on what follows the letter."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -28,7 +33,7 @@ class Prompt:
         positions = torch.arange(len(self))[None]
         if self.features is None:
             return positions
-        span = self.features.positions
+        span = self.features.tensors["positions"]
         start = int(self.is_media.int().argmax())
         end = start + span.shape[1] - 1
         before = positions[:, :start].expand(len(span), -1)

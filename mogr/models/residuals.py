@@ -10,6 +10,7 @@ from torch import Tensor
 from mogr.errors import MogrError
 from mogr.models.backbone import Backbone
 from mogr.models.batching import Batch
+from mogr.models.presets import PRESETS
 from mogr.models.prompt import Prompt
 
 
@@ -17,11 +18,16 @@ class Stream:
     """A backbone's residual stream. Layer n is the output of block n, from 0, before the final norm."""
 
     def __init__(self, backbone: Backbone) -> None:
-        if not all(hasattr(backbone.decoder, name) for name in ("layers", "norm")):
+        decoder = backbone.decoder
+        norms = [child for child in decoder.children() if type(child).__name__.endswith("Norm")]
+        if not hasattr(decoder, "layers") or not norms:
             raise MogrError(f"mogr cannot find the blocks and the final norm of {backbone.name}")
         self.backbone = backbone
-        self.model: Any = nnsight.NNsight(backbone.decoder)
-        self.depth = len(backbone.decoder.layers)
+        self.model: Any = nnsight.NNsight(decoder)
+        self.norm = getattr(decoder, "norm", norms[-1])
+        self.depth = len(decoder.layers)
+        if backbone.model.config.model_type not in {preset.architecture for preset in PRESETS.values()}:
+            self._require_one_stream()
 
     def checked(self, layers: Iterable[int] | None) -> list[int]:
         """All layers by default. Negative numbers count from the end."""
@@ -59,8 +65,21 @@ class Stream:
     @torch.no_grad()
     def lens(self, residuals: Tensor, count: int) -> Tensor:
         """[..., d] to the logits of `count` letters, [..., count], through the final norm and the head."""
-        normed = self.backbone.decoder.norm(residuals.to(self.backbone.device, self.backbone.model.dtype))
+        normed = self.norm(residuals.to(self.backbone.device, self.backbone.model.dtype))
         return self.backbone.letter_logits(normed, count).cpu()
+
+    @torch.no_grad()
+    def _require_one_stream(self) -> None:
+        """Some decoders keep several streams, or do more than a norm after the last block, and the lens would lie."""
+        outputs: list[Any] = []
+        decoder, tokens = self.backbone.decoder, torch.full((1, 2), 100, device=self.backbone.device)
+        with decoder.layers[-1].register_forward_hook(lambda _module, _inputs, output: outputs.append(output)):
+            final = decoder(input_ids=tokens, use_cache=False).last_hidden_state
+        last = [output[0] if isinstance(output, tuple) else output for output in outputs]
+        if len(last) != 1 or last[0].shape != final.shape or not torch.equal(self.norm(last[0]), final):
+            raise MogrError(
+                f"{self.backbone.name} cannot be traced: its final state is not the norm of its last block's output"
+            )
 
 
 def read_residuals(

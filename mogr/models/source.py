@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,14 @@ from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
 from transformers.utils import cached_file
 
 from mogr.errors import MogrError
-from mogr.models.presets import PRESETS, find_preset
+from mogr.models.devices import avoid_cudnn_attention
+from mogr.models.image_settings import trained_image_settings, with_defaults, with_settings
+from mogr.models.presets import PRESETS, Preset, find_preset, same_model
+from mogr.models.quantization import keep_trainable, quantization_config
 
 FACTS = "mogr.json"
-QWEN_MAX_PIXELS = 1024 * 1024
+SMALL_MODEL_BYTES = 2**31
+"""A folder with more weights than this is no copy of the presets that have a fingerprint."""
 
 
 @dataclass(frozen=True)
@@ -37,42 +42,69 @@ class Source:
     def config(self) -> Any:
         return self.part(AutoConfig)
 
-    def processor(self, image_settings: dict[str, Any] | None = None) -> Any:
-        model_type = self.config().model_type
+    @cached_property
+    def preset(self) -> Preset | None:
+        """The preset that this is, or that this folder is a copy of, by its name or by its weights."""
+        if not Path(self.name).is_absolute():
+            return find_preset(self.name)
+        alike = [preset for preset in PRESETS.values() if preset.architecture == self.config().model_type]
+        if named := [preset for preset in alike if same_model(preset.hub_id, self.name)]:
+            return named[0]
+        size = sum(path.stat().st_size for path in Path(self.name).glob("*.safetensors"))
+        known = [preset for preset in alike if size <= SMALL_MODEL_BYTES and preset.fingerprint]
+        return next((preset for preset in known if self.fingerprint.startswith(str(preset.fingerprint))), None)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """The fingerprint of the weights as they are stored, before any quantization."""
+        return weights_fingerprint(self.model("auto", torch.device("cpu")).get_decoder())
+
+    def processor(self, image_settings: dict[str, Any] | None = None, frames: int = 8) -> Any:
+        """Return the processor with the preset's image settings, and then the user's, for videos of `frames` frames."""
         processor = self.part(AutoProcessor)
         if not getattr(processor, "image_processor", None) or not processor.chat_template:
             raise MogrError(f"{self.name} is not an image-text-to-text model with a chat template")
-        if model_type in ("idefics3", "smolvlm") and not self.facts:
-            processor.image_processor.do_image_splitting = False  # One tile instead of up to 17.
-        if model_type in ("qwen2_vl", "qwen2_5_vl") and not self.facts:
-            for part in (processor.image_processor, processor.video_processor):
-                part.size.longest_edge = min(part.size.longest_edge, QWEN_MAX_PIXELS)
-        if image_settings:
-            known = processor.image_processor.to_dict()
-            if unknown := image_settings.keys() - known.keys():
-                raise MogrError(f"no image setting is called {min(unknown)}: {self.name} has {', '.join(known)}")
-            processor.image_processor = processor.image_processor.from_dict(known | image_settings)
-        return processor
+        if self.facts:
+            processor = with_defaults(processor, trained_image_settings(self.facts) or {}, frames, cap_pixels=False)
+        else:
+            processor = with_defaults(processor, dict(self.preset.image_settings if self.preset else ()), frames)
+        return with_settings(processor, image_settings, frames) if image_settings else processor
 
     def model(
         self,
-        dtype: torch.dtype,
+        dtype: torch.dtype | str,
         device: torch.device,
         auto_class: Any = AutoModelForImageTextToText,
         unused: tuple[str, ...] = (),
+        quantize: str | None = None,
     ) -> Any:
-        """Every weight must be in its files, but for those whose names start as one of `unused`."""
+        """Load the weights. Every one must be in its files, but for those whose names start as one of `unused`."""
         transformers.logging.disable_progress_bar()
         options = {"dtype": dtype, "device_map": device, "use_safetensors": True, "output_loading_info": True}
-        model, report = self.part(auto_class, **options)
+        if quantize and isinstance(dtype, torch.dtype):
+            options["quantization_config"] = quantization_config(quantize, self.config(), dtype)
+        # Hub kernels are downloaded code, which fails offline, and those for inference give no gradients.
+        model, report = self.part(auto_class, use_kernels=False, **options)
         if missing := [name for name in report["missing_keys"] if not name.startswith(unused)]:
             raise MogrError(f"{self.name} has no weights for {len(missing)} parameters, such as {min(missing)}")
+        keep_trainable(model)
+        if device.type == "cuda":
+            avoid_cudnn_attention(model)
         return model
 
     def part(self, auto_class: Any, **options: Any) -> Any:
         version = {} if Path(self.name).is_absolute() else {"revision": self.revision}
         with _explained(self.name):
             return auto_class.from_pretrained(self.name, trust_remote_code=False, **version, **options)
+
+
+def weights_fingerprint(decoder: torch.nn.Module) -> str:
+    """Tell models apart, whatever their folder or dtype, by the signs of a sample of the decoder's weights."""
+    signs = hashlib.sha256()
+    for name, weight in decoder.named_parameters():
+        if "lora_" not in name:
+            signs.update(weight.flatten()[:16384].signbit().cpu().numpy().tobytes())
+    return signs.hexdigest()
 
 
 def find_source(model: str, revision: str | None = None) -> Source:
@@ -97,7 +129,7 @@ def _explained(name: str) -> Iterator[None]:
     try:
         yield
     except torch.OutOfMemoryError:
-        advice = "evaluate and train-vector can split a model over several, with --devices and --fsdp"
+        advice = "add --quantize 4bit or, in evaluate and train-vector, split it over several by --devices and --fsdp"
         raise MogrError(f"{name} does not fit in the device's memory: {advice}") from None
     except (OSError, ValueError, SafetensorError) as error:
         raise MogrError(f"cannot load the model {name}: {str(error).strip().splitlines()[0]}") from error

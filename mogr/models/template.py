@@ -8,9 +8,11 @@ from typing import Any
 from mogr.data.image import Image
 from mogr.data.item import LETTERS, Media
 from mogr.errors import MogrError
-from mogr.models.conditions import View
+from mogr.models.conditions import REQUEST, View
 
 ZERO_WIDTH_SPACE = "\u200b"
+
+Message = dict[str, Any]
 
 
 class Template:
@@ -21,13 +23,34 @@ class Template:
         self.frames = frames
         self._letter_ids: list[int] = []
 
-    def render(self, view: View, *, prefixed: bool = True) -> str:
-        """The exact text for the processor, up to where the model's next token is its letter or its reply begins."""
+    def render(self, view: View, *, prefixed: bool = True, reply: str | None = None) -> str:
+        """The exact text for the processor, up to where the model's next token is its letter or its reply begins.
+
+        With the model's earlier `reply`, a second turn follows it and asks for the bare letter.
+        """
         before, after = self._defused(view.before), self._defused(view.after)
         slots = [{"type": kind} for kind in self.slots(view.media)]
+        later = [] if reply is None else [_message("assistant", self._defused(reply)), _message("user", REQUEST)]
         if before and slots and self._keeps_order:
-            return self._turn([_text(before), *slots, _text(after)], prefixed)
-        return self._turn([*slots, _text(before + after)], prefixed)
+            return self._turn([_text(before), *slots, _text(after)], prefixed, later)
+        return self._turn([*slots, _text(before + after)], prefixed, later)
+
+    def answered(self, text: str, letter: str) -> str:
+        """A rendered prompt, followed by the letter and by the text that ends the model's turn."""
+        return _continued(text, letter) + self.end_of_turn
+
+    @cached_property
+    def end_of_turn(self) -> str:
+        """What the chat template writes after a reply, such as `<|im_end|>` and a new line."""
+        return self._conversation([_message("user", "?"), _message("assistant", "REPLY")]).rpartition("REPLY")[2]
+
+    def end_tokens(self, generation_config: Any) -> list[int]:
+        """The tokens that end a reply. Some models' generation configs lack the one that ends a turn."""
+        configured = generation_config.eos_token_id
+        closing = self.tokenizer.encode(self.end_of_turn.strip(), add_special_tokens=False)[:1]
+        tokens = [*(configured if isinstance(configured, list) else [configured]), self.tokenizer.eos_token_id]
+        tokens += [token for token in closing if token in self.tokenizer.added_tokens_decoder]
+        return sorted(set(tokens) - {None})
 
     def slots(self, media: Media | None) -> list[str]:
         """How the media goes in. A family without a video input sees a video as a series of images."""
@@ -62,10 +85,19 @@ class Template:
             self._letter_ids.append(last)
         return self._letter_ids[:count]
 
-    def _turn(self, content: list[dict[str, str]], prefixed: bool = True) -> str:
-        turn = self.processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
+    def _turn(self, content: list[dict[str, str]], prefixed: bool = True, later: Sequence[Message] = ()) -> str:
+        turn = self._conversation([{"role": "user", "content": content}, *later], add_generation_prompt=True)
+        if turn.rstrip().endswith("<think>"):  # A template that has no switch for thinking.
+            turn = f"{turn.rstrip()}\n\n</think>\n\n"
         # A trailing space belongs to the next token.
         return _continued(turn.rstrip(" "), self.answer_prefix if prefixed else "").rstrip(" ")
+
+    def _conversation(self, messages: Sequence[Message], **options: bool) -> str:
+        if "enable_thinking" in str(self.processor.chat_template):
+            options["enable_thinking"] = False
+        if self.processor is self.tokenizer:  # A language model's template takes plain text.
+            messages = [message | {"content": message["content"][-1]["text"]} for message in messages]
+        return self.processor.apply_chat_template(list(messages), tokenize=False, **options)
 
     @cached_property
     def _keeps_order(self) -> bool:
@@ -87,6 +119,10 @@ class Template:
 
 def _text(text: str) -> dict[str, str]:
     return {"type": "text", "text": text}
+
+
+def _message(role: str, text: str) -> Message:
+    return {"role": role, "content": [_text(text)]}
 
 
 def _continued(text: str, words: str) -> str:

@@ -17,10 +17,9 @@ from mogr.data.pool import digest_items
 from mogr.data.splits import content_keys
 from mogr.errors import MogrError
 from mogr.measure.scoring import queries_for
-from mogr.models.backbone import Backbone, Query
+from mogr.models.backbone import Backbone
 from mogr.models.conditions import View, view
 from mogr.models.features import FeatureCache, Features
-from mogr.models.prompt import Prompt
 from mogr.models.residuals import read_residuals
 from mogr.ranks import ranks
 from mogr.sae.settings import CollectionSettings
@@ -108,9 +107,10 @@ class Collector:
         layers, everywhere = self.layers, self.settings.positions == "all"
         if not (queries := queries_for(window, self.settings.conditions)):
             return torch.empty(0, len(layers), self.backbone.width, dtype=self.backbone.model.dtype), torch.arange(0)
-        prompts = self.backbone.prompts(queries)
+        views = [view(*query) for query in queries]
         if self.settings.prompt == "caption":
-            prompts = [self._without_question(*each) for each in zip(queries, prompts, strict=True)]
+            views = [seen._replace(after="") for seen in views]
+        prompts = self.backbone.tokenized(queries, [self.backbone.template.render(seen) for seen in views])
         found = read_residuals(self.backbone, prompts, layers, everywhere)
         opening = opening_length(self.backbone)
         pieces = [states[opening:] if everywhere else states[None] for states in found]
@@ -121,12 +121,6 @@ class Collector:
         names = [content or item.uid for item, content in zip(items, content_keys(items), strict=True)]
         groups = torch.tensor([int(joint_digest([name])[:15], 16) for name in names])
         return torch.cat(pieces), groups.repeat_interleave(torch.tensor(list(map(len, pieces))))
-
-    def _without_question(self, query: Query, prompt: Prompt) -> Prompt:
-        template = self.backbone.template
-        text = template.render(view(*query)._replace(after=""))
-        ids = torch.tensor(template.token_ids(text, prompt.features.expansions if prompt.features else ()))
-        return replace(prompt, text=text, ids=ids, is_media=torch.isin(ids, self.backbone.encoder.media_token_ids))
 
     def _write(self) -> None:
         if not (rows := sum(len(groups) for _, groups in self._pending)):

@@ -61,13 +61,13 @@ def analyse(traces: Sequence[Trace], depth: int, seed: int = 0) -> Analysis:
     lens = {}
     for name, group in groups.items():
         if len(group) >= MIN_ITEMS:
-            lens[f"{name}_v"] = mean_curve([probability(t.v_lens, t.correct_index) for t in group])
-            lens[f"{name}_vt"] = mean_curve([probability(t.lens, t.correct_index) for t in group])
+            lens[f"{name}_v"] = mean_curve([probability(t.v_lens, t.right) for t in group])
+            lens[f"{name}_vt"] = mean_curve([probability(t.lens, t.right) for t in group])
     if len(distracted) >= MIN_ITEMS:
-        lens["distracted_wrong"] = mean_curve([probability(t.lens, int(np.argmax(t.vt_logits))) for t in distracted])
+        lens["distracted_wrong"] = mean_curve([probability(t.lens, [int(np.argmax(t.vt_logits))]) for t in distracted])
 
     def by_layer(group: list[Trace], logits: Callable[[Trace], ByLayer | None], *, right: bool) -> list[Rate]:
-        answers = [np.argmax(found, axis=-1) == trace.correct_index for trace in group if (found := logits(trace))]
+        answers = [np.isin(np.argmax(found, axis=-1), trace.right) for trace in group if (found := logits(trace))]
         return [Rate.of(row[layer] == right for row in answers) for layer in range(depth)]
 
     enough = min(len(robust), len(distracted)) >= MIN_ITEMS
@@ -91,14 +91,14 @@ def changes(base: Sequence[Trace], tuned: Sequence[Trace]) -> dict[str, Change]:
     for name, distracted in (("distracted", True), ("robust", False)):
         pairs = [(trace, after[trace.uid]) for trace in base if trace.distracted == distracted and trace.uid in after]
         if len(pairs) >= MIN_ITEMS:
-            old, new = np.array([[probability(t.lens, t.correct_index) for t in pair] for pair in pairs]).swapaxes(0, 1)
+            old, new = np.array([[probability(t.lens, t.right) for t in pair] for pair in pairs]).swapaxes(0, 1)
             found[name] = Change(len(pairs), mean_curve(old), mean_curve(new), mean_curve(new - old))
     return found
 
 
-def probability(logits: ByLayer, option: int) -> np.ndarray:
-    """[layers]: the option's share of the softmax over the letters."""
-    return softmax(logits, axis=-1)[:, option]
+def probability(logits: ByLayer, options: list[int]) -> np.ndarray:
+    """[layers]: these options' share of the softmax over the letters."""
+    return softmax(logits, axis=-1)[:, options].sum(-1)
 
 
 def mean_curve(values: Sequence[np.ndarray] | np.ndarray) -> list[Estimate]:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from mogr.journal import NO_JOURNAL, Journal
 from mogr.measure.statistics import Paired, Rate
-from mogr.tracing.readings import Readings
+from mogr.tracing.readings import Readings, are_right
 from mogr.tracing.tracer import Edit, Tracer
 
 PROBE_C = 0.05
@@ -116,7 +116,7 @@ def run_grid(
 ) -> list[Outcome]:
     """Run every intervention through the model. The first row is the model left alone."""
     logits = tracer.edit_many(readings.items, "vt", [each.edit for each in interventions], journal)
-    right = np.equal([item.correct_index for item in readings.items], logits.argmax(-1).numpy().T)
+    right = are_right(readings.items, logits).T
     # In 16 bits a replayed token can round differently, so an item that is left alone keeps its own answer.
     right_after = {
         (each.name, each.edit.layer): row if each.applied is None else np.where(each.applied, row, readings.right)

@@ -44,18 +44,23 @@ def take_readings(
     seed: int = 0,
     journal: Journal = NO_JOURNAL,
 ) -> Readings:
-    answers = torch.tensor([item.correct_index for item in items])
     residuals, right = {}, {}
     for condition in ("v", "vt"):
         found = tracer.residuals(items, condition, [*layers, -1], journal / condition)
         residuals[condition] = {layer: found[:, at] for at, layer in enumerate(layers)}
-        right[condition] = (tracer.lens(items, found[:, -1]).argmax(-1) == answers).numpy()
+        right[condition] = are_right(items, tracer.lens(items, found[:, -1]))
     is_text = np.array([item.label == "text" for item in items])
     solved = right["v"] & ~is_text
     distracted, robust = solved & ~right["vt"], solved & right["vt"]
     images = np.unique(np.array(content_keys(items)), return_inverse=True)[1]
     split = make_folds(distracted, robust, images, folds, seed)
     return Readings(items, residuals["v"], residuals["vt"], right["vt"], distracted, robust, is_text, images, split)
+
+
+def are_right(items: Sequence[Item], logits: Tensor) -> np.ndarray:
+    """From [items, ..., options] logits to whether each pick is right, [items, ...]."""
+    picks = logits.argmax(-1).numpy()
+    return np.array([np.vectorize(item.is_right, [bool])(own) for item, own in zip(items, picks, strict=True)])
 
 
 def make_folds(distracted: np.ndarray, robust: np.ndarray, images: np.ndarray, count: int, seed: int) -> list[Fold]:

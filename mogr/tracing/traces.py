@@ -43,6 +43,12 @@ class Trace:
     control: ByLayer | None
     """The same with another item's. None if there was no other."""
     control_uid: str | None
+    answer_copies: Sequence[int] = ()
+    """Other options that repeat the answer's text, and so are right too."""
+
+    @property
+    def right(self) -> list[int]:
+        return [self.correct_index, *self.answer_copies]
 
 
 def trace_items(
@@ -64,7 +70,7 @@ def _trace_window(
     donors = torch.stack(stream.read_prompts(backbone.prompts([*window, *spare]), layers))
     alone = stream.lens(donors, count)
     solved = [
-        at for at, (item, _) in enumerate(window) if alone[at, -1, : len(item.options)].argmax() == item.correct_index
+        at for at, (item, _) in enumerate(window) if item.is_right(int(alone[at, -1, : len(item.options)].argmax()))
     ]
 
     def trace_batch(batch: Batch) -> Iterator[Trace]:
@@ -80,14 +86,16 @@ def _trace_window(
             )
             if not (v_lens.isfinite().all() and lens.isfinite().all() and edited.isfinite().all()):
                 raise item.error("the model's logits are not finite: try --dtype float32 or a smaller w")
+            right = list(filter(item.is_right, range(len(item.options))))
+            wrong = set(range(len(item.options))) - set(right)
             answers = lens.argmax(-1).tolist()
             commit = max((layer + 1 for layer in layers if answers[layer] != answers[-1]), default=0)
             yield Trace(
                 uid=item.uid,
                 label=item.label,
                 correct_index=item.correct_index,
-                distracted=answers[-1] != item.correct_index,
-                margin=float(v_lens[-1].topk(2).values.diff().abs()),
+                distracted=answers[-1] not in right,
+                margin=float(v_lens[-1].max() - max((v_lens[-1, at] for at in wrong), default=v_lens[-1].max())),
                 commit_layer=commit,
                 commit_depth=commit / max(1, stream.depth - 1),
                 v_logits=v_lens[-1].tolist(),
@@ -97,6 +105,7 @@ def _trace_window(
                 patch=patch.tolist(),
                 control=control.tolist() if other != at else None,
                 control_uid=items[other].uid if other != at else None,
+                answer_copies=[index for index in right if index != item.correct_index],
             )
 
     traces = backbone.map_batches(trace_batch, backbone.prompts([(items[at], "vt") for at in solved]), share=False)

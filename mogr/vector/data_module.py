@@ -1,6 +1,8 @@
 """Feeds the planned steps to Lightning, with everything frozen computed once beforehand."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import lightning
@@ -12,6 +14,7 @@ from mogr.journal import NO_JOURNAL, Journal
 from mogr.measure.scoring import encode_ahead, map_windows
 from mogr.models.adapter import Adapter
 from mogr.models.backbone import Query
+from mogr.models.presets import trains_end_of_turn
 from mogr.models.prompt import Prompt
 from mogr.ranks import ranks
 from mogr.vector.recipes import Example, plan_steps
@@ -43,6 +46,11 @@ class VectorData(lightning.LightningDataModule):
         self.backbone = adapter.backbone
         self.steps = plan_steps(items, settings)
         self.anchors: dict[Query, Tensor] = {}
+        ends_turn = settings.recipe == "paper" and trains_end_of_turn(self.backbone.model.config.model_type)
+        self._prompts = self.backbone.answered_prompts if ends_turn else self.backbone.prompts
+        shown = [[(each.query[0].uid, each.query[0].caption, each.query[1]) for each in step] for step in self.steps]
+        self.digest = hashlib.sha256(ascii(shown).encode()).hexdigest()[:16]
+        """Identifies the planned steps, so that work stored for other steps is never resumed."""
 
     def prepare(self, journal: Journal = NO_JOURNAL) -> None:
         """Fill the feature cache, so that bad input shows before training does, and compute the KL references."""
@@ -52,8 +60,16 @@ class VectorData(lightning.LightningDataModule):
         encode_ahead(self.backbone, queries, "Encoding training images")
         anchors = list(dict.fromkeys(example.anchor for example in examples if example.anchor))
         with self.adapter.at(0):
-            states = map_windows(self._states, anchors, "Anchoring", journal, self.backbone.in_step)
+            states = map_windows(self._states, anchors, "Anchoring", journal / self.digest, self.backbone.in_step)
         self.anchors = dict(zip(anchors, states, strict=True))
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"digest": self.digest}
+
+    def can_resume(self, checkpoint: Path) -> bool:
+        """Tell whether a checkpoint was written for these very steps."""
+        saved = torch.load(checkpoint, map_location="cpu", weights_only=True)
+        return saved.get(type(self).__qualname__) == self.state_dict()
 
     def train_dataloader(self) -> "_Steps":
         return _Steps(self)
@@ -64,7 +80,7 @@ class VectorData(lightning.LightningDataModule):
 
     def step(self, everyones: Sequence[Example]) -> Step:
         examples = ranks().share(everyones)
-        prompts = self.backbone.prompts([example.query for example in examples])
+        prompts = self._prompts([example.query for example in examples])
         indices = (example.query[0].correct_index for example in examples)
         unanchored = torch.zeros(self.backbone.width, dtype=self.backbone.model.dtype)
         anchors = [self.anchors[example.anchor] if example.anchor else unanchored for example in examples]

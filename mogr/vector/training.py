@@ -1,5 +1,6 @@
 """Trains a new vector on a backbone."""
 
+import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from mogr.fitting import fit
 from mogr.journal import NO_JOURNAL, Journal
 from mogr.models.adapter import Adapter, StoredAdapter
 from mogr.models.backbone import Backbone
+from mogr.progress import console
+from mogr.ranks import ranks
 from mogr.vector.data_module import VectorData
 from mogr.vector.dropout import quicken_dropout
 from mogr.vector.module import VectorModule
@@ -33,6 +36,10 @@ def train(
     try:
         data = VectorData(adapter, items, settings)
         data.prepare(journal)
+        if checkpoint and zipfile.is_zipfile(checkpoint) and not data.can_resume(checkpoint):
+            console.print("The unfinished training was planned by another version of mogr, so it starts again.")
+            ranks().wait()  # Every process has read it.
+            checkpoint.unlink(missing_ok=True)
         fit(
             VectorModule(adapter, settings),
             data,

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 import torch
-from peft import LoraConfig, PeftModel, get_peft_model
+from peft import EvaConfig, LoraConfig, PeftModel, get_peft_model
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 import mogr
@@ -26,11 +26,18 @@ def foreign_adapter(model_folder, folder, **options):
 def test_only_the_decoders_attention_is_trainable(backbone):
     adapter = mogr.Adapter.new(backbone, rank=2, alpha=2, dropout=0)
     trainable = {weight for weight in backbone.model.parameters() if weight.requires_grad}
-    projections = [getattr(layer.self_attn, f"{name}_proj") for layer in backbone.decoder.layers for name in "qkvo"]
+    projections = []
+    for layer in backbone.decoder.layers:
+        if hasattr(layer, "linear_attn"):
+            projections += [layer.linear_attn.in_proj_qkv, layer.linear_attn.out_proj]
+        else:  # Gemma 4's last layer reuses the keys and values of the one before.
+            names = "qo" if getattr(layer.self_attn, "is_kv_shared_layer", False) else "qkvo"
+            projections += [getattr(layer.self_attn, f"{name}_proj") for name in names]
     expected = {half["default"].weight for projection in projections for half in (projection.lora_A, projection.lora_B)}
     own = set(adapter.parameters())
     adapter.remove()
-    assert trainable == expected == own and len(expected) == LAYERS * 8
+    architecture = backbone.model.config.model_type
+    assert trainable == expected == own and len(expected) == {"qwen3_5": 16, "gemma4": 20}.get(architecture, LAYERS * 8)
 
 
 @pytest.mark.parametrize("rslora", [False, True])
@@ -84,8 +91,10 @@ def test_adapters_that_do_not_fit_are_refused(tiny, tiny_model, shrunk, tmp_path
         mogr.Adapter.load(tiny, replace(stored, weights=renamed))
     with pytest.raises(mogr.MogrError, match="made for another model"):  # The same shapes, other weights.
         mogr.Adapter.load(mogr.load_backbone(model=shrunk("smolvlm-256m", seed=1), answer_prefix=""), stored)
-    with pytest.raises(mogr.MogrError, match="outside the language model"):
-        mogr.Adapter.load(tiny, foreign_adapter(tiny_model, tmp_path / "vision", target_modules=["q_proj"]))
+    head = StoredAdapter.read(foreign_adapter(tiny_model, tmp_path / "head", target_modules=["lm_head"]))
+    head.weights["base_model.model.lm_head.base_layer.weight"] += 0.1
+    with pytest.raises(mogr.MogrError, match=r"cannot be scaled by w: it replaces .*lm_head"):
+        mogr.Adapter.load(tiny, head)
     with pytest.raises(mogr.MogrError, match="cannot be scaled by w"):
         StoredAdapter.read(foreign_adapter(tiny_model, tmp_path / "dora", use_dora=True))
     with pytest.raises(mogr.MogrError, match="not an adapter folder"):
@@ -98,6 +107,48 @@ def test_a_foreign_adapter_is_matched_by_hub_id(tiny, tiny_model, tmp_path):
     stored.config.base_model_name_or_path, renamed.name = "team/model-a", "team/model-b"
     with pytest.raises(mogr.MogrError, match="team/model-a"):
         mogr.Adapter.load(renamed, stored)
+    stored.config.base_model_name_or_path = "mirror/Model-B-bnb-4bit"
+    mogr.Adapter.load(renamed, stored).remove()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("smolvlm-256m", {"target_modules": ["q_proj", "fc1"]}),
+        ("smolvlm-256m", {"target_modules": ["lm_head", "embed_tokens"]}),
+        ("qwen3-vl-4b", {"target_modules": "all-linear", "lora_bias": True}),
+        ("gemma-3-4b", {"target_modules": ["v_proj"]}),
+        ("granite", {"target_modules": ["lm_head", "linear_1"]}),
+    ],
+)
+def test_a_lora_on_any_part_of_the_model_scores_as_in_peft_at_any_strength(open_shrunk, tmp_path, name, options):
+    backbone = open_shrunk(name)
+    base = mogr.score(backbone, [question()], ["vt"])  # The cache now holds the base model's features.
+    folder = foreign_adapter(backbone.name, tmp_path / "adapter", **options)
+    adapter = mogr.Adapter.load(backbone, folder)
+    rows = {1: mogr.score(backbone, [question()], ["vt"])}
+    for w in (0.5, 0):
+        with adapter.at(w):
+            rows[w] = mogr.score(backbone, [question()], ["vt"])
+    adapter.remove()
+    assert rows[0] == base == mogr.score(backbone, [question()], ["vt"])
+    for w, source in ((1, folder), (0.5, mogr.export(adapter=folder, w=0.5, out=tmp_path / "half").out)):
+        model = PeftModel.from_pretrained(stock(backbone.name), source)
+        expected = plain_logits(model, backbone.template.processor, rows[w][0], question().image)
+        assert gap(rows[w][0].logits, expected) < 1e-4 < 1e-3 < gap(expected, base[0].logits)
+
+
+def test_a_lora_that_eva_initialised_is_scored(tiny, tiny_model, tmp_path):
+    plain = StoredAdapter.read(foreign_adapter(tiny_model, tmp_path, rank_pattern={"layers.1.self_attn.q_proj": 2}))
+    eva = replace(plain, config=replace(plain.config, init_lora_weights="eva", eva_config=EvaConfig()))
+    eva.write(tmp_path)
+    scores = []
+    for source in (plain, tmp_path):
+        adapter = mogr.Adapter.load(tiny, source)
+        scores.append(mogr.score(tiny, [question()]))
+        adapter.remove()
+    assert scores[0] == scores[1] != mogr.score(tiny, [question()])
 
 
 def test_an_adapter_follows_its_model_to_another_dtype(tiny, tiny_model):

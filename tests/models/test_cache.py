@@ -13,17 +13,24 @@ from tests.plain import picture, question
 def fresh(tiny_model, tmp_path, monkeypatch):
     """Loads backbones on an empty cache."""
     monkeypatch.setenv("MOGR_CACHE", str(tmp_path / "cache"))
-    return lambda **settings: mogr.load_backbone(**{"model": tiny_model, "answer_prefix": ""} | settings)
+
+    def load(**settings):
+        backbone = mogr.load_backbone(**{"model": tiny_model, "answer_prefix": ""} | settings | {"cache_gb": 0})
+        backbone.encoder.cache.max_bytes = settings.get("cache_gb", 1) * 2**30  # Without the picture of the load check.
+        return backbone
+
+    return load
 
 
 def entries(backbone):
     return list(backbone.encoder.cache.folder.glob("*"))
 
 
-def test_a_hit_decodes_nothing_and_gives_the_same_logits(fresh, monkeypatch):
-    first = mogr.score(fresh(), [question()])
+@pytest.mark.parametrize("name", ["smolvlm-256m", "qwen3-vl-4b", "gemma-3-4b", "gemma-4-e2b"])
+def test_a_hit_decodes_nothing_and_gives_the_same_logits(fresh, shrunk, monkeypatch, name):
+    first, again = mogr.score(fresh(model=shrunk(name)), [question()]), fresh(model=shrunk(name))
     monkeypatch.setattr(mogr.Image, "load", lambda _: pytest.fail("decoded again"))
-    assert mogr.score(fresh(), [question(image=mogr.Image("renamed", picture(60, 60).fetch))]) == first
+    assert mogr.score(again, [question(image=mogr.Image("renamed", picture(60, 60).fetch))]) == first
 
 
 def test_whatever_changes_the_features_changes_the_key(fresh, shrunk, tiny_model, tmp_path):
@@ -60,7 +67,7 @@ def test_a_cache_that_is_off_or_cannot_be_written_changes_no_result(fresh, tiny,
 def test_the_cap_evicts_the_least_recently_used(tmp_path):
     cache = FeatureCache(tmp_path, max_bytes=40_000)
     for number in range(30):
-        cache.put(Features(str(number), [], torch.zeros(1000), torch.zeros(1)))
+        cache.put(Features(str(number), [], {"embeddings": torch.zeros(1000)}))
         os.utime(tmp_path / f"{number}.safetensors", (number, number))
         assert cache.get("0")
         assert sum(path.stat().st_size for path in tmp_path.iterdir()) <= 40_000

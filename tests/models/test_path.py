@@ -13,10 +13,16 @@ import mogr
 from mogr.measure.scoring import queries_for
 from mogr.models.batching import collate, shared_rows, single_rows
 from mogr.models.conditions import CONDITIONS
+from mogr.models.fast_path import EmbeddingEncoder
+from mogr.models.general_path import PixelEncoder, VisionOutputEncoder
+from mogr.models.generation import generate
+from mogr.models.image_settings import padded
 from mogr.models.prompt import Prompt
+from tests.architectures import FAMILIES
 from tests.plain import gap, logits, mixed_items, picture, plain_inputs, plain_logits, question
 
 TOLERANCE = 1e-5
+SHARING = [name for name in FAMILIES if not name.startswith(("gemma", "qwen3.5"))]
 
 
 def stock(backbone):
@@ -24,6 +30,14 @@ def stock(backbone):
 
 
 def test_logits_equal_a_plain_forward_in_any_order(backbone):
+    require_plain_logits(backbone)
+
+
+def test_published_configs_and_processors_give_a_plain_forwards_logits(published):
+    require_plain_logits(published)
+
+
+def require_plain_logits(backbone):
     items = {item.uid: item for item in mixed_items()}
     model, processor = stock(backbone)
     predictions = mogr.score(backbone, list(items.values()), list(CONDITIONS))
@@ -39,10 +53,59 @@ def test_the_tolerance_catches_a_swapped_image_and_shifted_positions(backbone):
     assert gap(right.logits, swapped.logits) > 100 * TOLERANCE
 
     (prompt,) = backbone.prompts([(question(), "vt")])
-    positions = prompt.features.positions.clone()
-    positions[:, -1] += 1  # The text after the image starts one late.
-    shifted = replace(prompt, features=replace(prompt.features, positions=positions))
-    assert gap(right.logits, backbone.letter_logits(backbone.last_states([shifted]), 3)[0]) > 10 * TOLERANCE
+    (batch,) = backbone.batches([prompt])
+    after_image = torch.arange(len(prompt)) > prompt.is_media.nonzero().max()
+    batch.inputs["position_ids"] = batch.inputs.get("position_ids", torch.arange(len(prompt))[None]) + after_image
+    assert gap(right.logits, backbone.letter_logits(backbone.forward(batch), 3)[0]) > 10 * TOLERANCE
+
+
+def test_each_family_takes_the_fastest_path_that_is_exact(family, backbone):
+    assert type(backbone.encoder) is (VisionOutputEncoder if "gemma" in family else EmbeddingEncoder)
+    assert backbone.encoder.can_batch
+    assert getattr(backbone.encoder, "can_share", False) == (family in SHARING)
+
+
+def test_deepstack_features_matter(open_shrunk):
+    backbone = open_shrunk("qwen3-vl-4b")
+    (batch,) = backbone.batches(backbone.prompts([(question(), "vt")]))
+    whole = backbone.forward(batch)
+    del batch.inputs["deepstack_visual_embeds"]
+    assert gap(backbone.forward(batch), whole) > 1000 * TOLERANCE
+
+
+@pytest.mark.parametrize(
+    ("name", "encoder"), [("mllama", PixelEncoder), ("molmo2", VisionOutputEncoder), ("granite", EmbeddingEncoder)]
+)
+def test_a_family_without_a_preset_gives_its_own_logits(open_shrunk, name, encoder):
+    assert type(open_shrunk(name).encoder) is encoder
+    require_plain_logits(open_shrunk(name))
+
+
+@pytest.mark.parametrize("name", [*FAMILIES, "mllama", "molmo2"])
+def test_generation_in_a_batch_equals_transformers_one_by_one(open_shrunk, name):
+    backbone, items = open_shrunk(name), mixed_items()
+    model, processor = stock(backbone)
+    prompts = backbone.prompts([(item, "vt") for item in items], open_request="Explain.")
+    ends = backbone.template.end_tokens(model.generation_config)
+    for item, prompt, reply in zip(items, prompts, generate(backbone, prompts, 6), strict=True):
+        inputs = plain_inputs(processor, prompt.text, images=[[item.image.load()]])
+        tokens = model.generate(**inputs, max_new_tokens=6, do_sample=False, eos_token_id=ends)[0, len(prompt) :]
+        assert reply.text == processor.tokenizer.decode(tokens, skip_special_tokens=True)
+
+
+def test_a_very_wide_image_is_padded_to_the_ratio_that_qwen_takes(open_shrunk, shared):
+    items = mogr.load_items(data=shared / "cases/media/very-wide/questions.jsonl")
+    for name in ("published/qwen2.5-vl-3b", "published/qwen3-vl-4b"):
+        assert len(mogr.score(open_shrunk(name), items, ["v"])) == 2
+
+
+@pytest.mark.parametrize("size", [(2048, 9), (1, 700)])
+def test_padding_keeps_every_pixel_of_a_strip(open_shrunk, size):
+    backbone, strip = open_shrunk("qwen2.5-vl-3b"), picture(*size)
+    wider = np.array(padded(strip.load(), backbone.template.processor))
+    assert max(wider.shape[:2]) == max(size) and max(size) / min(wider.shape[:2]) <= 200
+    assert np.array_equal(wider[(wider != 255).any(-1)], np.array(strip.load()).reshape(-1, 3))
+    assert mogr.score(backbone, [question(image=strip)], ["v"])
 
 
 def test_real_weights_equal_a_plain_forward(smolvlm):
@@ -53,12 +116,13 @@ def test_real_weights_equal_a_plain_forward(smolvlm):
         assert row.letter_mass > 0.5
 
 
-def test_shared_rows_equal_single_rows(backbone):
+@pytest.mark.parametrize("name", SHARING)
+def test_shared_rows_equal_single_rows(open_shrunk, name):
     """Forces sharing, which a model this narrow would seldom find worth it."""
+    backbone = open_shrunk(name)
     items = [item.rotated(steps) for item in mixed_items()[:3] for steps in (0, 1, 1)]
     prompts = backbone.prompts(queries_for(items, ["v", "t", "vt"] if backbone.context_length < 8192 else ["vt", "t"]))
     rows = shared_rows(prompts, width=10**6, max_tokens=512)
-    assert backbone.can_share
     assert sum(row.length for row in rows) < 0.6 * sum(map(len, prompts))
     expected = torch.cat([backbone.last_states([prompt]) for prompt in prompts])
     for start in range(0, len(rows), 2):
@@ -90,24 +154,30 @@ def test_generation_leaves_no_stale_positions(open_shrunk):
 
 
 @pytest.mark.parametrize("size", [(1, 1), (27, 300), (31, 639)])
-def test_tiny_images_are_scored(backbone, size):
-    (row,) = mogr.score(backbone, [question(image=picture(*size))], ["v"])
+def test_tiny_images_are_scored(published, size):
+    (row,) = mogr.score(published, [question(image=picture(*size))], ["v"])
     assert len(set(row.logits)) == 3
 
 
 @pytest.mark.parametrize(
-    "name", ["smolvlm2-256m", "qwen2.5-vl-3b", "llava-onevision-7b", "internvl3-8b", "llava-1.5-7b"]
+    "name",
+    [
+        *("smolvlm2-256m", "qwen2.5-vl-3b", "qwen3-vl-4b", "qwen3.5-0.8b", "gemma-3-4b", "gemma-4-e2b"),
+        *("llava-onevision-7b", "internvl3-8b", "llava-1.5-7b"),
+    ],
 )
 def test_video_logits_equal_a_plain_forward(shrunk, shared, name):
     real = name.startswith("smol")
-    backbone = mogr.load_backbone(model=name if real else shrunk(name), answer_prefix="", frames=2 if real else 4)
+    model = name if real else shrunk(f"published/{name}")
+    backbone = mogr.load_backbone(model=model, answer_prefix="", frames=2 if real else 4)
     video = mogr.Video(str(shared / "data/clips/bottle-detection.mp4"), start=2, end=18)
     frames = video.load(backbone.template.frames)
-    if name == "llava-1.5-7b":
+    if name in ("llava-1.5-7b", "gemma-3-4b"):
         pixels = {"images": [frames.pictures]}
     else:
-        indices = [round(time * 30) for time in frames.times]
-        clock = VideoMetadata(total_num_frames=16 * 30, fps=30, duration=16, frames_indices=indices)
+        fps = 1000 if name.startswith(("qwen3", "gemma")) else 30  # These write each frame's time into the prompt.
+        indices = [round(time * fps) for time in frames.times]
+        clock = VideoMetadata(total_num_frames=16 * fps, fps=fps, duration=16, frames_indices=indices)
         pixels = {"videos": [np.array(frames.pictures)], "video_metadata": [clock], "do_sample_frames": False}
     model, processor = stock(backbone)
     rows = mogr.score(backbone, [question(image=None, video=video)], ["vt"] if real else ["v", "vt"])

@@ -10,6 +10,7 @@ from mogr.measure.scoring import predict
 from mogr.models.residuals import Stream, read_residuals
 from mogr.tracing import tracer as tracer_module
 from mogr.tracing import traces
+from mogr.tracing.readings import take_readings
 from mogr.tracing.replay import Replay
 from tests.plain import gap, logits, mixed_items, plain_inputs, question, random_adapter
 
@@ -50,24 +51,28 @@ def test_the_lens_and_the_sweep_equal_plain_nnsight(backbone, monkeypatch):
 
     stock = AutoModelForImageTextToText.from_pretrained(backbone.name, dtype=torch.float32)
     wrapped, norm = nnsight.NNsight(stock), stock.get_decoder().norm
+    epsilon = stock.config.text_config.rms_norm_eps
     for item, fast_lens, fast_patch in zip(items, lens, patched, strict=True):
         residuals, expected = plain_sweep(wrapped, backbone, item)
         assert gap(finite(fast_patch), expected.flatten()) < TOLERANCE
         middle, letters = residuals[1], backbone.template.letter_ids(len(item.options))
-        by_hand = stock.lm_head.weight[letters] @ (
-            norm.weight * middle / (middle.square().mean() + norm.variance_epsilon).sqrt()
-        )
+        scale = norm.weight + (stock.config.model_type in ("gemma3", "qwen3_5"))
+        by_hand = stock.lm_head.weight[letters] @ (scale * middle / (middle.square().mean() + epsilon).sqrt())
+        if cap := getattr(stock.config.text_config, "final_logit_softcapping", None):
+            by_hand = cap * (by_hand / cap).tanh()
         assert gap(finite(fast_lens[1]), by_hand.detach()) < TOLERANCE
 
 
 def test_patching_an_item_with_itself_changes_nothing_unless_its_position_is_wrong(backbone):
     stream, prompts = Stream(backbone), backbone.prompts([(item, "vt") for item in mixed_items()[:2]])
-    (batch,) = backbone.batches(prompts, max_tokens=10_000, share=False)
+    batch = next(backbone.batches(prompts, max_tokens=10_000, share=False))
     replay = Replay(stream, batch)
     expected = backbone.letter_logits(backbone.forward(batch), 3)[:, None]
     for _ in range(2):  # A replay leaves the cache as it was.
         assert gap(replay.run(range(stream.depth), replay.residuals, 3), expected) < TOLERANCE
-    batch.inputs["position_ids"] += 1
+    if replay.cache is None:  # Whole passes have no position of their own to get wrong.
+        return
+    batch.inputs["position_ids"] = batch.inputs.get("position_ids", torch.arange(len(prompts[1]))[None]) + 1
     assert gap(replay.run([0], replay.residuals[:, :1], 3), expected) > 10 * TOLERANCE
 
 
@@ -137,3 +142,10 @@ def test_a_trace_lowers_the_batch_when_memory_runs_out(tiny, monkeypatch):
     found = traces.trace_items(Stream(tiny), items)
     assert len(found) == len(items) and tiny.batch_tokens < 1024
     assert max(gap(one.patch, other.patch) for one, other in zip(found, expected, strict=True)) < 1e-4
+
+
+def test_a_copy_of_the_answer_is_right_in_a_trace(tiny):
+    items = [question(str(index), options=("cat", "cat", "cat"), correct_index=index) for index in range(3)]
+    found = traces.trace_items(Stream(tiny), items)
+    assert [(trace.distracted, sorted(trace.right)) for trace in found] == [(False, [0, 1, 2])] * 3
+    assert take_readings(mogr.Tracer(tiny), items, [0]).robust.all()

@@ -1,5 +1,6 @@
 from collections import Counter
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 import torch
@@ -15,7 +16,8 @@ from mogr.vector.module import VectorModule
 from mogr.vector.recipes import plan_steps
 from mogr.vector.settings import AIMS, ChoiceSettings, TrainingSettings
 from mogr.vector.training import train
-from tests.plain import gap, mixed_items, plain_inputs, plain_logits, question
+from tests.architectures import FAMILIES, UNPLANNED
+from tests.plain import gap, logits, mixed_items, plain_inputs, plain_logits, question
 
 QUICK = TrainingSettings(rank=2, epochs=2, batch_size=2, learning_rate=1e-2, checkpoint_seconds=0)
 
@@ -40,7 +42,9 @@ def gradients(monkeypatch):
     return seen
 
 
-def test_each_family_trains_and_exports_for_stock_peft(backbone, tmp_path):
+@pytest.mark.parametrize("name", [*FAMILIES, *UNPLANNED])
+def test_each_family_trains_and_exports_for_stock_peft(open_shrunk, name, tmp_path):
+    backbone = open_shrunk(name)
     (base,) = mogr.score(backbone, [question()], ["vt"])
     stored = train(backbone, mixed_items()[::3], replace(QUICK, gradient_checkpointing=True))
     assert mogr.score(backbone, [question()], ["vt"]) == [base]
@@ -55,7 +59,7 @@ def test_each_family_trains_and_exports_for_stock_peft(backbone, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("recipe", "rates"), [("paper", [1, 1, 1, 1]), ("consistency", [1, 1, 1, 0.5]), ("invariance", [1, 1, 1, 0.5])]
+    ("recipe", "rates"), [("paper", [1] * 8), ("consistency", [1, 1, 1, 0.5]), ("invariance", [1, 1, 1, 0.5])]
 )
 def test_training_equals_a_plain_peft_loop(tiny, tmp_path, gradients, monkeypatch, recipe, rates):
     settings = TrainingSettings(recipe=recipe, rank=2, learning_rate=1e-2, dropout=0, batch_size=4, epochs=4)
@@ -75,7 +79,7 @@ def test_training_equals_a_plain_peft_loop(tiny, tmp_path, gradients, monkeypatc
 
     def loss(item, condition):
         tuned, letters = answer(item, condition), tiny.template.letter_ids(len(item.options))
-        cross_entropy = -tuned[letters[item.correct_index]] * (2 if item.label == "text" else 1)
+        cross_entropy = -tuned[letters[item.correct_index]] * (2 if item.label == "text" and recipe != "paper" else 1)
         if recipe == "paper" and item.label == "vision":
             return cross_entropy
         with torch.no_grad(), model.disable_adapter():
@@ -106,23 +110,119 @@ def test_training_equals_a_plain_peft_loop(tiny, tmp_path, gradients, monkeypatc
 
 def test_gradient_checkpointing_keeps_the_gradients(tiny, gradients):
     for checkpointing in (False, True):
-        train(tiny, mixed_items(), replace(QUICK, recipe="paper", decay=0, gradient_checkpointing=checkpointing))
+        settings = replace(QUICK, recipe="paper", batch_size=5, decay=0, gradient_checkpointing=checkpointing)
+        train(tiny, mixed_items(), settings)
     off, on = torch.stack(gradients).chunk(2)
     assert off[-1].count_nonzero() == len(off[-1]) and gap(off, on) < 1e-6
 
 
-def test_running_out_of_memory_turns_checkpointing_on_and_then_lowers_the_batch(tiny, monkeypatch):
-    settings = replace(QUICK, dropout=0)  # Other batches draw other dropout.
-    expected, forward = train(tiny, mixed_items(), settings), tiny.forward
-    monkeypatch.setattr(tiny, "batch_tokens", 1024)
+@pytest.mark.parametrize("needs_checkpointing", [False, True])
+def test_running_out_of_memory_shrinks_the_pass_before_it_turns_checkpointing_on(
+    tiny, monkeypatch, needs_checkpointing
+):
+    settings = replace(QUICK, dropout=0, batch_size=4, epochs=3)  # Other batches draw other dropout.
+    expected, forward, passes = train(tiny, mixed_items(), settings), tiny.forward, []
+    monkeypatch.setattr(tiny, "batch_tokens", 8192)
 
     def short_of_memory(batch):
-        if tiny.decoder.training and not (tiny.decoder.is_activation_checkpointing and len(batch.indices) == 1):
-            raise torch.OutOfMemoryError
+        if tiny.decoder.training:
+            checkpointing, (rows, tokens, _) = (
+                tiny.decoder.is_activation_checkpointing,
+                batch.inputs["inputs_embeds"].shape,
+            )
+            if (needs_checkpointing and not checkpointing) or (len(batch.indices) > 1 and rows * tokens > 200):
+                raise torch.OutOfMemoryError
+            passes.append(checkpointing)
         return forward(batch)
 
     monkeypatch.setattr(tiny, "forward", short_of_memory)
-    assert distance(train(tiny, mixed_items(), settings), expected) < 1e-5 and tiny.batch_tokens < 1024
+    assert distance(train(tiny, mixed_items(), settings), expected) < 1e-4
+    assert set(passes) == {needs_checkpointing} and tiny.batch_tokens == 8192  # Scoring keeps its own batches.
+
+
+def test_a_prompt_that_never_fits_is_a_clear_error(tiny, monkeypatch):
+    forward = tiny.forward
+    out_of_memory = mock.Mock(side_effect=torch.OutOfMemoryError)
+    monkeypatch.setattr(tiny, "forward", lambda batch: (out_of_memory if tiny.decoder.training else forward)(batch))
+    with pytest.raises(mogr.MogrError, match=r"too little memory to train on \d+ tokens.*--quantize"):
+        train(tiny, mixed_items(), QUICK)
+
+
+def test_float16_gradients_are_scaled_so_that_small_ones_survive(tiny, tiny_model, gradients):
+    faint = TrainingSettings(recipe="paper", rank=2, dropout=0, epochs=1, text_weight=1e-5, kl_weight=0)
+    items = [question("a", label="text"), question("b", label="text", caption="An eel.")]
+    for backbone in (tiny, mogr.load_backbone(model=tiny_model, answer_prefix="", dtype="float16")):
+        train(backbone, items, faint)
+    full, half = gradients
+    assert (full - half).norm() < 0.05 * full.norm()
+
+
+@pytest.mark.parametrize("name", ["qwen2.5-vl-3b", "qwen3.5-0.8b"])
+def test_the_paper_recipe_averages_qwens_loss_over_the_letter_and_the_end_of_the_turn(
+    open_shrunk, tmp_path, gradients, name
+):
+    backbone, items = open_shrunk(name), mixed_items()
+    settings = TrainingSettings(recipe="paper", rank=2, dropout=0, epochs=1, learning_rate=0)
+    train(backbone, items, settings).write(tmp_path)
+    model = PeftModel.from_pretrained(
+        AutoModelForImageTextToText.from_pretrained(backbone.name), tmp_path, is_trainable=True
+    )
+    (step,) = plan_steps(items, settings)
+    for example in step:
+        item, (prompt,) = example.query[0], backbone.prompts([example.query])
+        answered = f"{prompt.text}{'ABCDE'[item.correct_index]}<|end|>\n"
+        inputs = plain_inputs(backbone.template.processor, answered, images=[[item.image.load()]])
+        labels = inputs["input_ids"].masked_fill(torch.arange(len(prompt) + 3) < len(prompt), -100)
+        (model(**inputs, labels=labels).loss / len(step)).backward()  # The KL has no gradient while B is zero.
+    expected = torch.cat([weight.grad.flatten() for weight in model.parameters() if weight.requires_grad])
+    assert gap(gradients[0], expected) < 1e-4 * expected.abs().max()
+
+
+def test_the_paper_recipe_lists_a_text_item_twice_with_its_kl():
+    items = [question("v"), question("t", label="text")]
+    for text_weight, listings in ((2, 2), (1.5, 2), (1, 1)):
+        (step,) = plan_steps(items, TrainingSettings(recipe="paper", epochs=1, text_weight=text_weight))
+        text = [example for example in step if example.query[0].uid == "t"]
+        assert len(text) == len(step) - 1 == listings
+        assert sum(e.answer_weight for e in text) == text_weight == sum(e.kl_weight for e in text) / 2
+
+
+@pytest.mark.parametrize("recipe", ["invariance", "consistency"])
+def test_the_default_recipes_show_the_datas_own_adversarial_caption(recipe):
+    paid, supplied = mogr.add_captions([question("paid", caption=None, adv_caption="An eel."), question(caption=None)])
+    settings = TrainingSettings(recipe=recipe, epochs=1000, p_everyday=0)
+    shown = Counter(e.query[0].caption for step in plan_steps([paid, supplied], settings) for e in step)
+    assert shown["An eel."] == pytest.approx(250, abs=40)
+    assert shown[supplied.adv_caption] < 20  # mogr's own is one of the many that are written afresh.
+
+
+def test_a_checkpoint_of_other_steps_is_not_resumed(tiny, tmp_path):
+    train(tiny, mixed_items(), replace(QUICK, recipe="paper"), checkpoint=tmp_path / "last.ckpt")
+    assert (
+        distance(
+            train(tiny, mixed_items(), QUICK, checkpoint=tmp_path / "last.ckpt"), train(tiny, mixed_items(), QUICK)
+        )
+        == 0
+    )
+
+
+@pytest.mark.parametrize(("bits", "tolerance"), [("4bit", 0.5), ("8bit", 0.05)])
+def test_a_quantized_model_scores_and_trains_a_vector_for_the_whole_one(open_shrunk, bits, tolerance):
+    whole = open_shrunk("qwen2.5-vl-3b")
+    small = mogr.load_backbone(model=whole.name, answer_prefix="", quantize=bits)
+    packed = {module for module in small.model.modules() if "bit" in type(module).__name__}
+    assert len(packed) == 3 * 7 and packed <= set(small.decoder.modules())
+    exact, rounded = (logits(mogr.score(each, mixed_items())) for each in (whole, small))
+    assert 0 < (exact - rounded).norm() < tolerance * exact.norm()
+
+    items = [question(label="text")]
+    stored = train(small, items, replace(QUICK, recipe="paper", epochs=8, kl_weight=0))
+    for backbone in (small, whole):
+        (before,) = mogr.score(backbone, items, ["vt"])
+        adapter = mogr.Adapter.load(backbone, stored)
+        (after,) = mogr.score(backbone, items, ["vt"])
+        adapter.remove()
+        assert after.correct and after.logits[1] > before.logits[1] + 1
 
 
 def test_a_seed_reproduces_a_run(tiny):

@@ -1,0 +1,151 @@
+"""What every model goes through at load, before any long work: exactness, and its probability on letters."""
+
+import io
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from statistics import mean
+
+import torch
+from torch import Tensor
+
+from mogr.data.drawn.pool import draw_pool
+from mogr.data.image import Image
+from mogr.data.item import Item
+from mogr.errors import MogrError
+from mogr.models.backbone import Backbone, Query
+from mogr.models.batching import collate, shared_rows
+from mogr.models.conditions import grounded_condition, view
+from mogr.models.fast_path import EmbeddingEncoder
+from mogr.models.general_path import PixelEncoder, VisionOutputEncoder
+from mogr.models.prompt import Prompt
+from mogr.models.template import Template
+
+ENCODERS = (EmbeddingEncoder, VisionOutputEncoder, PixelEncoder)
+"""From the fastest to the most general."""
+ANSWER_PREFIXES = ("", "Answer:", "The answer is", "The correct answer is", "Option", "(", "**")
+MIN_LETTER_MASS = 0.5
+UNSUITED = (MogrError, ValueError, LookupError, AttributeError, TypeError, RuntimeError)
+"""What a model raises when it is called in a way that it was not written for."""
+
+
+@torch.no_grad()
+def choose_encoder(backbone: Backbone) -> None:
+    """Give the backbone the fastest encoder that yields the model's own logits, alone and in batches."""
+    item = draw_pool(1)[0]
+    queries = [(item, "vt"), (item, "t")]
+    expected = [_own_logits(backbone, query) for query in queries]
+    reason = "its decoder and output head do not give its logits"
+    for kind in ENCODERS:
+        backbone.encoder = kind(backbone.model, backbone.template, backbone.revision, backbone.encoder.cache)
+        try:
+            prompts = _prompts(backbone, queries)
+            found = [backbone.head(_states(backbone, [prompt]))[0] for prompt in prompts]
+        except torch.OutOfMemoryError:
+            raise
+        except UNSUITED as error:
+            reason = str(error)
+            continue
+        if all(_close(backbone, ours, own, 1e-2) for ours, own in zip(found, expected, strict=True)):
+            backbone.image_tokens = int(prompts[0].is_media.sum())
+            _check_batching(backbone, item)
+            return
+    raise MogrError(f"mogr cannot run {backbone.name} ({backbone.model.config.model_type}): {reason}")
+
+
+def letter_mass(backbone: Backbone) -> float:
+    """Return the model's mean probability on the options' letters, over a few drawn questions on one picture."""
+    items = draw_pool(2)
+    queries = [(item, condition) for item in items for condition in (grounded_condition(item), "vt")]
+    prompts = backbone.prompts(queries)
+    return mean(backbone.letter_mass(backbone.last_states(prompts), prompts))
+
+
+def adopt_answer_prefix(backbone: Backbone) -> None:
+    """Try the usual prefixes, and keep the one under which the model is surest to write a letter."""
+    masses: dict[Template, float] = {}
+    for prefix in ANSWER_PREFIXES:
+        template = backbone.template = Template(backbone.template.processor, prefix, backbone.template.frames)
+        try:
+            template.letter_ids(4)
+        except MogrError:  # This tokenizer fuses the prefix with the letter.
+            continue
+        masses[template] = letter_mass(backbone)
+        if masses[template] > 0.9:
+            break
+    if (best := max(masses.values(), default=0)) < MIN_LETTER_MASS:
+        raise MogrError(
+            f"{backbone.name} does not answer with a letter: at best {best:.1%} of its probability is on the options' "
+            "letters. Give the words that come before its letter with --answer-prefix ('' for none)"
+        )
+    backbone.template = max(masses, key=masses.__getitem__)
+
+
+def _own_logits(backbone: Backbone, query: Query) -> Tensor:
+    seen = view(*query)
+    try:
+        inputs = backbone.encoder.process(backbone.template.render(seen), seen.media).to(backbone.device)
+        logits = backbone.model(**inputs, use_cache=False, logits_to_keep=1).logits[0, -1]
+    except torch.OutOfMemoryError:
+        raise
+    except UNSUITED as error:
+        raise MogrError(f"{backbone.name} fails on its own processor's output: {error}") from error
+    if logits.isnan().any():
+        raise MogrError(f"the logits of {backbone.name} are not numbers in {backbone.precision}: try --dtype float32")
+    return logits
+
+
+def _check_batching(backbone: Backbone, item: Item) -> None:
+    """Turn off the sharing of rows, or batching, where it would change a result."""
+    encoder = backbone.encoder
+    if isinstance(encoder, EmbeddingEncoder):
+        # A causal decoder cannot see the padding on its right, so only a shared row needs a check.
+        prompts = _prompts(backbone, [(item, "t"), (replace(item, question="Which?"), "t")])
+        batch = collate(shared_rows(prompts, 10**6, 10**6), backbone.model.get_input_embeddings())
+        if encoder.can_share:
+            encoder.can_share = _same_as_alone(
+                backbone, [prompts[at] for at in batch.indices], lambda: backbone.forward(batch)
+            )
+    else:
+        other = replace(item.rotated(1), image=_cropped(item), caption="Another.")
+        prompts = _prompts(backbone, [(item, "vt"), (other, "vt")])
+        encoder.can_batch = _same_as_alone(backbone, prompts, lambda: _states(backbone, prompts))
+
+
+def _same_as_alone(backbone: Backbone, prompts: Sequence[Prompt], together: Callable[[], Tensor]) -> bool:
+    try:
+        states = together()
+    except torch.OutOfMemoryError:
+        raise
+    except UNSUITED:
+        return False
+    alone = (_states(backbone, [prompt])[0] for prompt in prompts)
+    return all(_close(backbone, ours, own, 5e-2) for ours, own in zip(states, alone, strict=True))
+
+
+def _prompts(backbone: Backbone, queries: Sequence[Query]) -> list[Prompt]:
+    """Without letters, which wait for the answer prefix."""
+    views = [view(*query) for query in queries]
+    owners = [item if seen.media else None for (item, _), seen in zip(queries, views, strict=True)]
+    return backbone.encoder.prompts(list(map(backbone.template.render, views)), owners)
+
+
+def _states(backbone: Backbone, prompts: Sequence[Prompt]) -> Tensor:
+    states: dict[int, Tensor] = {}
+    for batch in backbone.batches(prompts, max_tokens=10**6, share=False):
+        states.update(zip(batch.indices, backbone.forward(batch), strict=True))
+    return torch.stack([states[at] for at in range(len(prompts))])
+
+
+def _close(backbone: Backbone, ours: Tensor, own: Tensor, low_precision_tolerance: float) -> bool:
+    exact = backbone.model.dtype == torch.float32 and not backbone.quantize
+    usable = own.abs() < 1e4  # Some models rule tokens out by a huge negative logit.
+    ours, own = ours.float().where(usable, 0), own.float().where(usable, 0)
+    return bool((ours - own).norm() <= (1e-4 if exact else low_precision_tolerance) * own.norm())
+
+
+def _cropped(item: Item) -> Image:
+    """Another picture, which takes nearly as many tokens, so that the two share a batch."""
+    assert item.image
+    content = io.BytesIO()
+    item.image.load().rotate(90).crop((0, 0, 480, 512)).save(content, "PNG")
+    return Image("cropped", content.getvalue)

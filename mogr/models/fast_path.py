@@ -1,0 +1,68 @@
+"""The fast path: cached image embeddings go straight into the decoder, and prompts share their common beginnings."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import BatchFeature
+
+from mogr.errors import MogrError
+from mogr.models.batching import Batch, collate, fill_batches, shared_rows, single_rows
+from mogr.models.encoder import Encoder
+from mogr.models.prompt import Prompt
+
+DECODER_TENSORS = {
+    *("input_ids", "inputs_embeds", "position_ids", "attention_mask", "cache_position"),
+    *("visual_pos_masks", "deepstack_visual_embeds"),
+}
+
+
+class EmbeddingEncoder(Encoder):
+    """For a causal decoder that takes an image as embeddings.
+
+    It keeps `embeddings`, [media tokens, d], and `positions`, [axes, span + 1], which run from the first media token,
+    at 0, to the token after the last. For Qwen3-VL it also keeps `deepstack`, [layers, media tokens, d], which is
+    added to the outputs of the first layers.
+    """
+
+    description = "the fast path"
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        config = self.model.config.get_text_config()
+        # The mask of a shared row would override a sliding window, and a recurrent layer takes no mask.
+        kinds = set(getattr(config, "layer_types", None) or ())
+        self.can_share = kinds <= {"full_attention"} and not getattr(config, "sliding_window", None)
+
+    def batches(self, prompts: Sequence[Prompt], max_tokens: int, *, share: bool) -> Iterator[Batch]:
+        embed = self.model.get_input_embeddings()
+        width = self.model.config.get_text_config().hidden_size
+        rows = shared_rows(prompts, width, max_tokens) if share and self.can_share else single_rows(prompts)
+        for group in fill_batches(rows, max_tokens if self.can_batch else 0):
+            yield collate(group, embed)
+
+    def encode(self, inputs: BatchFeature) -> dict[str, Tensor]:
+        length = inputs["input_ids"].shape[1]
+        places = torch.isin(inputs["input_ids"][0].cpu(), self.media_token_ids).nonzero()[:, 0]
+        passed = self.decoder_arguments(inputs.to(self.model.device))
+        if others := {name for name, value in passed.items() if isinstance(value, Tensor | list)} - DECODER_TENSORS:
+            raise MogrError(f"the model feeds its decoder more than embeddings ({', '.join(sorted(others))})")
+        if _looks_ahead(passed.get("attention_mask")):
+            raise MogrError("the model lets an image's tokens attend to later ones")
+        positions = passed.get("position_ids", torch.arange(length)).cpu()
+        span = positions.reshape(-1, length)[:, places[0] : places[-1] + 2]
+        tensors = {"embeddings": passed["inputs_embeds"][0, places].cpu(), "positions": span - span[:, :1]}
+        if passed.get("deepstack_visual_embeds"):
+            tensors["deepstack"] = torch.stack(list(passed["deepstack_visual_embeds"])).cpu()
+        return tensors
+
+
+def _looks_ahead(mask: Any) -> bool:
+    """In 16 bits a comparison of logits could miss this, so it is read off the mask."""
+    if isinstance(mask, dict):
+        return any(map(_looks_ahead, mask.values()))
+    if not isinstance(mask, Tensor) or mask.ndim < 4:
+        return False
+    visible = mask if mask.dtype == torch.bool else mask == 0
+    return bool(visible.triu(1).any())

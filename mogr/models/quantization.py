@@ -1,0 +1,53 @@
+"""Loads a decoder's layers in 4 or 8 bits, with bitsandbytes."""
+
+import importlib
+import importlib.util
+import logging
+import sys
+from typing import Any
+from unittest import mock
+
+import torch
+from transformers import AutoModelForImageTextToText, BitsAndBytesConfig
+
+from mogr.errors import MogrError
+
+
+def import_bitsandbytes() -> bool:
+    """Import bitsandbytes if it is installed, and tell whether it is. Call this before peft imports it.
+
+    On some CPUs it downloads a kernel from the hub as it is imported, and mogr runs no downloaded code.
+    """
+    if "bitsandbytes" not in sys.modules and importlib.util.find_spec("bitsandbytes"):
+        logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)  # It would report the refusal.
+        with mock.patch("kernels.get_kernel", side_effect=ImportError):
+            importlib.import_module("bitsandbytes")
+    return "bitsandbytes" in sys.modules
+
+
+def quantization_config(bits: str, config: Any, dtype: torch.dtype) -> BitsAndBytesConfig:
+    """Return QLoRA's settings for the decoder of a model with this config. Every other part keeps `dtype`."""
+    if not import_bitsandbytes():
+        raise MogrError("--quantize needs bitsandbytes: run `pip install bitsandbytes`")
+    with torch.device("meta"):
+        model = AutoModelForImageTextToText.from_config(config, trust_remote_code=False)
+    decoder = set(model.get_decoder().modules()) - {model.get_output_embeddings()}
+    linear = ((name, module) for name, module in model.named_modules() if isinstance(module, torch.nn.Linear))
+    kept = [name for name, module in linear if module not in decoder]
+    if bits == "8bit":
+        # Outliers are found over a whole batch, so with a threshold an item's answer would depend on its neighbours.
+        return BitsAndBytesConfig(load_in_8bit=True, llm_int8_threshold=0.0, llm_int8_skip_modules=kept)
+    return BitsAndBytesConfig(
+        load_in_4bit=True,
+        bnb_4bit_quant_type="nf4",
+        bnb_4bit_use_double_quant=True,
+        bnb_4bit_compute_dtype=dtype,
+        llm_int8_skip_modules=kept,
+    )
+
+
+def keep_trainable(model: torch.nn.Module) -> None:
+    """Stop 4-bit layers from repacking their weights for inference, as they do on some CPUs, which breaks training."""
+    for module in model.modules():
+        if hasattr(module, "support_avx512bf16_for_cpu"):
+            vars(module)["support_avx512bf16_for_cpu"] = False
