@@ -8,7 +8,7 @@ from typing import Any
 import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
-from transformers import AutoConfig, AutoModelForImageTextToText, PreTrainedTokenizerFast
+from transformers import AutoConfig, AutoModel, AutoModelForImageTextToText, PreTrainedTokenizerFast
 
 from mogr.data.drawn.pool import draw_pool
 from mogr.data.item import LETTERS
@@ -57,6 +57,29 @@ def save_full_size_qwen(folder: Path, device: torch.device, dtype: torch.dtype) 
     with device:
         AutoModelForImageTextToText.from_config(config, dtype=dtype).save_pretrained(folder)
     processor.save_pretrained(folder)
+    return folder
+
+
+def save_random_matcher(folder: Path) -> Path:
+    """Write a small SigLIP model into `folder`, and return the folder."""
+    tokenizer = small_tokenizer()
+    config = AutoConfig.for_model(
+        "siglip",
+        text_config=VISION | {"vocab_size": len(tokenizer), "bos_token_id": None, "eos_token_id": None},
+        vision_config=VISION | {"image_size": 32},
+    )
+    randomise(AutoModel.from_config(config)).save_pretrained(folder)
+    transformers.SiglipImageProcessor(size={"height": 32, "width": 32}).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+def save_random_sentence_encoder(folder: Path) -> Path:
+    """Write a small BERT model into `folder`, and return the folder."""
+    tokenizer = small_tokenizer()
+    config = AutoConfig.for_model("bert", vocab_size=len(tokenizer), **VISION)
+    randomise(AutoModel.from_config(config)).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
     return folder
 
 

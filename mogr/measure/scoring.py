@@ -19,6 +19,10 @@ from mogr.ranks import ranks
 
 WINDOW_MEDIA = 24
 WINDOW_QUERIES = 512
+OTHER_WINDOWS = (
+    "this run was begun on another copy of the data, whose images are filed differently: resume it with the --data "
+    "that it was begun with, or start again with --overwrite"
+)
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,10 @@ def predict(
     def work(window: list[Query]) -> list[dict[str, Any]]:
         return [*map(vars, predict_window(backbone, window))]
 
-    return [Prediction(**row) for row in map_windows(work, queries, task, journal, backbone.in_step)]
+    predictions = [Prediction(**row) for row in map_windows(work, queries, task, journal, backbone.in_step)]
+    if [(row.uid, row.condition) for row in predictions] != [(item.uid, condition) for item, condition in queries]:
+        raise MogrError(OTHER_WINDOWS)
+    return predictions
 
 
 def encode_ahead(backbone: Backbone, queries: Sequence[Query], task: str) -> None:
@@ -79,7 +86,8 @@ def map_windows(
     That bounds memory, keeps the queries on an image together, and lets a rerun batch exactly as before,
     on any number of processes. They share the windows out, and each gets all the results.
     """
-    parts, done = list(windows(queries)), {}
+    # The plan is stored too: a converted copy of the data merges equal images, and so would be cut elsewhere.
+    parts, done = journal.recall("windows", lambda: list(windows(queries))), {}
     own = ranks().share(range(len(parts)))
     with progress_bar(task, sum(len(parts[number]) for number in own)) as advance, in_step():
         for number in own:
@@ -88,6 +96,8 @@ def map_windows(
     results: list[Any] = [None] * len(queries)
     for share in ranks().gather(done):
         for number, found in share.items():
+            if len(found) != len(parts[number]):
+                raise MogrError(OTHER_WINDOWS)
             for index, result in zip(parts[number], found, strict=True):
                 results[index] = result
     return results

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from sklearn.model_selection import StratifiedGroupKFold
 from torch import Tensor
 
 from mogr.data.item import Item
-from mogr.data.splits import content_keys
+from mogr.data.splits import group_keys
 from mogr.journal import NO_JOURNAL, Journal
 from mogr.tracing.analysis import MIN_ITEMS
 from mogr.tracing.tracer import Tracer
@@ -52,7 +51,7 @@ def take_readings(
     is_text = np.array([item.label == "text" for item in items])
     solved = right["v"] & ~is_text
     distracted, robust = solved & ~right["vt"], solved & right["vt"]
-    images = np.unique(np.array(content_keys(items)), return_inverse=True)[1]
+    images = np.unique(np.array(group_keys(items)), return_inverse=True)[1]
     split = make_folds(distracted, robust, images, folds, seed)
     return Readings(items, residuals["v"], residuals["vt"], right["vt"], distracted, robust, is_text, images, split)
 

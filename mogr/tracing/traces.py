@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from mogr.data.item import Item, Label
+from mogr.data.splits import content_keys
 from mogr.journal import NO_JOURNAL, Journal
 from mogr.measure.scoring import map_windows
 from mogr.models.backbone import Query
@@ -116,11 +117,12 @@ def _trace_window(
 def _control_for(place: int, items: Sequence[Item], solved: Sequence[int], seed: int) -> int:
     """Another item at random: as far as there is a choice, on another image, of the same label, and solved."""
     item, rng, right = items[place], random.Random(f"{seed}/{items[place].uid}"), set(solved)
+    contents = content_keys(items)
     return max(
         range(len(items)),
         key=lambda at: (
             at != place,
-            items[at].media != item.media,
+            contents[at] != contents[place],
             items[at].label == item.label,
             at in right,
             rng.random(),

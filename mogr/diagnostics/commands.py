@@ -1,0 +1,82 @@
+"""Every command, on small random-weight models and a few drawn items."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import mogr
+from mogr.data.drawn.pool import draw_pool
+from mogr.data.native import write_items, write_rows
+from mogr.diagnostics.random_models import save_random_matcher, save_random_sentence_encoder
+from mogr.errors import MogrError
+
+ITEMS = 24
+NOTHING_USABLE = re.compile("usable|nothing", re.IGNORECASE)
+
+Job = tuple[str, Callable[[], object]]
+"""A name, and the work."""
+
+
+def write_questions(folder: Path) -> Path:
+    """Write the drawn items that the commands are run on, and return their file."""
+    return write_items(draw_pool(ITEMS), folder / "questions", copy_media=True)
+
+
+def model_commands(model: Path, data: Path, folder: Path, device: str) -> Iterator[Job]:
+    """Yield the commands that depend on the model's architecture, in an order in which each has its inputs."""
+    given: dict[str, Any] = {"model": str(model), "answer_prefix": "", "device": device, "data": str(data)}
+    adapter = str(folder / "train-vector" / "adapter")
+    jobs: dict[str, Callable[..., object]] = {
+        "train-vector": partial(mogr.train_vector, **given, epochs=1, w_grid=[1]),
+        "evaluate": partial(mogr.evaluate, **given, adapter=adapter),
+        "export": partial(mogr.export, adapter=adapter, w=0.5, merge=True, model=str(model)),
+        "compare": partial(mogr.compare, **given, adapter=adapter, w=1, reply_tokens=4),
+        "trace": partial(mogr.trace, **given),
+        "intervene": partial(mogr.intervene, **given),
+        "sae collect": partial(mogr.sae_collect, **given, layers=[1], positions="all"),
+    }
+    return _into(folder, jobs)
+
+
+def other_commands(model: Path, data: Path, folder: Path, device: str) -> Iterator[Job]:
+    """Yield the remaining commands. They read what `model_commands` wrote into the same folder."""
+    vlm: dict[str, Any] = {"model": str(model), "device": device}
+    scored, questions = vlm | {"answer_prefix": ""}, str(data)
+    matcher, encoder = str(save_random_matcher(folder / "matcher")), str(save_random_sentence_encoder(folder / "encoder"))
+    vision = [item for item in mogr.load_items(data=questions) if item.label == "vision"]
+    bare = [replace(item, caption=None, adv_caption=None, extra={}) for item in vision]
+    uncaptioned = str(write_items(bare, folder / "uncaptioned", copy_media=False))
+    pairs = str(folder / "pairs.jsonl")
+    write_rows(Path(pairs), [{"image": str(item.image and item.image.path), "caption": item.caption} for item in vision[:4]])
+    writer = vlm | {"reply_tokens": 4, "rounds": 1, "limit": 4}
+    jobs: dict[str, Callable[..., object]] = {
+        "sae train": partial(mogr.sae_train, activations=str(folder / "sae-collect"), device=device, steps=4, batch_size=64),
+        "sae release": partial(mogr.sae_release, saes=str(folder / "sae-train")),
+        "audit": partial(mogr.audit, **scored, data=uncaptioned, matcher=matcher),
+        "debias": partial(mogr.debias, **scored, data=uncaptioned, matcher=matcher, encoder=encoder, candidates="mined", paraphrase=1.0),
+        "convert": partial(mogr.convert, data=questions),
+        "pool draw": partial(mogr.pool_draw, size=4),
+        "pool placebo": partial(mogr.pool_placebo, data=questions),
+        "pool retrieve": partial(mogr.pool_retrieve, **vlm, data=uncaptioned, corpus=pairs, encoder=encoder, judge=False),
+        "pool certify": partial(_with_random_answers, mogr.pool_certify, **scored, data=questions),
+        "pool generate": partial(_with_random_answers, mogr.pool_generate, **writer, data=pairs),
+        "pool adversarial": partial(_with_random_answers, mogr.pool_adversarial, **writer, data=uncaptioned),
+        "study": partial(mogr.study, [str(folder / "evaluate"), str(folder / "trace")]),
+    }
+    return _into(folder, jobs)
+
+
+def _into(folder: Path, jobs: dict[str, Callable[..., object]]) -> Iterator[Job]:
+    return ((name, partial(job, out=str(folder / name.replace(" ", "-")))) for name, job in jobs.items())
+
+
+def _with_random_answers(command: Callable[..., object], **settings: Any) -> None:
+    """Random weights write nothing of use, so the command may end by saying so, after the model has run."""
+    try:
+        command(**settings)
+    except MogrError as error:
+        if not NOTHING_USABLE.search(str(error)):
+            raise
