@@ -181,3 +181,14 @@ def test_saes_are_replaced_around_the_users_files(tiny_model, tmp_path):
         mine = add(folder, "layer1/notes.txt", "shard-mine.safetensors")
         with run_in(folder, overwrite=True):
             assert files(folder).keys() == {*mine, "run.json"}
+
+
+def test_several_processes_list_and_replace_their_files(tiny_model, tmp_path):
+    data = write_items(draw_pool(40), tmp_path / "data", copy_media=True)
+    given = {"model": tiny_model, "answer_prefix": "", "data": data, "layers": [1], "out": tmp_path / "out"}
+    out = mogr.sae_collect(**given, shard_rows=1).out
+    mine = add(out, "shard-mine.safetensors")
+    mogr.sae_collect(**given, device="cpu", devices=2, overwrite=True)
+    assert files(out).keys() == {*mine, "run.json", "activations.json", "skipped.jsonl", "shard-00000.safetensors"}
+    with run_in(out, overwrite=True):
+        assert files(out).keys() == {*mine, "run.json"}
