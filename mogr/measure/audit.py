@@ -11,6 +11,7 @@ from scipy.special import softmax
 from mogr.data.item import Item
 from mogr.data.pool import grouped
 from mogr.measure.distraction import Answers
+from mogr.measure.scoring import Prediction
 from mogr.measure.statistics import Z95, Rate
 from mogr.measure.tricks import chance, right_indices
 from mogr.models.backbone import Query
@@ -123,7 +124,8 @@ class Outcomes:
         rows: list[dict[str, Any]] = []
         for place, item in enumerate(self.items):
             unread = {name: answers.get(item, "vo") for name, answers in self.answers.items()}
-            sureness = [softmax(row.logits)[right_indices(item)].sum() for row in unread.values()]
+            scored = [row for row in unread.values() if isinstance(row, Prediction)]
+            sureness = [softmax(row.logits)[right_indices(item)].sum() for row in scored]
             rows.append(
                 {
                     "uid": item.uid,
