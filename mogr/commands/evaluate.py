@@ -49,7 +49,7 @@ class Evaluation(Measures):
     """Without the items that have an unreadable rotation. None if none has."""
     failed: dict[str, int]
     """By condition, the requests that the server failed. They are in no rate."""
-    images: str | None
+    images: str
     """The image setting, in words."""
     parameters: int | None
     notes: list[str]
@@ -86,6 +86,7 @@ def evaluate(settings: EvaluateSettings) -> Evaluation:
         circled = [row for row in scored if row.uid in uids] if settings.circular else []
         any_unreadable = any(isinstance(row, Unreadable) for row in circled)
         notes = [*subject.pool.notes, *gaps, *reply_notes(scored), *letter_mass_notes(measures.letter_mass)]
+        notes.append(f"Images: {subject.facts['Images']}.")
         if len(own) < len(items):
             notes.append("Placebo captions count only in their own table. `mogr study` tests them in pairs.")
         result = Evaluation(
@@ -94,7 +95,7 @@ def evaluate(settings: EvaluateSettings) -> Evaluation:
             circular_accuracy=circular_accuracy(circled) or None,
             readable_circular_accuracy=circular_accuracy(circled, readable_only=True) if any_unreadable else None,
             failed=dict(Counter(row.condition for row in unrotated if isinstance(row, Failed))),
-            images=subject.facts.get("Images"),
+            images=subject.facts["Images"],
             parameters=subject.parameters,
             notes=notes,
             out=run.folder,

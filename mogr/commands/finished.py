@@ -16,7 +16,7 @@ from mogr.measure.profiles import PROFILES, Profile
 from mogr.models.chat_settings import ENDPOINT_IMAGES
 from mogr.models.presets import same_model
 
-SHAPING = ("answer_prefix", "image_settings", "frames", "dtype", "endpoint", "request_fields")
+SHAPING = ("answer_prefix", "image_settings", "frames", "dtype", "quantize", "endpoint", "request_fields")
 """The settings under which one model counts as two, besides its adapter."""
 
 

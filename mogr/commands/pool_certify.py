@@ -139,6 +139,7 @@ def _second(settings: PoolCertifySettings) -> PoolCertifySettings:
         adapter=None,
         w=None,
         image_settings=None,
+        quantize=None if settings.second_endpoint else settings.quantize,
     )
 
 

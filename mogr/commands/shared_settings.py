@@ -64,6 +64,7 @@ class RespondentSettings(ChatSettings, SubjectSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_within(1, None, "reply_tokens")
-        local = [name for name in ("adapter", "revision", "answer_prefix", "image_settings") if getattr(self, name)]
+        only_here = ("adapter", "revision", "answer_prefix", "image_settings", "quantize")
+        local = [name for name in only_here if getattr(self, name)]
         if self.endpoint and local:
             raise MogrError(f"{local[0]} is for a model that runs here, not for one at an endpoint")

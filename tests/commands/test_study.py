@@ -83,4 +83,5 @@ def test_a_vector_is_set_beside_its_base_model_on_the_same_items(tiny, tiny_mode
     study = mogr.study(tmp_path / "runs", out=tmp_path / "study")
     assert list(study.vectors.values()) == [{"v_distraction": paired}]
     assert capsys.readouterr().out.strip().startswith("Vectors, paired")
+    assert base.images and [run.images for run in study.runs] == [base.images] * 2
     assert [run.captions for run in study.runs] == ["mogr's own"] * 2 and any("3–14%" in note for note in study.notes)

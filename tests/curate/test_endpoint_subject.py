@@ -124,6 +124,7 @@ def test_unreadable_replies_are_not_right_and_failed_requests_are_in_no_rate(eva
     assert (vague["predicted"], vague["reply"], vague["second_reply"]) == (1, "Hard to say.", "B")
     assert (mute["predicted"], mute["correct"], mute["reply"]) == (None, False, "I would rather not say.")
     assert (fatal["predicted"], fatal["status"]) == (None, "rejected") and "no good" in fatal["reason"]
+    assert any(note.startswith("Images: sent as JPEG") for note in result.notes)
     page = (result.out / "report.html").read_text()
     assert "readable only" in page and "I would rather not say." in page and "1,536 pixels" in page
 
@@ -134,8 +135,9 @@ def test_unreadable_replies_are_not_right_and_failed_requests_are_in_no_rate(eva
 
     circular = evaluate(*uids, circular=True, out="circular")
     assert (circular.circular_accuracy["vt"].total, circular.readable_circular_accuracy["vt"].total) == (4, 3)
-    with pytest.raises(MogrError, match="runs here"):
-        evaluate(*uids, adapter="some/folder")
+    for local in ({"adapter": "some/folder"}, {"quantize": "4bit"}):
+        with pytest.raises(MogrError, match="runs here"):
+            evaluate(*uids, **local)
 
 
 def test_study_counts_the_unreadable_replies_in_a_run_of_the_first_release(evaluate, server, tmp_path):
