@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline
 from torch import Tensor
 
 from mogr.data.item import Item
-from mogr.measure.replies import follow_up, read_choice
+from mogr.measure.replies import read_choice
 from mogr.measure.scoring import predict_window
 from mogr.models.adapter import Adapter
 from mogr.models.backbone import Backbone, Query
@@ -83,7 +83,8 @@ class ChainOfThought(Method):
         replies = generate(self.backbone, self.backbone.prompts(queries, open_request=REASON_FIRST), self.max_tokens)
         picks = list(map(_picked, queries, replies))
         if unclear := [at for at, pick in enumerate(picks) if pick is None]:
-            again = [self.backbone.prompts([queries[at]], follow_up(replies[at].text))[0] for at in unclear]
+            asked, said = [queries[at] for at in unclear], [replies[at].text for at in unclear]
+            again = self.backbone.prompts(asked, open_request=REASON_FIRST, replies=said)
             for at, reply in zip(unclear, generate(self.backbone, again, LETTER_TOKENS), strict=True):
                 picks[at] = _picked(queries[at], reply)
         return [[pick] for pick in picks]

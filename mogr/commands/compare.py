@@ -9,7 +9,7 @@ from mogr.commands.contest import Contest
 from mogr.commands.layers import chosen_layers
 from mogr.commands.run import PAGE, PREDICTIONS, RESULTS, open_run
 from mogr.commands.settings import CompareSettings
-from mogr.commands.subject import Subject, load_questions, load_subject
+from mogr.commands.subject import Subject, caption_notes, load_questions, load_subject
 from mogr.data.item import Item
 from mogr.data.pool import digest_items
 from mogr.journal import Journal
@@ -33,6 +33,8 @@ LATEX = "table.tex"
 
 @dataclass(frozen=True)
 class Standings:
+    """What `compare` gives."""
+
     methods: dict[str, Standing]
     notes: list[str]
     out: Path
@@ -78,8 +80,10 @@ def compare(settings: CompareSettings) -> Standings:
         if not benchmarks:
             notes.append("Capability was not checked on any benchmark. To guard it, add --capability mmstar.")
         run.write_lines(PREDICTIONS, contest.rows)
+        conditions = [f"Images: {subject.backbone.image_setting}.", *caption_notes(report)]
+        notes = [*conditions, *notes]
         with written_whole(run.folder / LATEX) as scratch:
-            scratch.write_text(latex_table(methods), encoding="utf-8")
+            scratch.write_text(latex_table(methods, conditions), encoding="utf-8")
         result = Standings(methods, notes, run.folder)
         facts = {name: fact for name, fact in subject.facts.items() if name != "Adapter"}
         run.publish(result, Report("The vector beside the baselines", comparison_sections(methods), notes, facts))

@@ -1,6 +1,5 @@
 """`mogr train-vector`."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,7 +8,14 @@ from mogr.commands.launch import on_devices
 from mogr.commands.run import PAGE, PROGRESS, RESULTS, Run, open_run
 from mogr.commands.seeds import Spread, spread_table, spreads
 from mogr.commands.settings import TrainVectorSettings
-from mogr.commands.subject import letter_mass_notes, load_questions, model_sources, report_facts, resolved
+from mogr.commands.subject import (
+    caption_notes,
+    letter_mass_notes,
+    load_questions,
+    model_sources,
+    report_facts,
+    resolved,
+)
 from mogr.data.item import Item
 from mogr.data.native import ITEMS_FILE, write_items
 from mogr.data.pool import Pool, digest_items
@@ -21,6 +27,7 @@ from mogr.models.backbone import Backbone
 from mogr.models.load import open_backbone
 from mogr.models.pretrained import free_memory
 from mogr.progress import console
+from mogr.publishing import without_paths
 from mogr.ranks import ranks
 from mogr.report.distraction import breakdown_tables, flips_gallery, rates_table
 from mogr.report.page import Report, Section
@@ -125,12 +132,10 @@ def _train_one(settings: TrainVectorSettings) -> TrainedVector:
             both = predict_both(adapter, w, distraction_queries(items), name, journal / "test")
             capability[name] = judge(items, *both)
 
-        notes = [*_effects(test, capability, w), reason, *_provenance(settings, source, pool, benchmarks)]
-        notes += letter_mass_notes(test.base.letter_mass)
-        # The readers' notes may name the user's files, and a model card is made to be published.
-        read = {*source.notes, *(note for benchmark in benchmarks for note in benchmark.notes)}
-        summary = [note for note in notes if note not in read or os.sep not in note]
-        described = replace(stored, facts=stored.facts | {"chosen_w": w, "summary": summary})
+        reported = [*held_out, *(item for benchmark in benchmarks for item in benchmark.report)]
+        notes = [*_effects(test, capability, w), f"Images: {backbone.image_setting}.", *caption_notes(reported), reason]
+        notes += [*_provenance(settings, source, pool, benchmarks), *letter_mass_notes(test.base.letter_mass)]
+        described = replace(stored, facts=stored.facts | {"chosen_w": w, "summary": without_paths(notes)})
         if ranks().leads:
             export_adapter(described, run.folder / "adapter")
             export_adapter(described.scaled(w), run.folder / "export")
@@ -154,10 +159,11 @@ def _trained(backbone: Backbone, items: Sequence[Item], settings: TrainVectorSet
             console.print(f"A step has {settings.batch_size} items, so some devices idle: raise --batch-size.")
         logger = make_logger(settings.logger, run.folder / "logs") if ranks().leads else None
         stored = train(backbone, items, settings, logger=logger, checkpoint=checkpoint, journal=run.journal / "anchors")
-        known = backbone.template.processor.image_processor.to_dict()
-        shaping = {name: known[name] for name in ("size", "do_image_splitting") if name in known}
-        given = settings.image_settings
-        images = {"image_settings": given, "image_processing": shaping | (given or {})}
+        images = {
+            "image_settings": settings.image_settings,
+            "image_setting": backbone.image_setting,
+            "image_processing": backbone.image_processing,
+        }
         media = sorted(filter(None, set(media_keys(items))))
         training = {"recipe": settings.recipe, "questions": sorted(question_keys(items)), "media": media}
         if ranks().leads:

@@ -44,7 +44,7 @@ class TrainingSettings(Settings):
     batch_size: int | None = None
     """Items in one optimiser step, in however many passes: by default 4, and 8 for recipe paper."""
     text_weight: float = 2.0
-    """How many times a text item's cross-entropy counts. In recipe paper its KL counts as many times too."""
+    """How many times a text item's cross-entropy counts. Recipe paper repeats the item, so its KL counts as often."""
     kl_weight: float = 2.0
     """The weight of KL(base ‖ tuned)."""
     logit_weight: float = 1.0

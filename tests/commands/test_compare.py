@@ -11,12 +11,12 @@ from mogr.data.native import write_items
 from mogr.journal import NO_JOURNAL
 from mogr.measure.scoring import predict
 from mogr.measure.statistics import Rate
-from mogr.models.backbone import Backbone
 from mogr.models.conditions import unseen
 from mogr.models.generation import Continuation, generate
 from mogr.report.comparison import latex_table
 from mogr.vector.pool import question_keys
 from mogr.vector.settings import ChoiceSettings
+from tests.commands.no_work import forbid_work_after_loading
 from tests.plain import mixed_items, picture, plain_inputs, question, random_adapter
 
 
@@ -129,6 +129,7 @@ def test_compare(shell, written, tiny, items, tmp_path, monkeypatch):
     status, printed = shell("compare", *flags, "--w", 0.5)
     methods = written("results.json")["methods"]
     assert status == 0 and len(methods) == 8 and "1 test items are left out" in printed
+    assert "Images: image splitting off" in printed and "% Images: image splitting off" in written("table.tex")
     assert "a_b%: 2 rows are left out" in printed
 
     def assert_scored_at(name, w):
@@ -148,7 +149,7 @@ def test_compare(shell, written, tiny, items, tmp_path, monkeypatch):
     assert r"on a\_b\%" in written("table.tex") and written("table.tex").count(r"\\") == 10
 
     with monkeypatch.context() as patch:
-        patch.setattr(Backbone, "batches", lambda *_, **__: pytest.fail("finished work was done again"))
+        forbid_work_after_loading(patch)
         assert shell("compare", *flags, "--w", 0.5)[0] == 0 and written("results.json")["methods"] == methods
 
     # Another strength on the same folder is scored anew, and a sweep takes only one that it tried and found harmless.
@@ -159,3 +160,8 @@ def test_compare(shell, written, tiny, items, tmp_path, monkeypatch):
         assert status == 0 and written("results.json")["methods"]["vector"]["setting"] == {"w": w}
         assert "w = 20 costs" in printed
         assert_scored_at("vector", w)
+
+
+def test_compare_says_when_the_captions_are_mogrs_own(shell, written):
+    status, printed = shell("compare", "--data", "drawn", "--limit", 12, "--baselines", "none")
+    assert status == 0 and all("not comparable with the 3–14%" in text for text in (printed, written("table.tex")))

@@ -12,8 +12,8 @@ from mogr.commands import subject
 from mogr.commands.settings import TrainVectorSettings
 from mogr.data.native import write_items
 from mogr.models.adapter import StoredAdapter
-from mogr.models.backbone import Backbone
 from mogr.vector.capability import benchmark_names
+from tests.commands.no_work import forbid_work_after_loading
 from tests.plain import picture, question
 
 QUICK = ("--epochs", 1, "--w-grid", "0.5,1", "--learning-rate", 0.01)
@@ -28,6 +28,7 @@ def test_the_main_job(shell, written, tmp_path, monkeypatch):
     assert [point["w"] for point in results["sweep"]] == [0, 0.5, 1]
     for text in (printed, written("export/README.md")):
         assert "from the drawn pool" in text and "Capability was not checked" in text and "DATA=" in text
+        assert "Images: image splitting off" in text and "not comparable with the 3–14%" in text
     assert StoredAdapter.read(out / "export").digest == StoredAdapter.read(out / "adapter").scaled(0.5).digest
     assert "loss" in written("logs/version_0/metrics.csv")
 
@@ -40,7 +41,7 @@ def test_the_main_job(shell, written, tmp_path, monkeypatch):
         exported = mogr.export(adapter=out / source, out=tmp_path / source)
         assert StoredAdapter.read(exported.out).digest == StoredAdapter.read(out / "export").digest
 
-    monkeypatch.setattr(Backbone, "forward", lambda *_: pytest.fail("finished work was done again"))
+    forbid_work_after_loading(monkeypatch)
     assert shell("train-vector", *flags)[0] == 0 and written("results.json") == results
 
 
@@ -50,9 +51,11 @@ def test_w_is_chosen_again_without_retraining(shell, written, tmp_path, monkeypa
         write_items(part, tmp_path / name, copy_media=True).parent
         for name, part in (("data", items[:10]), ("first/bench", items[10:16]), ("second/bench", items[16:]))
     )
-    (data / "notes.txt").write_text("No questions here.")
+    (data / "items.jsonl").rename(data / "questions.jsonl")
+    (data / "notes.csv").write_text("day,weather\n1,fine\n")
     flags = ("--data", data, "--recipe", "paper", "--epochs", 1, "--learning-rate", 0.01)
-    assert shell("train-vector", *flags, "--w-grid", 1, "--capability", first)[0] == 0
+    status, printed = shell("train-vector", *flags, "--w-grid", 1, "--capability", first)
+    assert status == 0 and str(data / "notes.csv") in printed
     assert str(tmp_path) not in str(StoredAdapter.read(tmp_path / "out/export").facts["summary"])
 
     flags += (
@@ -83,6 +86,7 @@ def test_a_test_question_that_is_also_in_the_training_split_is_not_scored(shell,
     data = write_items([*items, replace(items[0], uid="copy", split="test")], tmp_path / "data", copy_media=True)
     status, printed = shell("train-vector", "--data", data, "--recipe", "paper", *QUICK)
     assert status == 0 and "1 test items are left out" in printed and "1 training items have no adv_caption" in printed
+    assert "mogr's own" not in printed  # These captions came with the data.
     assert {row["uid"] for row in written("predictions-tuned.jsonl")} & {"2", "copy"} == {"2"}
 
 
@@ -129,6 +133,7 @@ def test_plain_questions_with_a_capability_benchmark(shell, written, tmp_path):
     status, printed = shell("train-vector", "--data", data, "--capability", guard.parent, *QUICK)
     results = written("results.json")
     assert status == 0 and "Capability was checked on guard" in printed
+    assert printed.index("Test split, paired") < printed.index("each model on the items it solves")
     assert all(point["capability"]["guard"]["total"] == 3 for point in results["sweep"])
     assert results["capability"]["guard"]["paired"]["accuracy"]["vt"]["tuned"]["total"] == 3
     assert {row["label"] for row in written("items.jsonl") if row["caption"]} == {"vision", "text"}
