@@ -21,6 +21,7 @@ from mogr.models.load import open_backbone
 from mogr.models.matcher import Matcher
 from mogr.models.pretrained import free_memory
 from mogr.models.source import find_source
+from mogr.paths import short_name
 
 Version = TypeVar("Version", bound=Hashable)
 
@@ -70,11 +71,12 @@ class Panel:
     def _predict(self, model: str, queries: Sequence[Query], journal: Journal) -> list[Prediction]:
         backbone = open_backbone(replace(self.settings, model=model))
         backbone.check(queries)
-        precision = str(backbone.model.dtype).removeprefix("torch.")
+        name, precision = short_name(model, self.vlms), backbone.precision
         stage = hashlib.sha256(repr([backbone.revision, precision, *map(_wording, queries)]).encode()).hexdigest()
-        predictions = predict(backbone, queries, Path(model).name, journal / stage[:16])
-        self.facts[Path(model).name] = f"@ {backbone.revision[:8]}, {precision} on {backbone.device.type}"
-        self.notes += [f"{model}: {note}" for note in letter_mass_notes(mean_letter_mass(predictions))]
+        predictions = predict(backbone, queries, name, journal / stage[:16])
+        self.facts[name] = f"@ {backbone.revision[:8]}, {precision} on {backbone.device.type}"
+        self.notes.append(f"Images for {name}: {backbone.image_setting}.")
+        self.notes += [f"{name}: {note}" for note in letter_mass_notes(mean_letter_mass(predictions))]
         return predictions
 
 

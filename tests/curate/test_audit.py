@@ -84,6 +84,8 @@ def test_audit_scores_as_evaluate_does_and_resumes(shrunk, tiny, tiny_matcher, s
     data, models = shared / "data/mmstar/mmstar.parquet", [str(shrunk("smolvlm-256m")), str(shrunk("llava-1.5-7b"))]
     given = {"data": data, "limit": 4, "models": models, "matcher": tiny_matcher, "answer_prefix": "", "blind": True}
     result = mogr.audit(**given, device="cpu", out=tmp_path / "run")
+    assert sum(note.startswith("Images for ") for note in result.notes) == len(models)
+    assert tiny.image_setting in (tmp_path / "run/report.html").read_text()
 
     rows = [json.loads(line) for line in (tmp_path / "run/predictions.jsonl").read_text().splitlines()]
     unread = [row for row in rows if (row["model"], row["condition"]) == (models[0], "vo")]

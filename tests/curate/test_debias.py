@@ -35,6 +35,7 @@ def test_mined_options_from_the_shell(coco, tiny_matcher, tiny_model, tmp_path, 
     assert main(["debias", *map(str, flags)]) == 0
     items, results = mogr.load_items(data=tmp_path / "run"), json.loads((tmp_path / "run/results.json").read_text())
     assert results["repaired"] == 8
+    assert any(note.startswith("Images for smolvlm-256m: ") for note in results["notes"])
     assert list(results["by_selector"]) == ["random", "clip", "cluster", "balanced"]
     assert results["by_m"]["clip"]["2"]["tricks"]["matcher"]["chance"] == pytest.approx(1 / 3)
     for name in ("items.tsv", "items.parquet"):
