@@ -8,7 +8,6 @@ from dataclasses import replace
 from mogr.curate.wording import only_in, states
 from mogr.data.captions import ASSERTIONS, adversarial_caption, distracting_caption
 from mogr.data.item import Item
-from mogr.measure.tricks import wrong_options
 
 CHECKS = ("pass_v", "pass_t", "pass_vt", "certified_by", "audited", "judged_by")
 """An oracle's, a person's or a judge's verdict on the item as it was."""
@@ -31,7 +30,8 @@ def brought_up_to_date(new: Item, old: Item, seed: int) -> Item:
     if new.options == old.options:
         return new
     removed = [option for option in old.options if option not in new.options]
-    rng, wrong = random.Random(f"{seed}/{new.uid}"), wrong_options(new)
+    wrong = [option for option in new.options if option != new.answer]
+    rng = random.Random(f"{seed}/{new.uid}")
 
     def is_stale(text: str) -> bool:
         return bool(_NAMES_A_LETTER.search(text)) or any(_names(text, option, new.answer) for option in removed)
