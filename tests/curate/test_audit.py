@@ -100,7 +100,7 @@ def test_audit_scores_as_evaluate_does_and_resumes(shrunk, tiny, tiny_matcher, s
     assert stored["by_category"]["coarse perception"]["models"] == stored["models"]
     assert "data:image/jpeg" in (tmp_path / "run/report.html").read_text()
 
-    monkeypatch.setattr("mogr.models.backbone.Backbone.forward", None)
+    monkeypatch.setattr("mogr.models.backbone.Backbone.letter_logits", None)  # Nothing is scored again.
     assert mogr.audit(**given, device="cpu", out=tmp_path / "run") == result
 
 
