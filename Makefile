@@ -9,17 +9,24 @@ flag = $(if $(call given,$(1)),$(2) "$($(1))")
 # ARGS come first, so that a --config among them cannot override the other three.
 FLAGS = $(strip $(call given,ARGS) $(call flag,MODEL,--model) $(call flag,DATA,--data) $(call flag,OUT,--out))
 
-.PHONY: setup train-vector evaluate trace study release-saes test lint bench
+.PHONY: setup constraints train-vector evaluate gpu-check trace study release-saes test lint bench
 
 setup: $(READY)
 
-$(READY): pyproject.toml
+$(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
-train-vector evaluate: $(READY)
+train-vector evaluate gpu-check: $(READY)
 	$(BIN)/mogr $@ $(FLAGS)
+
+# The newest versions that pyproject.toml allows. Raise its lower bounds to them, and run the tests.
+constraints:
+	$(PYTHON) -m venv --clear .venv-newest
+	.venv-newest/bin/python -m pip install --quiet --editable ".[dev]"
+	{ grep '^#' constraints.txt; .venv-newest/bin/python -m pip freeze --exclude-editable | grep -viE '^(nvidia|cuda|triton)'; } > .venv-newest/constraints.txt
+	mv .venv-newest/constraints.txt constraints.txt
 
 trace: $(READY)
 	$(BIN)/python probes/layer_trace.py $(FLAGS)
@@ -44,5 +51,5 @@ lint: $(READY)
 	touch $@
 
 bench: $(READY) .venv-peers/.ready
-	$(BIN)/python -m pip install --quiet --editable ".[bench]"
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[bench]"
 	$(BIN)/python -m benchmarks $(FLAGS)

@@ -8,8 +8,9 @@ from peft import PeftModel
 from peft.helpers import rescale_adapter_scale
 
 import mogr
-from benchmarks.plain import Plain, best_batch_size, cold, cold_and_warm, photos, require_agreement, warm_backbone
+from benchmarks.plain import best_batch_size, cold, cold_and_warm, photos, require_agreement, warm_backbone
 from benchmarks.timing import Timing, timed
+from mogr.diagnostics.plain import PlainModel
 from mogr.vector.choice import sweep
 from mogr.vector.settings import W_GRID
 
@@ -19,7 +20,7 @@ CONDITIONS = ("v", "t", "vt")
 
 def run(shared: Path) -> list[Timing]:
     backbone, items = warm_backbone(), photos(shared, ITEMS)
-    plain = Plain(backbone)
+    plain = PlainModel(backbone)
     plain.score(items[:1], CONDITIONS, 1)
     size = best_batch_size(lambda size: plain.score(items[:8], ["vt"], size))
     text_size = best_batch_size(lambda size: plain.score(items[:8], ["t"], size))

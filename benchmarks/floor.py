@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import flop_registry
 
 from benchmarks.timing import timed
-from mogr.models.load import pick_device
+from mogr.models.devices import pick_device
 from mogr.models.onednn import linear
 
 aten = torch.ops.aten

@@ -1,20 +1,16 @@
-"""What the peers share: stock transformers, given mogr's prompts and image settings."""
+"""What the peers share: the photos, warm-ups, and the check that both sides did the same job."""
 
-import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import torch
-from transformers import AutoModelForImageTextToText
 
 import mogr
 from benchmarks.floor import floor
 from benchmarks.timing import Cost, Result, timed
-from mogr.models.backbone import Backbone, Query
-from mogr.models.conditions import view
+from mogr.diagnostics.workloads import empty_cache
+from mogr.models.backbone import Backbone
 
 BATCH_SIZES = (1, 2, 4, 8, 16, 32, 64) if torch.cuda.is_available() else (1, 2, 4, 8)
 
@@ -22,12 +18,6 @@ BATCH_SIZES = (1, 2, 4, 8, 16, 32, 64) if torch.cuda.is_available() else (1, 2, 
 def photos(shared: Path, count: int) -> list[mogr.Item]:
     """The first COCO questions, about two a photo, with distracting captions."""
     return mogr.add_captions(mogr.load_items(data=shared / "data/coco/questions.jsonl", limit=count))
-
-
-@contextmanager
-def empty_cache(backbone: Backbone) -> Iterator[None]:
-    with tempfile.TemporaryDirectory() as folder, patch.object(backbone.encoder.cache, "folder", Path(folder)):
-        yield
 
 
 def cold(backbone: Backbone, work: Callable[[], Result]) -> tuple[Cost, Result]:
@@ -52,41 +42,6 @@ def warm_backbone(**settings: Any) -> Backbone:
     with empty_cache(backbone):
         mogr.score(backbone, mogr.load_items(limit=1))
     return backbone
-
-
-class Plain:
-    def __init__(self, backbone: Backbone) -> None:
-        self.template = backbone.template
-        self.model: Any = AutoModelForImageTextToText.from_pretrained(backbone.name, dtype=backbone.model.dtype)
-        self.model.to(backbone.device)
-
-    def inputs(self, queries: Sequence[Query]) -> Any:
-        views = [view(*query) for query in queries]
-        images = [[item.image.load()] for item, condition in queries if item.image and condition != "t"]
-        return self.template.processor(
-            text=[self.template.render(seen) for seen in views],
-            images=images or None,
-            padding=True,
-            padding_side="left",
-            add_special_tokens=False,
-            return_tensors="pt",
-        ).to(self.model.device, self.model.dtype)
-
-    def last_logits(self, queries: Sequence[Query]) -> torch.Tensor:
-        return self.model(**self.inputs(queries), logits_to_keep=1, use_cache=False).logits[:, -1].float()
-
-    @torch.inference_mode()
-    def score(self, items: Sequence[mogr.Item], conditions: Sequence[str], batch_size: int) -> torch.Tensor:
-        """[items × conditions, 4] letter logits."""
-        columns = [
-            torch.cat([self.last_logits([(item, condition) for item in part]) for part in parts(items, batch_size)])
-            for condition in conditions
-        ]
-        return torch.stack(columns, dim=1).flatten(0, 1)[:, self.template.letter_ids(4)].cpu()
-
-
-def parts(things: Sequence[Any], size: int) -> list[Sequence[Any]]:
-    return [things[start : start + size] for start in range(0, len(things), size)]
 
 
 def best_batch_size(trial: Callable[[int], object]) -> int:

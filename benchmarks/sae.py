@@ -20,7 +20,7 @@ import mogr
 from benchmarks.floor import rate as machine_rate
 from benchmarks.timing import Cost, Timing
 from mogr.fitting import fit
-from mogr.models.load import pick_device
+from mogr.models.devices import pick_device
 from mogr.report.page import Report, Table
 from mogr.sae.module import SaeModule
 from mogr.sae.rows import Rows

@@ -7,8 +7,9 @@ import nnsight
 import torch
 
 import mogr
-from benchmarks.plain import Plain, cold_and_warm, photos, require_agreement, warm_backbone
+from benchmarks.plain import cold_and_warm, photos, require_agreement, warm_backbone
 from benchmarks.timing import Timing, timed
+from mogr.diagnostics.plain import PlainModel
 
 ITEMS = 2
 
@@ -29,7 +30,7 @@ def plain_sweep(model: Any, alone: dict[str, Any], both: dict[str, Any], letters
 def run(shared: Path) -> list[Timing]:
     backbone = warm_backbone()
     items = list({item.image: item for item in photos(shared, 16)}.values())[:ITEMS]  # No photo is asked about twice.
-    tracer, plain, letters = mogr.Tracer(backbone), Plain(backbone), backbone.template.letter_ids(4)
+    tracer, plain, letters = mogr.Tracer(backbone), PlainModel(backbone), backbone.template.letter_ids(4)
     plain.score(items[:1], ["v"], 1)
     wrapped = nnsight.NNsight(plain.model)
 

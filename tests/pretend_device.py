@@ -17,7 +17,16 @@ from torch.overrides import TorchFunctionMode
 
 CPU = torch.device("cpu")
 TOTAL_MEMORY = 2**36
-MAY_MIX = {"copy_", "__set__", "expand_as", "view_as", "_has_compatible_shallow_copy_type", "is_set_to", "backward", "grad"}
+MAY_MIX = {
+    "copy_",
+    "__set__",
+    "expand_as",
+    "view_as",
+    "_has_compatible_shallow_copy_type",
+    "is_set_to",
+    "backward",
+    "grad",
+}
 KEEP_THEIR_DEVICE = {"copy_", "expand_as", "view_as", "__getitem__"}
 NOT_ON_MPS = {"take"}
 
@@ -109,7 +118,9 @@ class PretendDevice(TorchFunctionMode):
         if kwargs.get("generator") is not None:
             raise RuntimeError("Expected a 'cuda' device type for generator but found 'cpu'")
         if any(map(marked, given)) and any(not marked(each) and each.ndim for each in given):
-            raise RuntimeError(f"Expected all tensors to be on the same device, but found {self.device} and cpu: {name}")
+            raise RuntimeError(
+                f"Expected all tensors to be on the same device, but found {self.device} and cpu: {name}"
+            )
 
     def attribute(self, func, tensor):
         name, value = getattr(func.__self__, "__name__", ""), func(tensor)

@@ -15,6 +15,7 @@ from typing import Any
 from unittest import mock
 
 import torch
+import transformers
 
 from mogr.commands.run import LIBRARIES
 from mogr.diagnostics.commands import Job, model_commands, other_commands, write_questions
@@ -25,7 +26,6 @@ from mogr.diagnostics.workloads import time_beside_plain_loops, train_under_cap
 from mogr.errors import MogrError
 from mogr.models.devices import describe_device, pick_device, pick_dtype
 from mogr.models.memory import free_memory
-from mogr.models.quantization import import_bitsandbytes
 from mogr.paths import write_json
 from mogr.progress import console
 from mogr.settings import takes
@@ -72,6 +72,7 @@ def gpu_check(settings: GpuCheckSettings) -> GpuCheck:
     versions = {name: version(name) for name in LIBRARIES} | {"cuda": torch.version.cuda}
     result = GpuCheck(describe_device(device), full_size, versions, [])
     print(f"Checking mogr on {result.device}, with {'a full-size' if full_size else 'a shrunk'} Qwen2.5-VL-3B.")
+    transformers.logging.disable_progress_bar()
     with tempfile.TemporaryDirectory() as scratch, mock.patch.dict(os.environ, MOGR_CACHE=f"{scratch}/cache"):
         for name, work in _jobs(settings, device, full_size, Path(scratch)):
             result.checks.append(check := _run(name, work))
@@ -94,7 +95,7 @@ def _jobs(settings: GpuCheckSettings, device: torch.device, full_size: bool, fol
         models = {name: save_random_model(name, folder / name) for name in {*settings.architectures, HEADLINE}}
     for name in settings.architectures:
         yield f"logits and gradients of {name}", partial(compare_with_cpu, models[name], device)
-    for bits in ("8bit", "4bit") if import_bitsandbytes() else ():
+    for bits in ("8bit", "4bit"):
         yield f"logits and gradients in {bits}", partial(compare_with_cpu, models[HEADLINE], device, bits)
     lengths = SWEPT_LENGTHS if full_size else SWEPT_LENGTHS[::32]
     yield "gradients with a mask at many lengths", partial(sweep_lengths, models[HEADLINE], device, lengths)
@@ -111,7 +112,10 @@ def _jobs(settings: GpuCheckSettings, device: torch.device, full_size: bool, fol
     if full_size:
         yield "writing the full-size model", partial(save_full_size_qwen, model, device, pick_dtype(None, device))
     counts = (80, 64) if full_size else (20, 4)
-    yield "training under the memory cap", partial(train_under_cap, model, folder, device, settings.memory_gb, counts[0])
+    yield (
+        "training under the memory cap",
+        partial(train_under_cap, model, folder, device, settings.memory_gb, counts[0]),
+    )
     yield "speed beside plain loops", partial(time_beside_plain_loops, model, device, counts[1])
 
 

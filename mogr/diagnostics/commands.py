@@ -45,22 +45,39 @@ def other_commands(model: Path, data: Path, folder: Path, device: str) -> Iterat
     """Yield the remaining commands. They read what `model_commands` wrote into the same folder."""
     vlm: dict[str, Any] = {"model": str(model), "device": device}
     scored, questions = vlm | {"answer_prefix": ""}, str(data)
-    matcher, encoder = str(save_random_matcher(folder / "matcher")), str(save_random_sentence_encoder(folder / "encoder"))
+    matcher, encoder = (
+        str(save_random_matcher(folder / "matcher")),
+        str(save_random_sentence_encoder(folder / "encoder")),
+    )
     vision = [item for item in mogr.load_items(data=questions) if item.label == "vision"]
     bare = [replace(item, caption=None, adv_caption=None, extra={}) for item in vision]
     uncaptioned = str(write_items(bare, folder / "uncaptioned", copy_media=False))
     pairs = str(folder / "pairs.jsonl")
-    write_rows(Path(pairs), [{"image": str(item.image and item.image.path), "caption": item.caption} for item in vision[:4]])
+    write_rows(
+        Path(pairs), [{"image": str(item.image and item.image.path), "caption": item.caption} for item in vision[:4]]
+    )
     writer = vlm | {"reply_tokens": 4, "rounds": 1, "limit": 4}
     jobs: dict[str, Callable[..., object]] = {
-        "sae train": partial(mogr.sae_train, activations=str(folder / "sae-collect"), device=device, steps=4, batch_size=64),
+        "sae train": partial(
+            mogr.sae_train, activations=str(folder / "sae-collect"), device=device, steps=4, batch_size=64
+        ),
         "sae release": partial(mogr.sae_release, saes=str(folder / "sae-train")),
         "audit": partial(mogr.audit, **scored, data=uncaptioned, matcher=matcher),
-        "debias": partial(mogr.debias, **scored, data=uncaptioned, matcher=matcher, encoder=encoder, candidates="mined", paraphrase=1.0),
+        "debias": partial(
+            mogr.debias,
+            **scored,
+            data=uncaptioned,
+            matcher=matcher,
+            encoder=encoder,
+            candidates="mined",
+            paraphrase=1.0,
+        ),
         "convert": partial(mogr.convert, data=questions),
         "pool draw": partial(mogr.pool_draw, size=4),
         "pool placebo": partial(mogr.pool_placebo, data=questions),
-        "pool retrieve": partial(mogr.pool_retrieve, **vlm, data=uncaptioned, corpus=pairs, encoder=encoder, judge=False),
+        "pool retrieve": partial(
+            mogr.pool_retrieve, **vlm, data=uncaptioned, corpus=pairs, encoder=encoder, judge=False
+        ),
         "pool certify": partial(_with_random_answers, mogr.pool_certify, **scored, data=questions),
         "pool generate": partial(_with_random_answers, mogr.pool_generate, **writer, data=pairs),
         "pool adversarial": partial(_with_random_answers, mogr.pool_adversarial, **writer, data=uncaptioned),

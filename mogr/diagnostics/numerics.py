@@ -17,15 +17,18 @@ from mogr.models.backbone import Backbone
 from mogr.models.devices import pick_dtype
 from mogr.models.load import load_backbone
 
-TOLERANCES = {"float32": (5e-3, 2e-2), "bfloat16": (0.1, 0.25), "8bit": (0.15, 0.4), "4bit": (0.6, 1.0)}
+TOLERANCES = {"float32": (5e-3, 2e-2), "bfloat16": (0.1, 0.25), "8bit": (0.15, 0.3), "4bit": (0.1, 0.25)}
 """The largest relative errors of logits and of gradients. CUDA computes float32 convolutions with 10-bit mantissas."""
 SWEPT_LENGTHS = range(56, 330)
 """They pass the multiples of 64, near which attention kernels change their tiling."""
 
 
 def compare_with_cpu(folder: Path, device: torch.device, quantize: str | None = None) -> dict[str, Any]:
-    """Return the relative errors of the model in `folder`, by precision. One past its tolerance is an error."""
-    reference = _load(folder, "cpu", "float32")
+    """Return the relative errors of the model in `folder`, by precision. One past its tolerance is an error.
+
+    With `quantize`, both sides are quantized, so that the card's kernels are judged and not the rounding.
+    """
+    reference = _load(folder, "cpu", "float32", quantize)
     adapter = _random_adapter(reference)
     expected = _logits_and_gradients(reference, adapter)
     usual = str(pick_dtype(None, device)).removeprefix("torch.")

@@ -49,7 +49,9 @@ class PlainModel:
     def add_lora(self, settings: TrainingSettings) -> None:
         """Put an untrained LoRA on the language model's attention, and make its optimiser."""
         targets = r".*(text|language)_model.*\.[qkvo]_proj"
-        config = LoraConfig(r=settings.rank, lora_alpha=settings.alpha, lora_dropout=settings.dropout, target_modules=targets)
+        config = LoraConfig(
+            r=settings.rank, lora_alpha=settings.alpha, lora_dropout=settings.dropout, target_modules=targets
+        )
         self.model = get_peft_model(self.model, config).train()
         self.weights = [weight for weight in self.model.parameters() if weight.requires_grad]
         self.optimizer = torch.optim.AdamW(self.weights, lr=cast(float, settings.learning_rate))
@@ -66,7 +68,9 @@ class PlainModel:
     def _loss(self, examples: Sequence[Example]) -> Tensor:
         tuned = self.last_logits([example.query for example in examples]).log_softmax(-1)
         letters = self.template.letter_ids(4)
-        losses = [-each.answer_weight * tuned[at, letters[each.query[0].correct_index]] for at, each in enumerate(examples)]
+        losses = [
+            -each.answer_weight * tuned[at, letters[each.query[0].correct_index]] for at, each in enumerate(examples)
+        ]
         if anchored := [at for at, example in enumerate(examples) if example.anchor]:
             with torch.no_grad(), self.model.disable_adapter():
                 base = self.last_logits([examples[at].query for at in anchored]).log_softmax(-1)

@@ -72,7 +72,9 @@ def time_beside_plain_loops(model: Path, device: torch.device, count: int) -> di
     def beside(own: float, peer: float, size: int) -> dict[str, float]:
         return {"mogr_seconds": own, "plain_seconds": peer, "plain_batch_size": size, "ratio": peer / own}
 
-    size = fastest(lambda size: plain.score(items[: max(size, 2) if size == 1 else 32], ["vt"], size), PLAIN_BATCH_SIZES)
+    size = fastest(
+        lambda size: plain.score(items[: max(size, 2) if size == 1 else 32], ["vt"], size), PLAIN_BATCH_SIZES
+    )
     peer = timed(lambda: plain.score(items, CONDITIONS, size))
     with empty_cache(backbone):
         cold, warm = (timed(lambda: mogr.score(backbone, items, CONDITIONS)) for _ in range(2))

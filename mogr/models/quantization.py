@@ -1,34 +1,27 @@
 """Loads a decoder's layers in 4 or 8 bits, with bitsandbytes."""
 
 import importlib
-import importlib.util
 import logging
-import sys
 from typing import Any
 from unittest import mock
 
 import torch
 from transformers import AutoModelForImageTextToText, BitsAndBytesConfig
 
-from mogr.errors import MogrError
 
-
-def import_bitsandbytes() -> bool:
-    """Import bitsandbytes if it is installed, and tell whether it is. Call this before peft imports it.
+def import_bitsandbytes() -> None:
+    """Import bitsandbytes before peft or transformers does.
 
     On some CPUs it downloads a kernel from the hub as it is imported, and mogr runs no downloaded code.
     """
-    if "bitsandbytes" not in sys.modules and importlib.util.find_spec("bitsandbytes"):
-        logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)  # It would report the refusal.
-        with mock.patch("kernels.get_kernel", side_effect=ImportError):
-            importlib.import_module("bitsandbytes")
-    return "bitsandbytes" in sys.modules
+    logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)  # It would report the refusal.
+    with mock.patch("kernels.get_kernel", side_effect=ImportError):
+        importlib.import_module("bitsandbytes")
 
 
 def quantization_config(bits: str, config: Any, dtype: torch.dtype) -> BitsAndBytesConfig:
     """Return QLoRA's settings for the decoder of a model with this config. Every other part keeps `dtype`."""
-    if not import_bitsandbytes():
-        raise MogrError("--quantize needs bitsandbytes: run `pip install bitsandbytes`")
+    import_bitsandbytes()
     with torch.device("meta"):
         model = AutoModelForImageTextToText.from_config(config, trust_remote_code=False)
     decoder = set(model.get_decoder().modules()) - {model.get_output_embeddings()}

@@ -20,7 +20,7 @@ BLOCK = re.compile(r"^ *```(sh|bash|python)\n(.*?)^ *```", re.MULTILINE | re.DOT
 PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if BLOCK.search(page.read_text())]
 ADAPTER = "checkpoints/mine/adapter"
 NOT_RUN = {
-    r"^make (test|lint|bench)\b": "takes minutes, and would run this test",
+    r"^make (test|lint|bench|gpu-check)\b": "takes minutes, and would run this test",
     r"^(make setup|pip|source)\b": "changes the environment",
     r"\b(sbatch|srun)\b": "needs a cluster",
     r"\btorchrun\b|--devices\b": "starts processes, which have no stand-ins",
