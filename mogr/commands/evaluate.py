@@ -60,7 +60,7 @@ class Evaluation(Measures):
 @on_devices
 def evaluate(settings: EvaluateSettings) -> Evaluation:
     """Measure accuracy and modality distraction, with or without an adapter."""
-    subject = load_respondent(settings)
+    subject = load_respondent(settings, held_out=True)
     items = degrade(subject.pool.items, Degradation(settings.blur, settings.downscale))
     gaps = _gaps(items, settings.conditions)
     if not (queries := queries_for(items, settings.conditions)):

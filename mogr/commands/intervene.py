@@ -35,7 +35,7 @@ class Interventions:
 @takes(InterveneSettings)
 def intervene(settings: InterveneSettings) -> Interventions:
     """Run each edit and its control through the model, and count what it repairs and what it breaks."""
-    subject = load_subject(settings)
+    subject = load_subject(settings, held_out=True)
     items, notes = distractible(subject.pool)
     if not any(item.label == "text" for item in items):
         supplied = draw_text_items(items, max(1, len(items) // 3), settings.seed)

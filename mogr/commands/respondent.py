@@ -63,10 +63,10 @@ class Remote:
         return outcomes
 
 
-def load_respondent(settings: RespondentSettings, pool: Pool | None = None) -> Respondent:
-    """The model that the settings name, with its questions."""
+def load_respondent(settings: RespondentSettings, pool: Pool | None = None, *, held_out: bool = False) -> Respondent:
+    """The model that the settings name, with its questions. `held_out` leaves out an adapter's training questions."""
     if not settings.endpoint:
-        return load_subject(settings, pool)
+        return load_subject(settings, pool, held_out=held_out)
     if settings.data == "drawn":
         settings = replace(settings, subset=settings.subset or "large")
     return Remote(settings, pool or load_items_of(settings), open_chat(settings.model, settings, settings))

@@ -65,7 +65,7 @@ class Subject:
         return self.adapter.at(0) if self.adapter else nullcontext()
 
 
-def load_subject(settings: SubjectSettings, pool: Pool | None = None, *, held_out: bool = True) -> Subject:
+def load_subject(settings: SubjectSettings, pool: Pool | None = None, *, held_out: bool = False) -> Subject:
     """Load the model, its adapter and, unless a pool is given, the questions.
 
     With `held_out`, the questions that it loads leave out those that the adapter was trained on.

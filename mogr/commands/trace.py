@@ -32,6 +32,8 @@ class Tracing:
     base: dict[str, Analysis]
     """With an adapter: the model without it."""
     change: dict[str, dict[str, Change]]
+    images: str
+    """The image setting, in words."""
     notes: list[str]
     out: Path
 
@@ -40,7 +42,7 @@ class Tracing:
 @on_devices
 def trace(settings: TraceSettings) -> Tracing:
     """Follow every solved item through the layers. With an adapter, trace the base model too and compare."""
-    subject = load_subject(settings)
+    subject = load_subject(settings, held_out=True)
     items, notes = distractible(subject.pool)
     subject.backbone.check(distraction_queries(items))
     stream = Stream(subject.backbone)
@@ -69,7 +71,8 @@ def trace(settings: TraceSettings) -> Tracing:
             label: Rate.from_counts(len(group), sum(item.label == label for item in items))
             for label, group in groups.items()
         }
-        result = Tracing(stream.depth, grounding, analysis, base_analysis, change, notes, run.folder)
+        images = subject.backbone.image_setting
+        result = Tracing(stream.depth, grounding, analysis, base_analysis, change, images, notes, run.folder)
         run.publish(result, Report("Layer trace", _sections(result, groups, items), notes, subject.facts))
         return result
 

@@ -44,7 +44,8 @@ def model_commands(model: Path, data: Path, folder: Path, device: str) -> Iterat
 def other_commands(model: Path, data: Path, folder: Path, device: str) -> Iterator[Job]:
     """Yield the remaining commands. They read what `model_commands` wrote into the same folder."""
     vlm: dict[str, Any] = {"model": str(model), "device": device}
-    scored, questions = vlm | {"answer_prefix": ""}, str(data)
+    scored: dict[str, Any] = vlm | {"answer_prefix": ""}
+    questions = str(data)
     matcher, encoder = (
         str(save_random_matcher(folder / "matcher")),
         str(save_random_sentence_encoder(folder / "encoder")),

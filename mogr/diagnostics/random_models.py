@@ -201,7 +201,7 @@ def _qwen3_5() -> Parts:
 def _llava(architecture: str, language_model: str = "llama", **text: Any) -> Parts:
     onevision = architecture == "llava_onevision"
     tokenizer = small_tokenizer("<image>", "<video>", bos=not onevision)
-    tiling = {} if architecture == "llava" else {"image_grid_pinpoints": [[56, 112], [112, 56], [112, 112]]}
+    tiling: dict[str, Any] = {} if architecture == "llava" else {"image_grid_pinpoints": [[56, 112], [112, 56], [112, 112]]}
     tower = "siglip_vision_model" if onevision else "clip_vision_model"
     config = AutoConfig.for_model(
         architecture,
@@ -225,7 +225,7 @@ def _llava(architecture: str, language_model: str = "llama", **text: Any) -> Par
 
 
 def _internvl() -> Parts:
-    markers = {"start_image_token": "<img>", "end_image_token": "</img>", "context_image_token": "<patch>"}
+    markers: dict[str, Any] = {"start_image_token": "<img>", "end_image_token": "</img>", "context_image_token": "<patch>"}
     tokenizer = small_tokenizer(video_token="<video>", **markers)
     config = AutoConfig.for_model(
         "internvl",
@@ -251,7 +251,7 @@ def _smolvlm(architecture: str) -> Parts:
         scale_factor=2,
         **_ids(tokenizer, image="<image>", pad=PAD),
     )
-    sizes = {"size": {"longest_edge": 128}, "max_image_size": {"longest_edge": 64}}
+    sizes: dict[str, Any] = {"size": {"longest_edge": 128}, "max_image_size": {"longest_edge": 64}}
     shared = {"tokenizer": tokenizer, "image_seq_len": 16, "chat_template": chat_template("<image>", "<video>")}
     if architecture == "idefics3":
         return config, transformers.Idefics3Processor(transformers.Idefics3ImageProcessor(**sizes), **shared)

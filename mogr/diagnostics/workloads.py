@@ -33,7 +33,7 @@ LARGEST_SIDE = 1024
 
 
 def train_under_cap(model: Path, folder: Path, device: torch.device, memory_gb: float, count: int) -> dict[str, Any]:
-    """Run `train-vector` with its default passes on `count` items with the largest images, and return the peak memory."""
+    """Run `train-vector` with its default passes on `count` items with the largest images, for its peak memory."""
     data = write_items([_enlarged(item) for item in draw_pool(count)], folder / "large", copy_media=True)
     with _memory_cap(device, memory_gb):
         mogr.train_vector(

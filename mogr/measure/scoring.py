@@ -1,7 +1,7 @@
 """Asks a backbone each question and reads its letter."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -75,7 +75,7 @@ def encode_ahead(backbone: Backbone, queries: Sequence[Query], task: str) -> Non
 
 
 def map_windows(
-    work: Callable[[list[Query]], Iterable[Any]],
+    work: Callable[[list[Query]], Sequence[Any] | torch.Tensor],
     queries: Sequence[Query],
     task: str,
     journal: Journal = NO_JOURNAL,

@@ -122,7 +122,7 @@ class Adapter:
         decoder = next(name for name, module in backbone.model.named_modules() if module is backbone.decoder)
         mixers, projections = set(), set()
         for name, module in backbone.decoder.named_modules():
-            *_, mixer, projection = ["", *name.split(".")]
+            mixer, projection = f".{name}".split(".")[-2:]
             if isinstance(module, nn.Linear) and TOKEN_MIXER.search(mixer) and projection not in GATES:
                 mixers.add(mixer)
                 projections.add(projection)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any, TypeVar
 
 import torch
@@ -100,7 +101,7 @@ class Backbone:
         views = [view(item, condition, open_request or REQUEST) for item, condition in queries]
         texts = [
             self.template.render(seen, prefixed=reply is not None or not open_request, reply=reply)
-            for seen, reply in zip(views, replies or [None] * len(views), strict=True)
+            for seen, reply in zip_longest(views, replies or ())
         ]
         return self.tokenized(queries, texts)
 

@@ -140,7 +140,8 @@ class Encoder(ABC):
 
         So no family's tiling, merging, masks or rotary layout is written out in mogr.
         """
-        decoder, passed = self.model.get_decoder(), {}
+        decoder = self.model.get_decoder()
+        passed: dict[str, Any] = {}
 
         def stop(_module: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
             names = list(inspect.signature(type(decoder).forward).parameters)[1:] if arguments else []

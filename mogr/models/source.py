@@ -80,11 +80,11 @@ class Source:
     ) -> Any:
         """Load the weights. Every one must be in its files, but for those whose names start as one of `unused`."""
         transformers.logging.disable_progress_bar()
-        options = {"dtype": dtype, "device_map": device, "use_safetensors": True, "output_loading_info": True}
+        options: dict[str, Any] = {"dtype": dtype, "device_map": device, "use_safetensors": True}
         if quantize and isinstance(dtype, torch.dtype):
             options["quantization_config"] = quantization_config(quantize, self.config(), dtype)
         # Hub kernels are downloaded code, which fails offline, and those for inference give no gradients.
-        model, report = self.part(auto_class, use_kernels=False, **options)
+        model, report = self.part(auto_class, use_kernels=False, output_loading_info=True, **options)
         if missing := [name for name in report["missing_keys"] if not name.startswith(unused)]:
             raise MogrError(f"{self.name} has no weights for {len(missing)} parameters, such as {min(missing)}")
         keep_trainable(model)

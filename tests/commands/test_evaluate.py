@@ -86,6 +86,8 @@ def test_a_stopped_run_goes_on_where_it_was(shell, data, written, monkeypatch):
     expected, last_states, calls = written("predictions.jsonl"), Backbone.last_states, []
 
     def stop_once(backbone, prompts):
+        if "Which one?" not in prompts[0].text and "these" not in prompts[0].text:  # The check at load.
+            return last_states(backbone, prompts)
         calls.append(len(prompts))
         if len(calls) == 2:
             raise KeyboardInterrupt
@@ -115,3 +117,35 @@ def test_bad_rows_are_named_before_any_work(shell, data, tmp_path, change, messa
     status, printed = shell("evaluate", "--data", data)
     assert status == 1 and message in printed and "items.jsonl, line 3" in printed
     assert not (tmp_path / "out").exists()
+
+
+def test_an_adapters_training_questions_are_left_out_and_counted(tiny_model, tmp_path):
+    data = write_items(draw_pool(24), tmp_path / "data", copy_media=True)
+    given = {"model": tiny_model, "answer_prefix": "", "data": data}
+    adapter = mogr.train_vector(**given, epochs=1, w_grid=[1], out=tmp_path / "vector").out / "adapter"
+    held_out = {item.uid for item in draw_pool(24) if item.split != "train"}
+    for command in (mogr.evaluate, mogr.trace, mogr.intervene):
+        result = command(**given, adapter=adapter, out=tmp_path / command.__name__)
+        assert f"{24 - len(held_out)} of 24 items are left out, since the adapter was trained on them." in result.notes
+        assert any("not comparable with the 3–14%" in note for note in result.notes)
+    rows = (tmp_path / "evaluate" / "predictions.jsonl").read_text().splitlines()
+    assert {json.loads(row)["uid"] for row in rows} == held_out
+    with pytest.raises(mogr.MogrError, match="trained on every one of these questions"):
+        mogr.evaluate(**given, adapter=adapter, split="train", out=tmp_path / "train")
+
+
+def test_a_run_resumes_on_the_converted_copy_of_its_data(shell, written, tmp_path, monkeypatch):
+    monkeypatch.setattr(scoring, "WINDOW_MEDIA", 2)
+    for number in range(6):  # Converting merges the files that have equal bytes.
+        (tmp_path / f"{number}.png").write_bytes(picture(60, 60, number % 3).read())
+    items = [question(f"q{n}", question=f"Which {n}?", image=mogr.Image(str(tmp_path / f"{n}.png"))) for n in range(6)]
+    original = write_items(items, tmp_path / "original", copy_media=False)
+    mogr.convert(data=original, out=tmp_path / "copy")
+    assert shell("evaluate", "--data", original)[0] == 0
+    expected = written("predictions.jsonl")
+    assert shell("evaluate", "--data", tmp_path / "copy")[0] == 0
+    assert written("predictions.jsonl") == expected
+
+    (tmp_path / "out" / ".progress" / "windows.json").unlink()  # As in a run of version 0.1.
+    status, printed = shell("evaluate", "--data", tmp_path / "copy")
+    assert status == 1 and "begun on another copy of the data" in printed
