@@ -20,8 +20,8 @@ from mogr.curate.repair import repair
 from mogr.curate.settings import CandidateSettings, PanelSettings
 from mogr.curate.shortlist import Shortlist
 from mogr.curate.stage_files import read_candidates
-from mogr.models.embedder import Embedder
 from mogr.models.devices import pick_device
+from mogr.models.embedder import Embedder
 from mogr.models.matcher import Matcher
 
 ITEMS, CANDIDATES, M = 12, 24, 4

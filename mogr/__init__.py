@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from mogr.data.item import Item as Item
     from mogr.data.load import load_items as load_items
     from mogr.data.video import Video as Video
+    from mogr.diagnostics.command import gpu_check as gpu_check
     from mogr.errors import MogrError as MogrError
     from mogr.measure.scoring import score as score
     from mogr.models.adapter import Adapter as Adapter
@@ -55,6 +56,7 @@ _HOMES = {
     "pool_placebo": "commands.pool_placebo",
     "pool_retrieve": "commands.pool_retrieve",
     "study": "commands.study",
+    "gpu_check": "diagnostics.command",
     "Tracer": "tracing.tracer",
     "add_captions": "data.captions",
     "Image": "data.image",

@@ -54,6 +54,8 @@ def debias(settings: DebiasSettings) -> Debiasing:
     supply, panel = Supply(pool.items, settings, settings), Panel(settings, pool)
     sources = panel.sources | supply.sources | {"data_hash": digest_items(pool.items)}
     with open_run("debias", settings, outputs=OUTPUTS, sources=sources, items=pool.items) as run:
+        for chat in supply.chats.values():
+            chat.store_with_run(run.journal)
         shortlists = supply.fill(run.folder)
         items = repair(shortlists, panel.matcher, settings.selector, settings.m, settings.seed)
         path = write_items(items, run.folder, copy_media=False)

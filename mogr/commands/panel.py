@@ -19,7 +19,7 @@ from mogr.measure.tricks import trick_credits
 from mogr.models.backbone import Query
 from mogr.models.load import open_backbone
 from mogr.models.matcher import Matcher
-from mogr.models.pretrained import free_memory
+from mogr.models.memory import free_memory
 from mogr.models.source import find_source
 from mogr.paths import short_name
 

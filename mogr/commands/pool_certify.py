@@ -19,7 +19,7 @@ from mogr.data.item import Item
 from mogr.data.release import require_splittable, with_splits
 from mogr.measure.distraction import answered, mean_letter_mass
 from mogr.measure.statistics import Agreement, Rate
-from mogr.models.pretrained import free_memory
+from mogr.models.memory import free_memory
 from mogr.models.source import find_source
 from mogr.paths import public_name
 from mogr.report.certification import certification_tables

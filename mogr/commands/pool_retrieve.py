@@ -35,7 +35,7 @@ def pool_retrieve(settings: PoolRetrieveSettings) -> BuiltPool:
     """Build a Retrieved pool in both directions, and split it into its `dev` and `heldout` halves."""
     pools = [load_checked_pool(settings)]
     if settings.passages:
-        pools.append(load_checked_pool(DataSettings(data=settings.passages, limit=settings.passages_limit)))
+        pools.append(load_checked_pool(settings.for_source(settings.passages, limit=settings.passages_limit)))
     asked, lost = _questions(pools)
     chat = open_writer(settings, len(asked), ", or do without a judge: --no-judge") if settings.judge else None
     encoder = Embedder(settings.encoder, device=settings.device)

@@ -14,6 +14,7 @@ from mogr.errors import MogrError
 from mogr.models.chat import Chat
 from mogr.models.chat_load import announce, open_chat
 from mogr.models.settings import ModelSettings
+from mogr.publishing import without_paths
 from mogr.report.page import Report, Section
 from mogr.report.pool import pool_sections
 
@@ -53,7 +54,7 @@ def publish_pool(
     notes: Sequence[str],
     source_notes: Sequence[str] = (),
 ) -> BuiltPool:
-    run.write_lines(FAILURES, (row._asdict() for row in lost))
+    run.write_lines(FAILURES, (without_paths(row._asdict()) for row in lost))
     failures = dict(Counter(row.reason for row in lost).most_common())
     lines = [
         *dict.fromkeys([*source_notes, *notes]),

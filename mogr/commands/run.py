@@ -223,7 +223,7 @@ def read_record(folder: Path) -> dict[str, Any]:
 def _changes(earlier: dict[str, Any], record: dict[str, Any], may_change: Collection[str] = ()) -> list[str]:
     if earlier.get("command") != record["command"]:
         return [f"it is from mogr {earlier.get('command')}"]
-    before = earlier["settings"]
+    before = {"quantize": None} | earlier["settings"]  # A record without it is of a model that was not quantized.
     changes = [
         f"{name} was {before.get(name)}, now {value}"
         for name, value in record["settings"].items()

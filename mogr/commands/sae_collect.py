@@ -76,7 +76,7 @@ def sae_collect(settings: SaeCollectSettings) -> Collection:
 def _load(settings: SaeCollectSettings, skipped: list[Skipped]) -> tuple[Subject, Iterator[Item], list[str]]:
     if (pairs := stream_pairs(settings)) is not None:
         own = {setting.name: getattr(settings, setting.name) for setting in fields(DataSettings)}
-        lender = load_subject(replace(settings, **vars(DataSettings(data=settings.questions))))
+        lender = load_subject(replace(settings, **vars(settings.for_source(settings.questions))))
         subject = replace(lender, settings=replace(lender.settings, **own), pool=replace(lender.pool, format="pairs"))
         return subject, _asked(pairs, lender.pool.items, settings, skipped), []
     subject = load_subject(settings)

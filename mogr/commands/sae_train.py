@@ -9,7 +9,7 @@ from mogr.commands.launch import on_devices
 from mogr.commands.run import PAGE, PROGRESS, RESULTS, open_run
 from mogr.commands.settings import SaeTrainSettings
 from mogr.errors import MogrError
-from mogr.models.load import pick_device
+from mogr.models.devices import pick_device
 from mogr.paths import write_json
 from mogr.ranks import ranks
 from mogr.report.page import Report

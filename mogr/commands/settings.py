@@ -13,11 +13,13 @@ from mogr.commands.shared_settings import (
 )
 from mogr.curate.settings import PanelSettings, SelectionSettings, WriterSettings
 from mogr.data.settings import DataSettings
+from mogr.diagnostics.config import GpuCheckSettings
 from mogr.errors import MogrError
 from mogr.models.chat_settings import DEFAULT_CHAT_MODEL, ChatSettings
 from mogr.models.conditions import CONDITIONS
 from mogr.models.settings import ModelSettings
 from mogr.sae.settings import CollectionSettings, DictionarySettings, require_apart
+from mogr.settings import Settings
 from mogr.vector.settings import ChoiceSettings, TrainingSettings
 
 BASELINES = ("instruction", "chain-of-thought", "contrastive", "patch-all", "patch-oracle", "patch-gate")
@@ -212,8 +214,6 @@ class PoolGenerateSettings(WriterSettings, DataSettings, RunSettings):
     """Pairs in a table, an image folder, WebDataset shards or a hub data set."""
     domain: str | None = None
     """The items' domain. By default, the data's name."""
-    skip_broken: bool = False
-    """Leave out and count the pairs whose image or caption is missing or corrupt, instead of stopping."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -228,7 +228,7 @@ class PoolCertifySettings(RespondentSettings):
     """A second oracle, to compare with the first on a sample."""
     second_endpoint: str | None = None
     """Its server, if it does not run here."""
-    second_api_key_env: str = "SECOND_API_KEY"
+    second_api_key_env: str | None = None
     """The variable that holds that server's key, if it is not the first oracle's server."""
     second_answer_prefix: str | None = None
     """Its answer prefix."""
@@ -306,7 +306,7 @@ class StudySettings(RunSettings):
         self.require_within(0, 2**32 - 1, "seed")
 
 
-COMMANDS: dict[str, type[RunSettings]] = {
+COMMANDS: dict[str, type[Settings]] = {
     "evaluate": EvaluateSettings,
     "train-vector": TrainVectorSettings,
     "compare": CompareSettings,
@@ -326,4 +326,5 @@ COMMANDS: dict[str, type[RunSettings]] = {
     "pool adversarial": PoolAdversarialSettings,
     "pool placebo": PoolPlaceboSettings,
     "study": StudySettings,
+    "gpu-check": GpuCheckSettings,
 }

@@ -8,7 +8,7 @@ from itertools import cycle, islice
 
 from mogr.curate.stale import CHECKS, OF_THE_ADV_CAPTION, without_fields
 from mogr.data.item import Item
-from mogr.data.splits import content_keys
+from mogr.data.splits import group_keys
 from mogr.measure.profiles import PLACEBOS
 
 NEUTRAL = "This sentence says nothing in particular about anything."
@@ -42,7 +42,7 @@ def _scrambled(words: list[str], rng: random.Random) -> list[str]:
 
 def _mismatches(items: Sequence[Item], rng: random.Random) -> dict[str, str]:
     """By uid, a caption of the same domain and the nearest length that no item on this image has."""
-    scenes = content_keys(items)
+    scenes = group_keys(items)
     own: dict[str | None, set[str]] = defaultdict(set)
     stocks: dict[str | None, dict[int, dict[str, None]]] = defaultdict(lambda: defaultdict(dict))
     for item, scene in zip(items, scenes, strict=True):

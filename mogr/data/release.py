@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from mogr.data.pool import Pool, summarise
 from mogr.data.readers.moground import MANIFEST, OWN_SOURCE
 from mogr.data.sources import MOGROUND_POOLS
 from mogr.data.splits import SHARES, make_splits
+from mogr.paths import remove_written
 
 RELEASE_FILES = (ITEMS_FILE, CARD, "images", "videos", *(f"moground_{pool}" for pool in MOGROUND_POOLS))
 HALVES = {"val": "dev", "test": "heldout"}
@@ -80,14 +80,10 @@ def release_name(media: Media) -> str:
 
 
 def _remove_earlier_tables(folder: Path) -> None:
-    """Those of the pools that the last card lists. A pool that somebody added by hand stays."""
-    card = (folder / CARD).read_text(encoding="utf-8") if (folder / CARD).exists() else ""
-    for part in (folder / f"moground_{pool}" for pool in MOGROUND_POOLS if f"path: moground_{pool}/" in card):
+    """Those that an earlier attempt of this run wrote. A table that somebody added by hand stays."""
+    for pool in MOGROUND_POOLS:
         for table in (ITEMS_FILE, *(f"splits/{split}.jsonl" for split in SHARES)):
-            (part / table).unlink(missing_ok=True)
-        for emptied in (part / "splits", part):
-            with suppress(OSError):
-                emptied.rmdir()
+            remove_written(folder / f"moground_{pool}" / table)
 
 
 def _column_types(tables: Tables) -> list[dict[str, Any]]:

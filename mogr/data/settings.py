@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from mogr.errors import MogrError
 from mogr.settings import Settings
@@ -47,3 +47,7 @@ class DataSettings(Settings):
             raise MogrError("domains must hold one or more names")
         if self.columns and not all(isinstance(name, str) and name for pair in self.columns.items() for name in pair):
             raise MogrError(f"columns must map each field's name to a column's name, not {self.columns!r}")
+
+    def for_source(self, data: str, **filters: Any) -> "DataSettings":
+        """Return the settings for a command's second source, which skips and ignores what this one does."""
+        return DataSettings(data=data, skip_broken=self.skip_broken, ignore_columns=self.ignore_columns, **filters)

@@ -201,7 +201,9 @@ def _qwen3_5() -> Parts:
 def _llava(architecture: str, language_model: str = "llama", **text: Any) -> Parts:
     onevision = architecture == "llava_onevision"
     tokenizer = small_tokenizer("<image>", "<video>", bos=not onevision)
-    tiling: dict[str, Any] = {} if architecture == "llava" else {"image_grid_pinpoints": [[56, 112], [112, 56], [112, 112]]}
+    tiling: dict[str, Any] = (
+        {} if architecture == "llava" else {"image_grid_pinpoints": [[56, 112], [112, 56], [112, 112]]}
+    )
     tower = "siglip_vision_model" if onevision else "clip_vision_model"
     config = AutoConfig.for_model(
         architecture,
@@ -225,7 +227,11 @@ def _llava(architecture: str, language_model: str = "llama", **text: Any) -> Par
 
 
 def _internvl() -> Parts:
-    markers: dict[str, Any] = {"start_image_token": "<img>", "end_image_token": "</img>", "context_image_token": "<patch>"}
+    markers: dict[str, Any] = {
+        "start_image_token": "<img>",
+        "end_image_token": "</img>",
+        "context_image_token": "<patch>",
+    }
     tokenizer = small_tokenizer(video_token="<video>", **markers)
     config = AutoConfig.for_model(
         "internvl",

@@ -23,4 +23,11 @@ def open_chat(model: str, where: ChatSettings, how: ModelSettings) -> Chat:
         return EndpointChat(model, where, how.frames)
     from mogr.models.chat_local import LocalChat
 
-    return LocalChat(model, batch_size=where.concurrency, frames=how.frames, device=how.device, dtype=how.dtype)
+    return LocalChat(
+        model,
+        batch_size=where.concurrency,
+        frames=how.frames,
+        device=how.device,
+        dtype=how.dtype,
+        quantize=how.quantize,
+    )

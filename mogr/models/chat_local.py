@@ -27,10 +27,18 @@ class LocalChat(Chat):
     """Its weights are not loaded until a reply is missing from the store."""
 
     def __init__(
-        self, model: str, *, batch_size: int = 8, frames: int = 8, device: str | None = None, dtype: str | None = None
+        self,
+        model: str,
+        *,
+        batch_size: int = 8,
+        frames: int = 8,
+        device: str | None = None,
+        dtype: str | None = None,
+        quantize: str | None = None,
     ) -> None:
         self.source = Pretrained.find(model)
-        super().__init__(model, self.source.revision, frames)
+        super().__init__(model, self.source.revision + (quantize or ""), frames)
+        self.quantize = quantize
         config = self.source.config()
         self.sees = type(config) in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
         self.context_length: int = getattr(config.get_text_config(), "max_position_embeddings", 2**31)
@@ -41,7 +49,7 @@ class LocalChat(Chat):
     @cached_property
     def model(self) -> Any:
         kind = AutoModelForImageTextToText if self.sees else AutoModelForCausalLM
-        return self.source.frozen(kind, self.dtype, self.device)
+        return self.source.frozen(kind, self.dtype, self.device, self.quantize)
 
     def close(self) -> None:
         if vars(self).pop("model", None) is not None:

@@ -10,7 +10,10 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from mogr.paths import written_whole
+from mogr.paths import SCRATCH, written_whole
+
+ENTRIES = f"{'[0-9a-f]' * 64}.safetensors"
+"""Only files with such names are ever deleted, since a user's own may share the folder."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +65,7 @@ class FeatureCache:
         """Leave a twentieth of the cap free, and look again when this process has written that much."""
         self._bytes_until_trim = self.max_bytes // 20
         entries = []
-        for path in self.folder.glob("*.safetensors*"):
+        for path in (*self.folder.glob(ENTRIES), *self.folder.glob(SCRATCH)):
             with suppress(OSError):
                 status = path.stat()
                 entries.append((status.st_mtime_ns, status.st_size, path))

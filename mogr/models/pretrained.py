@@ -15,7 +15,7 @@ class Pretrained(Source):
     def find(cls, model: str) -> "Pretrained":
         return cls(**asdict(find_source(str(model))))
 
-    def frozen(self, auto_class: Any, dtype: torch.dtype, device: torch.device) -> Any:
-        model = self.model(dtype, device, auto_class, unused=("pooler.",))
+    def frozen(self, auto_class: Any, dtype: torch.dtype, device: torch.device, quantize: str | None = None) -> Any:
+        model = self.model(dtype, device, auto_class, unused=("pooler.",), quantize=quantize)
         onednn.speed_up(model)
         return model.eval().requires_grad_(False)

@@ -6,7 +6,7 @@ from typing import Any
 from unittest import mock
 
 import torch
-from transformers import AutoModelForImageTextToText, BitsAndBytesConfig
+from transformers import BitsAndBytesConfig
 
 
 def import_bitsandbytes() -> None:
@@ -19,11 +19,11 @@ def import_bitsandbytes() -> None:
         importlib.import_module("bitsandbytes")
 
 
-def quantization_config(bits: str, config: Any, dtype: torch.dtype) -> BitsAndBytesConfig:
+def quantization_config(bits: str, auto_class: Any, config: Any, dtype: torch.dtype) -> BitsAndBytesConfig:
     """Return QLoRA's settings for the decoder of a model with this config. Every other part keeps `dtype`."""
     import_bitsandbytes()
     with torch.device("meta"):
-        model = AutoModelForImageTextToText.from_config(config, trust_remote_code=False)
+        model = auto_class.from_config(config, trust_remote_code=False)
     decoder = set(model.get_decoder().modules()) - {model.get_output_embeddings()}
     linear = ((name, module) for name, module in model.named_modules() if isinstance(module, torch.nn.Linear))
     kept = [name for name, module in linear if module not in decoder]

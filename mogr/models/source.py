@@ -82,7 +82,7 @@ class Source:
         transformers.logging.disable_progress_bar()
         options: dict[str, Any] = {"dtype": dtype, "device_map": device, "use_safetensors": True}
         if quantize and isinstance(dtype, torch.dtype):
-            options["quantization_config"] = quantization_config(quantize, self.config(), dtype)
+            options["quantization_config"] = quantization_config(quantize, auto_class, self.config(), dtype)
         # Hub kernels are downloaded code, which fails offline, and those for inference give no gradients.
         model, report = self.part(auto_class, use_kernels=False, output_loading_info=True, **options)
         if missing := [name for name in report["missing_keys"] if not name.startswith(unused)]:

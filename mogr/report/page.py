@@ -99,7 +99,8 @@ class Report:
                     table.add_row(*map(_printable, row))
                 console.print(f"\n{_printable(section.title)}", style="bold")
                 console.print(table)
-        for note in self.notes:
+        images = [f"Images: {self.facts['Images']}."] if "Images" in self.facts else []
+        for note in dict.fromkeys([*self.notes, *images]):
             console.print("\n".join(map(_printable, note.split("\n"))), soft_wrap=True)
 
     def write(self, path: Path) -> None:

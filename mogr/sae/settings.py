@@ -24,8 +24,6 @@ class CollectionSettings(Settings):
     """Where image-caption pairs borrow their questions from: anything that --data takes."""
     questions_per_pair: int = 1
     """How many questions each pair is shown with. They share the work on its caption and image."""
-    skip_broken: bool = False
-    """Leave out and count the pairs whose image or caption is missing or corrupt, instead of stopping."""
     shard_rows: int = 16384
     """A shard is written once it has this many rows."""
     checkpoint_seconds: float = 300.0

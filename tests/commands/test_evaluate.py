@@ -5,10 +5,11 @@ from itertools import chain
 import pytest
 
 import mogr
+from mogr.data.drawn.pool import draw_pool
 from mogr.data.native import write_items
 from mogr.measure import scoring
 from mogr.models.backbone import Backbone
-from tests.plain import gap, logits, mixed_items, question, random_adapter
+from tests.plain import gap, logits, mixed_items, picture, question, random_adapter
 
 
 def test_it_writes_the_documented_files(shell, data, written, tiny):

@@ -192,3 +192,10 @@ def test_several_processes_list_and_replace_their_files(tiny_model, tmp_path):
     assert files(out).keys() == {*mine, "run.json", "activations.json", "skipped.jsonl", "shard-00000.safetensors"}
     with run_in(out, overwrite=True):
         assert files(out).keys() == {*mine, "run.json"}
+
+
+def test_a_resumed_pool_keeps_a_table_that_was_edited(tmp_path):
+    table = mogr.pool_draw(size=40, out=tmp_path).out / "moground_base/splits/test.jsonl"
+    table.write_text("Corrected by hand")
+    mogr.pool_draw(size=40, out=tmp_path)
+    assert table.with_name("test.jsonl.bak").read_text() == "Corrected by hand"

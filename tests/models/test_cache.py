@@ -66,9 +66,12 @@ def test_a_cache_that_is_off_or_cannot_be_written_changes_no_result(fresh, tiny,
 
 def test_the_cap_evicts_the_least_recently_used(tmp_path):
     cache = FeatureCache(tmp_path, max_bytes=40_000)
-    for number in range(30):
-        cache.put(Features(str(number), [], {"embeddings": torch.zeros(1000)}))
-        os.utime(tmp_path / f"{number}.safetensors", (number, number))
-        assert cache.get("0")
+    keys = [f"{number:064x}" for number in range(30)]
+    (tmp_path / "mine.safetensors").touch()
+    os.utime(tmp_path / "mine.safetensors", (0, 0))
+    for number, key in enumerate(keys):
+        cache.put(Features(key, [], {"embeddings": torch.zeros(1000)}))
+        os.utime(tmp_path / f"{key}.safetensors", (number, number))
+        assert cache.get(keys[0])
         assert sum(path.stat().st_size for path in tmp_path.iterdir()) <= 40_000
-    assert cache.get("29") and not cache.get("1")
+    assert cache.get(keys[29]) and not cache.get(keys[1]) and (tmp_path / "mine.safetensors").exists()
