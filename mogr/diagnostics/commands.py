@@ -1,6 +1,5 @@
 """Every command, on small random-weight models and a few drawn items."""
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -11,10 +10,8 @@ import mogr
 from mogr.data.drawn.pool import draw_pool
 from mogr.data.native import write_items, write_rows
 from mogr.diagnostics.random_models import save_random_matcher, save_random_sentence_encoder
-from mogr.errors import MogrError
 
 ITEMS = 24
-NOTHING_USABLE = re.compile("usable|nothing", re.IGNORECASE)
 
 Job = tuple[str, Callable[[], object]]
 """A name, and the work."""
@@ -79,9 +76,9 @@ def other_commands(model: Path, data: Path, folder: Path, device: str) -> Iterat
         "pool retrieve": partial(
             mogr.pool_retrieve, **vlm, data=uncaptioned, corpus=pairs, encoder=encoder, judge=False
         ),
-        "pool certify": partial(_with_random_answers, mogr.pool_certify, **scored, data=questions),
-        "pool generate": partial(_with_random_answers, mogr.pool_generate, **writer, data=pairs),
-        "pool adversarial": partial(_with_random_answers, mogr.pool_adversarial, **writer, data=uncaptioned),
+        "pool certify": partial(mogr.pool_certify, **scored, data=questions),
+        "pool generate": partial(mogr.pool_generate, **writer, data=pairs),
+        "pool adversarial": partial(mogr.pool_adversarial, **writer, data=uncaptioned),
         "study": partial(mogr.study, [str(folder / "evaluate"), str(folder / "trace")]),
     }
     return _into(folder, jobs)
@@ -89,12 +86,3 @@ def other_commands(model: Path, data: Path, folder: Path, device: str) -> Iterat
 
 def _into(folder: Path, jobs: dict[str, Callable[..., object]]) -> Iterator[Job]:
     return ((name, partial(job, out=str(folder / name.replace(" ", "-")))) for name, job in jobs.items())
-
-
-def _with_random_answers(command: Callable[..., object], **settings: Any) -> None:
-    """Random weights write nothing of use, so the command may end by saying so, after the model has run."""
-    try:
-        command(**settings)
-    except MogrError as error:
-        if not NOTHING_USABLE.search(str(error)):
-            raise

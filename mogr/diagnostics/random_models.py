@@ -201,9 +201,8 @@ def _qwen3_5() -> Parts:
 def _llava(architecture: str, language_model: str = "llama", **text: Any) -> Parts:
     onevision = architecture == "llava_onevision"
     tokenizer = small_tokenizer("<image>", "<video>", bos=not onevision)
-    tiling: dict[str, Any] = (
-        {} if architecture == "llava" else {"image_grid_pinpoints": [[56, 112], [112, 56], [112, 112]]}
-    )
+    tiles = [[56, 112], [112, 56], [112, 112]]
+    tiling: dict[str, Any] = {} if architecture == "llava" else {"image_grid_pinpoints": tiles}
     tower = "siglip_vision_model" if onevision else "clip_vision_model"
     config = AutoConfig.for_model(
         architecture,
@@ -227,12 +226,9 @@ def _llava(architecture: str, language_model: str = "llama", **text: Any) -> Par
 
 
 def _internvl() -> Parts:
-    markers: dict[str, Any] = {
-        "start_image_token": "<img>",
-        "end_image_token": "</img>",
-        "context_image_token": "<patch>",
-    }
-    tokenizer = small_tokenizer(video_token="<video>", **markers)
+    tokenizer = small_tokenizer(
+        start_image_token="<img>", end_image_token="</img>", context_image_token="<patch>", video_token="<video>"
+    )
     config = AutoConfig.for_model(
         "internvl",
         text_config=text_config(tokenizer, model_type="qwen3", head_dim=32),
