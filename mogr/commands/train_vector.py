@@ -25,7 +25,7 @@ from mogr.measure.scoring import distraction_queries, encode_ahead, queries_for
 from mogr.models.adapter import WEIGHTS, Adapter, StoredAdapter
 from mogr.models.backbone import Backbone
 from mogr.models.load import open_backbone
-from mogr.models.pretrained import free_memory
+from mogr.models.memory import free_memory
 from mogr.progress import console
 from mogr.publishing import without_paths
 from mogr.ranks import ranks

@@ -6,7 +6,6 @@ from typing import Any
 import torch
 
 from mogr.models import onednn
-from mogr.models.memory import free_memory as free_memory
 from mogr.models.source import Source, find_source
 
 

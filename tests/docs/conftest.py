@@ -42,9 +42,10 @@ def stand_ins(tmp_path_factory, tiny_model, tiny_matcher, encoder):
     drawn = draw_pool(20)
     plain = {"caption": None, "adv_caption": None, "split": None, "extra": {}}
     questions = [replace(item, **plain) for item in drawn if item.label == "vision"][::2]
+    unseen = [replace(item, **plain) for item in draw_pool(8, 99) if item.label == "vision"][:4]
     passages = [replace(item, image=None, split=None) for item in drawn if item.label == "text"][:2]
     for name in KNOWN:
-        items = {"moground": drawn, "race-high": passages}.get(name, questions[:4])
+        items = {"moground": drawn, "race-high": passages}.get(name, unseen)
         write_items(items, folder / name, copy_media=True)
     write_items(questions, folder, copy_media=True).rename(folder / "questions.jsonl")
     rows = [json.loads(line) for line in (folder / "questions.jsonl").read_text().splitlines()]
@@ -84,6 +85,7 @@ def sandbox(stand_ins, server, tmp_path, monkeypatch):
         connect(sock, address)
 
     monkeypatch.setattr(Settings, "__post_init__", shrink)
+    monkeypatch.setattr("mogr.models.load.MIN_LETTER_MASS", 0)  # Random weights write no letters.
     monkeypatch.setattr(socket.socket, "connect", connect_locally)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setattr(PIL.Image.Image, "show", lambda image: None)
