@@ -12,7 +12,7 @@ from benchmarks.plain import best_batch_size, cold, cold_and_warm, photos, requi
 from benchmarks.timing import Timing, timed
 from mogr.diagnostics.plain import PlainModel
 from mogr.vector.choice import sweep
-from mogr.vector.settings import W_GRID
+from mogr.vector.config import W_GRID
 
 ITEMS, SWEEP_ITEMS = 24, 8
 CONDITIONS = ("v", "t", "vt")

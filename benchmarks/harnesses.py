@@ -16,12 +16,12 @@ import mogr
 from benchmarks.plain import BATCH_SIZES, cold, cold_and_warm, photos, warm_backbone
 from benchmarks.timing import Timing
 from mogr.data.item import LETTERS
-from mogr.measure.scoring import predict, queries_for
+from mogr.evaluation.scoring import predict, queries_for
 from mogr.models.backbone import Backbone, Query
 from mogr.models.conditions import view
 from mogr.models.encoder import LOADERS
+from mogr.vector.config import TrainingSettings
 from mogr.vector.recipes import plan_steps
-from mogr.vector.settings import TrainingSettings
 from mogr.vector.training import train
 
 PEERS_PYTHON = Path(".venv-peers/bin/python")

@@ -19,12 +19,12 @@ from torch import Tensor
 import mogr
 from benchmarks.floor import rate as machine_rate
 from benchmarks.timing import Cost, Timing
-from mogr.fitting import fit
 from mogr.models.devices import pick_device
 from mogr.report.page import Report, Table
+from mogr.runs.trainer import fit
+from mogr.sae.config import DictionarySettings
+from mogr.sae.dataset import ActivationDataset
 from mogr.sae.module import SaeModule
-from mogr.sae.rows import Rows
-from mogr.sae.settings import DictionarySettings
 from mogr.sae.shards import Activations
 from mogr.sae.training import Batches, new_sae
 
@@ -105,7 +105,9 @@ def step_seconds(train: Callable[[Feed], Reconstruct], width: int) -> float:
     return median(np.diff(feed.times)[WARM_STEPS:].tolist())
 
 
-def held_out_fvu(train: Callable[[Feed, float | None], Reconstruct], rows: Rows, rate: float | None) -> float:
+def held_out_fvu(
+    train: Callable[[Feed, float | None], Reconstruct], rows: ActivationDataset, rate: float | None
+) -> float:
     data = Batches(rows, FIT_BATCH)
     torch.manual_seed(0)
     reconstruct = train(Feed(list(islice(data.train_dataloader(), FIT_STEPS))), rate)
@@ -128,7 +130,7 @@ def speed() -> list[Timing]:
 def fit_table(shared: Path) -> Table:
     with tempfile.TemporaryDirectory() as folder:
         mogr.sae_collect(data=shared / "data/coco/photos.jsonl", layers=[LAYER], positions="all", out=folder)
-        rows = Rows(Activations.read(folder), LAYER, PAPER.held_out, PAPER.seed)
+        rows = ActivationDataset(Activations.read(folder), LAYER, PAPER.held_out, PAPER.seed)
         fvus = [
             [name, *(f"{held_out_fvu(train, rows, rate):.3f}" for rate in RATES)] for name, train in TRAINERS.items()
         ]

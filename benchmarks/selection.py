@@ -15,11 +15,11 @@ from transformers import AutoModel, AutoProcessor
 import mogr
 from benchmarks.floor import floor
 from benchmarks.timing import Cost, Timing, timed
-from mogr.curate.mining import mine
-from mogr.curate.repair import repair
-from mogr.curate.settings import CandidateSettings, PanelSettings
-from mogr.curate.shortlist import Shortlist
-from mogr.curate.stage_files import read_candidates
+from mogr.easy_options.candidates import Candidates
+from mogr.easy_options.config import BiasAuditorSettings, CandidateSettings
+from mogr.easy_options.ground_attack import repair
+from mogr.easy_options.mining import mine
+from mogr.easy_options.stage_files import read_candidates
 from mogr.models.devices import pick_device
 from mogr.models.embedder import Embedder
 from mogr.models.matcher import Matcher
@@ -28,7 +28,7 @@ ITEMS, CANDIDATES, M = 12, 24, 4
 
 
 @torch.no_grad()
-def plain_loop(model: Any, processor: Any, shortlists: Sequence[Shortlist]) -> list[set[str]]:
+def plain_loop(model: Any, processor: Any, shortlists: Sequence[Candidates]) -> list[set[str]]:
     chosen = []
     for each in shortlists:
         inputs = processor(text=each.candidates, images=each.item.image.load(), padding="max_length", truncation=True)
@@ -43,14 +43,14 @@ def run(shared: Path) -> list[Timing]:
     mmstar = mogr.load_items(data=shared / "data/mmstar/mmstar.parquet", limit=3)
     written = read_candidates(str(shared / "data/mmstar/candidates.jsonl"), mmstar)
     jobs = {
-        f"{ITEMS} items × {CANDIDATES} mined candidates": list(map(Shortlist, photos[:ITEMS], mined)),
+        f"{ITEMS} items × {CANDIDATES} mined candidates": list(map(Candidates, photos[:ITEMS], mined)),
         f"3 items × {CANDIDATES} LLM candidates, none repeated": [
-            Shortlist(item, written[item.uid][:CANDIDATES]) for item in mmstar
+            Candidates(item, written[item.uid][:CANDIDATES]) for item in mmstar
         ],
     }
-    name = PanelSettings.matcher
+    name = BiasAuditorSettings.matcher
     plain = partial(plain_loop, AutoModel.from_pretrained(name).to(pick_device()), AutoProcessor.from_pretrained(name))
-    warm_up = [Shortlist(photos[-1], ["a", "b", "c", "d"])]
+    warm_up = [Candidates(photos[-1], ["a", "b", "c", "d"])]
     plain(warm_up)
 
     @contextmanager

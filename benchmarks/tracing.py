@@ -16,11 +16,11 @@ ITEMS = 2
 
 @torch.no_grad()
 def plain_sweep(model: Any, alone: dict[str, Any], both: dict[str, Any], letters: list[int]) -> torch.Tensor:
-    blocks, donors, logits = model.model.text_model.layers, [], []
+    blocks, source_activations, logits = model.model.text_model.layers, [], []
     with model.trace(**alone, logits_to_keep=1, use_cache=False):
         for block in blocks:
-            donors.append(block.output[:, -1])
-    for block, donor in zip(blocks, donors, strict=True):
+            source_activations.append(block.output[:, -1])
+    for block, donor in zip(blocks, source_activations, strict=True):
         with model.trace(**both, logits_to_keep=1, use_cache=False):
             block.output[:, -1] = donor
             logits.append(model.output.logits[:, -1, letters])

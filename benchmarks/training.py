@@ -6,8 +6,8 @@ from benchmarks.plain import best_batch_size, cold, photos, warm_backbone
 from benchmarks.timing import Timing, timed
 from mogr.data.drawn.pool import draw_text_items
 from mogr.diagnostics.plain import PlainModel
+from mogr.vector.config import TrainingSettings
 from mogr.vector.recipes import plan_steps
-from mogr.vector.settings import TrainingSettings
 from mogr.vector.training import train
 
 VISION_ITEMS, TEXT_ITEMS = 17, 7

@@ -1,18 +1,35 @@
 """The `mogr` command: flags and YAML from each command's settings, then a call to the function of the same name."""
 
+import importlib
 import inspect
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import MISSING, fields
 from functools import partial
-from typing import Any, get_args, get_origin
+from typing import Any, cast, get_args, get_origin
 
-import docstring_parser
 from jsonargparse import ActionYesNo, ArgumentParser
 
 import mogr
-from mogr.commands.settings import COMMANDS
+from mogr.config import Settings, setting_descriptions
 from mogr.errors import MogrError
+
+GROUPS = ("sae", "pool")
+"""The first words of the commands that have two."""
+
+
+def _commands() -> dict[str, type[Settings]]:
+    """Find each command's settings, which its folder's config.py names after it. No config.py imports torch."""
+    found = {}
+    for function, module in mogr._MODULES.items():
+        if module.endswith("command"):
+            config, words = importlib.import_module(f"{module.rpartition('.')[0]}.config"), function.split("_")
+            name = (" " if words[0] in GROUPS else "-").join(words)
+            found[name] = getattr(config, f"{''.join(map(str.title, words))}Settings")
+    return dict(sorted(found.items()))
+
+
+COMMANDS = _commands()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -68,11 +85,7 @@ def _parser(command: str) -> ArgumentParser:
         prog=f"mogr {command}", usage="%(prog)s [--config FILE] [flags]", description=kind.__doc__, print_config=None
     )
     parser.add_argument("--config", action="config", metavar="FILE", help="YAML whose keys are these flags' names.")
-    helps = {
-        field.arg_name: field.description
-        for base in reversed(kind.__mro__[:-1])
-        for field in docstring_parser.parse_from_object(base).params
-    }
+    helps = setting_descriptions(cast(type, kind))
     for setting in fields(kind):
         if setting.kw_only:
             _add_flag(parser, setting.name, setting.type, setting.default, helps[setting.name])

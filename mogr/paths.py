@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mogr.written import WrittenFiles
+    from mogr.runs.written import WrittenFiles
 
 PROGRESS = ".progress"
 """The folder in a run that is wholly the run's, so its files need no listing."""
 SCRATCH = f".*.{'[0-9a-f]' * 32}.part"
-"""Matches the files that `written_whole` has not finished."""
+"""Matches the files that `atomic_write` has not finished."""
 
 _open_runs: list["WrittenFiles"] = []
 """Outermost first. It is no context variable, since threads write for a run too."""
@@ -28,7 +28,7 @@ def cache_folder() -> Path:
 
 @contextmanager
 def listing_in(files: "WrittenFiles") -> Iterator[None]:
-    """Inside, each file that `written_whole` puts into the run's folder is added to the run's list."""
+    """Inside, each file that `atomic_write` puts into the run's folder is added to the run's list."""
     _open_runs.append(files)
     try:
         yield
@@ -37,7 +37,7 @@ def listing_in(files: "WrittenFiles") -> Iterator[None]:
 
 
 @contextmanager
-def written_whole(path: Path, *, listed: bool = True) -> Iterator[Path]:
+def atomic_write(path: Path, *, listed: bool = True) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` on success, so that no reader sees half a file.
 
     In an open run's folder, the file is listed as the run's, and never replaces one that the run did not write.
@@ -91,18 +91,18 @@ def public_name(name: str) -> str:
     return path.resolve().name if path.exists() or name.count("/") > 1 else name
 
 
-def short_name(name: str, among: Iterable[str]) -> str:
+def short_name(name: str, in_process_group: Iterable[str]) -> str:
     """As few of a path's last parts as tell it from the others."""
-    parts, others = Path(name).parts, [Path(other).parts for other in among if other != name]
+    parts, others = Path(name).parts, [Path(other).parts for other in in_process_group if other != name]
     tails = (parts[-count:] for count in range(1, len(parts) + 1))
     return next((str(Path(*tail)) for tail in tails if all(other[-len(tail) :] != tail for other in others)), name)
 
 
 def write_json(path: Path, content: Any, *, listed: bool = True) -> None:
-    with written_whole(path, listed=listed) as scratch:
+    with atomic_write(path, listed=listed) as scratch:
         scratch.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n")
 
 
 def write_json_lines(path: Path, rows: Iterable[Any]) -> None:
-    with written_whole(path) as scratch, scratch.open("w") as file:
+    with atomic_write(path) as scratch, scratch.open("w") as file:
         file.writelines(json.dumps(row, allow_nan=False) + "\n" for row in rows)

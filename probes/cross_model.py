@@ -4,8 +4,8 @@ from pathlib import Path
 
 import mogr
 from mogr.cli import run_script
-from mogr.commands.subject import drawn_subset
-from mogr.models.settings import ModelSettings
+from mogr.evaluation.loaded_model import drawn_subset
+from mogr.models.config import ModelSettings
 
 
 def main(
@@ -30,13 +30,13 @@ def main(
         for level in filter(None, levels.split(","))
     }
     for name in model.split(","):
-        subject = {"model": name, "dtype": dtype, "answer_prefix": answer_prefix}
+        loaded = {"model": name, "dtype": dtype, "answer_prefix": answer_prefix}
         folder = Path(out, "runs", Path(name).name)
-        mogr.evaluate(**subject, **questions, out=folder / "intact")
-        mogr.evaluate(**subject, data=placebos, conditions="v,vt", out=folder / "placebos")
-        mogr.trace(**subject, **questions, out=folder / "trace")
+        mogr.evaluate(**loaded, **questions, out=folder / "intact")
+        mogr.evaluate(**loaded, data=placebos, conditions="v,vt", out=folder / "placebos")
+        mogr.trace(**loaded, **questions, out=folder / "trace")
         for level, setting in knob.items():
-            mogr.evaluate(**subject, **questions, **setting, conditions="v,vt", out=folder / level)
+            mogr.evaluate(**loaded, **questions, **setting, conditions="v,vt", out=folder / level)
     mogr.study(Path(out, "runs"), out=Path(out, "study"), overwrite=True)
 
 

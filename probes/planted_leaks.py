@@ -7,10 +7,10 @@ from pathlib import Path
 
 import mogr
 from mogr.cli import run_script
-from mogr.curate.placebos import NEUTRAL
 from mogr.data.captions import adversarial_caption
 from mogr.data.native import write_items
-from mogr.measure.statistics import Rate
+from mogr.pools.placebos import NEUTRAL
+from mogr.stats import Rate
 
 
 def main(

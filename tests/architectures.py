@@ -7,9 +7,9 @@ import torch
 import transformers
 from transformers import AutoConfig, AutoModel, AutoModelForImageTextToText, AutoProcessor
 
-from mogr.curate.settings import PanelSettings
 from mogr.diagnostics import random_models
 from mogr.diagnostics.random_models import LAYERS, VISION, chat_template, randomise, small_tokenizer, text_config
+from mogr.easy_options.config import BiasAuditorSettings
 from mogr.models.presets import PRESETS
 
 FAMILIES = (
@@ -86,13 +86,13 @@ def save_shrunk(name, shared, folder, seed=0):
 
 def save_shrunk_matcher(folder):
     """SigLIP, with its real tokenizer."""
-    config = AutoConfig.from_pretrained(PanelSettings.matcher)
+    config = AutoConfig.from_pretrained(BiasAuditorSettings.matcher)
     for tower in (config.text_config, config.vision_config):
         tower.update({"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 1})
     config.text_config.projection_size = 32
     torch.manual_seed(0)
     randomise(AutoModel.from_config(config)).save_pretrained(folder)
-    AutoProcessor.from_pretrained(PanelSettings.matcher).save_pretrained(folder)
+    AutoProcessor.from_pretrained(BiasAuditorSettings.matcher).save_pretrained(folder)
     return folder
 
 

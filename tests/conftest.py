@@ -1,4 +1,5 @@
 import functools
+import json
 import os
 import threading
 from pathlib import Path
@@ -6,11 +7,15 @@ from pathlib import Path
 import pytest
 
 import mogr
-from mogr.curate.settings import CandidateSettings
+from mogr.cli import main
+from mogr.data.native import write_items
 from mogr.diagnostics.random_models import save_parts, save_random_model
+from mogr.easy_options.config import CandidateSettings
 from mogr.models.embedder import Embedder
+from mogr.models.matcher import Matcher
 from mogr.models.presets import PRESETS
 from tests.architectures import FAMILIES, PUBLISHED, UNPLANNED, save_shrunk, save_shrunk_matcher
+from tests.plain import mixed_items
 from tests.servers import MockServer
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -103,3 +108,52 @@ def server():
         threading.Thread(target=mock.serve_forever, args=[0.01], daemon=True).start()
         yield mock
         mock.shutdown()
+
+
+@pytest.fixture
+def data(tmp_path):
+    return write_items(mixed_items(), tmp_path / "data", copy_media=True)
+
+
+@pytest.fixture
+def shell(tiny_model, tmp_path, capsys):
+    """Runs a command on the tiny model into tmp_path/out. Gives its exit status and all that it printed."""
+
+    def run(command, *flags):
+        model = [] if command in ("convert", "export") else ["--model", tiny_model, "--answer-prefix", ""]
+        status = main([command, *map(str, [*model, "--out", tmp_path / "out", *flags])])
+        return status, "".join(capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def written(tmp_path):
+    def read(name):
+        text = (tmp_path / "out" / name).read_text()
+        if name.endswith(".jsonl"):
+            return [json.loads(line) for line in text.splitlines()]
+        return json.loads(text) if name.endswith(".json") else text
+
+    return read
+
+
+@pytest.fixture
+def no_stored_replies(tmp_path, monkeypatch):
+    monkeypatch.setenv("MOGR_CACHE", str(tmp_path / "cache"))
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+
+
+@pytest.fixture(scope="session")
+def matcher(tiny_matcher):
+    return Matcher(tiny_matcher, device="cpu", keep=False)
+
+
+@pytest.fixture(scope="session")
+def coco(shared):
+    return shared / "data/coco/questions.jsonl"
+
+
+@pytest.fixture(scope="session")
+def photos(coco):
+    return mogr.load_items(data=coco)

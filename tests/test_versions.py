@@ -12,7 +12,7 @@ PINS = [line.split("==") for line in (ROOT / "constraints.txt").read_text().spli
 TESTED = {canonicalize_name(name): Version(version) for name, version in PINS}
 
 
-@pytest.mark.parametrize("dependency", map(Requirement, DEPENDENCIES), ids=lambda dependency: dependency.name)
+@pytest.mark.parametrize("dependency", list(map(Requirement, DEPENDENCIES)), ids=lambda dependency: dependency.name)
 def test_a_lower_bound_is_the_release_that_is_tested(dependency):
     (lowest,) = (Version(bound.version) for bound in dependency.specifier if bound.operator == ">=")
     tested = TESTED[canonicalize_name(dependency.name)]

@@ -12,12 +12,12 @@ from scipy.special import softmax
 import mogr
 from mogr.cli import run_script
 from mogr.data.splits import group_keys
-from mogr.measure.distraction import Answers
-from mogr.measure.scoring import Prediction
-from mogr.measure.statistics import Paired, Rate
+from mogr.evaluation.distraction import Answers
+from mogr.evaluation.scoring import Prediction
 from mogr.report.page import Report, Table
+from mogr.stats import Paired, Rate
 from mogr.vector.budget import Accuracies, Budget
-from mogr.vector.settings import CAPABILITY_ROWS, ChoiceSettings
+from mogr.vector.config import CAPABILITY_ROWS, ChoiceSettings
 
 Group = list[tuple[bool, bool]]
 """For each question on one image or passage, whether the base and the tuned model answer it correctly."""

@@ -8,15 +8,15 @@ from typing import Any
 
 import mogr
 from mogr.cli import run_script
-from mogr.commands.train_vector import PREDICTIONS, TrainedVector
 from mogr.data.native import write_items
 from mogr.data.splits import make_splits
-from mogr.measure.distraction import Answers, compare
-from mogr.measure.scoring import Prediction
-from mogr.measure.statistics import Paired
+from mogr.evaluation.distraction import Answers, compare
+from mogr.evaluation.report import paired_table
+from mogr.evaluation.scoring import Prediction
 from mogr.report.page import Report
-from mogr.report.vector import paired_table
-from mogr.vector.settings import RECIPE_DEFAULTS
+from mogr.stats import Paired
+from mogr.vector.command import PREDICTIONS, TrainedVector
+from mogr.vector.config import RECIPE_DEFAULTS
 
 
 def main(
@@ -30,12 +30,12 @@ def main(
     answer_prefix: str | None = None,
 ) -> None:
     """`recipe` and paper each try the optimiser settings of both on the first fold. A fold has its own seed."""
-    sources = write_folds(mogr.load_items(data=data, limit=limit), folds, Path(out))
+    provenance = write_folds(mogr.load_items(data=data, limit=limit), folds, Path(out))
 
     def run(recipe: str, optimiser: str, fold: int) -> Any:
-        subject = {"model": model, "dtype": dtype, "answer_prefix": answer_prefix, "data": sources[fold]}
+        loaded = {"model": model, "dtype": dtype, "answer_prefix": answer_prefix, "data": provenance[fold]}
         folder = Path(out, f"{recipe}-as-{optimiser}-fold{fold}")
-        return mogr.train_vector(**subject, **RECIPE_DEFAULTS[optimiser], recipe=recipe, seed=fold, out=folder)
+        return mogr.train_vector(**loaded, **RECIPE_DEFAULTS[optimiser], recipe=recipe, seed=fold, out=folder)
 
     tuned, rivals = {}, (recipe, "paper")
     for rival in rivals:

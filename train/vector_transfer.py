@@ -8,17 +8,17 @@ from pathlib import Path
 
 import mogr
 from mogr.cli import run_script
-from mogr.commands.run import RESULTS
 from mogr.data.captions import distracting_caption
 from mogr.data.pool import digest_items, grouped
 from mogr.data.splits import group_keys
-from mogr.journal import Journal
-from mogr.measure.distraction import Answers, compare, measure
-from mogr.measure.scoring import Prediction, distraction_queries, predict
-from mogr.measure.statistics import Paired
+from mogr.evaluation.distraction import Answers, compare, measure
+from mogr.evaluation.report import paired_table
+from mogr.evaluation.scoring import Prediction, distraction_queries, predict
 from mogr.models.adapter import StoredAdapter
 from mogr.report.page import Report, Table
-from mogr.report.vector import paired_table
+from mogr.runs.folder import RESULTS
+from mogr.runs.journal import Journal
+from mogr.stats import Paired
 
 
 def main(

@@ -4,9 +4,9 @@ import hashlib
 from collections.abc import Iterator, Set
 from contextlib import suppress
 
+from mogr.data.config import DataSettings
 from mogr.data.pairs import Located, Pair, captions_of, image_cell, stream_rows
 from mogr.data.readers.reader import Skip
-from mogr.data.settings import DataSettings
 from mogr.errors import MogrError
 from mogr.progress import console
 
@@ -37,7 +37,7 @@ class Corpus:
             start, end = end, end + len(captions)
             if wanted := [place for place in range(start, end) if place in places]:
                 # A row with several images is passed over, and the next nearest caption takes its place.
-                with row.blamed(), suppress(Skip):
+                with row.error_context(), suppress(Skip):
                     image = find_image(row)
                     assert image
                     pairs |= {place: Pair(image, captions[place - start], row.origin) for place in wanted}
@@ -47,6 +47,6 @@ class Corpus:
         if (rows := stream_rows(self.settings)) is None:
             raise MogrError(f"{self.settings.data} holds questions, and a corpus needs image-caption pairs")
         for row, find_image in rows:
-            with row.blamed():
+            with row.error_context():
                 captions = captions_of(row) if image_cell(row) else []
             yield captions, (row, find_image)

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from mogr.data.item import LETTERS, Item
 from mogr.data.native import native_fields
-from mogr.paths import written_whole
+from mogr.paths import atomic_write
 
 GROUP_ROWS = 100
 IMAGE = pa.struct({"bytes": pa.binary(), "path": pa.string()})
@@ -31,7 +31,7 @@ def write_tsv(items: Sequence[Item], path: Path) -> None:
         row["answer"] = LETTERS[fields.pop("correct_index")]
         named = {name.replace("l2_category", "l2-category"): value for name, value in fields.items()}
         rows.append(row | {f"original_{name}" if name in row else name: value for name, value in named.items()})
-    with written_whole(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+    with atomic_write(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         header = [*dict.fromkeys(name for row in sorted(rows, key=len, reverse=True) for name in row), "image"]
         writer = csv.writer(file, delimiter="\t")
         writer.writerow(map(safe_cell, header))
@@ -46,7 +46,7 @@ def write_parquet(items: Sequence[Item], path: Path) -> None:
     table = pa.table({name: _column([row.get(name) for row in rows]) for name in names})
     features = {"huggingface": json.dumps({"info": {"features": {"image": {"_type": "Image"}}}})}
     schema = table.schema.append(pa.field("image", IMAGE)).with_metadata(features)
-    with written_whole(path) as scratch, pq.ParquetWriter(scratch, schema) as writer:
+    with atomic_write(path) as scratch, pq.ParquetWriter(scratch, schema) as writer:
         for start in range(0, len(items), GROUP_ROWS):
             images = [
                 item.image and {"bytes": item.image.read(), "path": item.image.digest[:24] + item.image.suffix}

@@ -82,7 +82,7 @@ class Item:
         return MogrError(f"{place}: {cause}")
 
     @contextmanager
-    def blamed(self) -> Iterator[None]:
+    def error_context(self) -> Iterator[None]:
         """Add this item's file and row to any error raised inside."""
         try:
             yield

@@ -6,18 +6,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from mogr.config import takes
+from mogr.data.config import DataSettings
 from mogr.data.item import Item
 from mogr.data.media import check_media, try_media
 from mogr.data.pool import Broken, Pool, Skipped
 from mogr.data.readers.answers import MEANINGS
 from mogr.data.readers.reader import Reader
 from mogr.data.readers.recognise import NoQuestions, recognise
-from mogr.data.settings import DataSettings
 from mogr.data.sources import find_sources
 from mogr.data.splits import split_name
-from mogr.data.tables.table import Table
+from mogr.data.tables.table import TableFile
 from mogr.errors import MogrError
-from mogr.settings import takes
 
 MAX_ITEMS = 5_000_000
 FILES_NAMED = 5
@@ -101,7 +101,7 @@ def _answer_notes(readers: list[Reader]) -> list[str]:
 
 def _read(settings: DataSettings, readers: list[Reader], notes: list[str]) -> Iterator[Item | Skipped]:
     """Stream every file's rows, adding its reader to `readers`."""
-    tables = [(Table(source.path, settings.columns or {}, notes), source) for source in find_sources(settings)]
+    tables = [(TableFile(source.path, settings.columns or {}, notes), source) for source in find_sources(settings)]
     others = []
     for table, source in tables:
         try:

@@ -11,7 +11,7 @@ from mogr.data.image import Image
 from mogr.data.item import Item, Media
 from mogr.data.media import map_media
 from mogr.errors import MogrError
-from mogr.paths import written_whole
+from mogr.paths import atomic_write
 
 ITEMS_FILE = "items.jsonl"
 OPTIONAL_TEXT = ("caption", "adv_caption", "hint", "domain", "split")
@@ -52,7 +52,7 @@ def native_row(item: Item, paths: Mapping[Media, str]) -> dict[str, Any]:
 
 def write_rows(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
     with (
-        written_whole(path) as scratch,
+        atomic_write(path) as scratch,
         scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file,
     ):
         file.writelines(json.dumps(row, ensure_ascii=False, default=str) + "\n" for row in rows)
@@ -73,7 +73,7 @@ def stored_name(media: Media) -> str:
 
 def copy_media_to(media: Media, path: Path) -> None:
     if not path.exists():
-        with written_whole(path) as scratch:
+        with atomic_write(path) as scratch:
             if isinstance(media, Image):
                 scratch.write_bytes(media.read())
             else:

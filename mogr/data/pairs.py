@@ -6,18 +6,18 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mogr.data.config import DataSettings
 from mogr.data.hub import published
 from mogr.data.image import Image
 from mogr.data.pool import Skipped
 from mogr.data.readers.reader import Reader, Skip
 from mogr.data.readers.recognise import ROWS_SEEN
-from mogr.data.settings import DataSettings
-from mogr.data.sources import Source, find_sources, is_hub_id
+from mogr.data.sources import DataSource, find_sources, is_hub_id
 from mogr.data.splits import split_name
 from mogr.data.tables.columns import Columns
 from mogr.data.tables.record import Record
-from mogr.data.tables.row import Row, as_text
-from mogr.data.tables.table import Table
+from mogr.data.tables.row import TableRow, as_text
+from mogr.data.tables.table import TableFile
 from mogr.data.webdataset import IMAGE_ENDINGS, find_shards, read_samples
 from mogr.errors import MogrError
 
@@ -25,7 +25,7 @@ CAPTION_COLUMNS = ("caption", "captions", "text", "txt", "description")
 ROWS_A_READER = 256
 """A reader remembers every image that it finds."""
 
-Located = tuple[Row, Callable[[Row], Image | None]]
+Located = tuple[TableRow, Callable[[TableRow], Image | None]]
 """A row, and the way to its image."""
 
 
@@ -77,7 +77,7 @@ def stream_rows(settings: DataSettings) -> Iterator[Located] | None:
     return islice(chain(top, rows), settings.limit)
 
 
-def captions_of(row: Row) -> list[str]:
+def captions_of(row: TableRow) -> list[str]:
     """The first is the row's main one."""
     fields = row.peek("json")
     cells = (*map(row.peek, CAPTION_COLUMNS), fields.get("caption") if isinstance(fields, dict) else None)
@@ -85,7 +85,7 @@ def captions_of(row: Row) -> list[str]:
     return list(dict.fromkeys([*main, *_texts(row.peek("other_captions"))]))
 
 
-def image_cell(row: Row) -> Any:
+def image_cell(row: TableRow) -> Any:
     return next(filter(None, map(row.peek, ("image", *IMAGE_ENDINGS))), None)
 
 
@@ -94,7 +94,7 @@ def _texts(cell: Any) -> list[str]:
     return [text for part in parts if part is not None and (text := as_text(part, "the caption").strip())]
 
 
-def _holds_pairs(name: str, rows: Iterable[Row], *, alone: bool) -> bool:
+def _holds_pairs(name: str, rows: Iterable[TableRow], *, alone: bool) -> bool:
     """False for questions. A table of something else is passed over, unless it is all there is."""
     columns = [row.columns for row in rows]
     names = dict.fromkeys(name for each in columns for name in each.named)
@@ -108,7 +108,7 @@ def _holds_pairs(name: str, rows: Iterable[Row], *, alone: bool) -> bool:
     return bool(found)
 
 
-def _pair(row: Row, find_image: Callable[[Row], Image | None]) -> Pair | Skipped:
+def _pair(row: TableRow, find_image: Callable[[TableRow], Image | None]) -> Pair | Skipped:
     try:
         if not (image := find_image(row)):
             raise MogrError("it has no image")
@@ -136,13 +136,13 @@ def _table_rows(settings: DataSettings) -> Iterator[Located]:
         raise MogrError(f"{settings.data} has no pair whose split is {wanted!r}")
 
 
-def _pair_tables(settings: DataSettings) -> Iterator[tuple[Table, Source]]:
+def _pair_tables(settings: DataSettings) -> Iterator[tuple[TableFile, DataSource]]:
     """A table of images with no caption column, such as their annotations, counts only if no table has one."""
     uncaptioned, any_captioned = [], False
     for source in find_sources(settings):
         if source.path.suffix == ".txt":
             continue
-        table = Table(source.path, settings.columns or {})
+        table = TableFile(source.path, settings.columns or {})
         top, alone = list(islice(table.rows(), ROWS_SEEN)), source.path == Path(settings.data).expanduser()
         if not _holds_pairs(settings.data, top, alone=alone):
             continue
@@ -157,10 +157,10 @@ def _pair_tables(settings: DataSettings) -> Iterator[tuple[Table, Source]]:
 
 def _rows(name: str, records: Iterable[Record], settings: DataSettings) -> Iterator[Located]:
     for ordinal, (place, cells) in enumerate(records, 1):
-        yield Row(cells, Columns(list(cells), settings.columns or {}), f"{name}, {place}", ordinal), _own_image
+        yield TableRow(cells, Columns(list(cells), settings.columns or {}), f"{name}, {place}", ordinal), _own_image
 
 
-def _own_image(row: Row) -> Image | None:
+def _own_image(row: TableRow) -> Image | None:
     cell = image_cell(row)
     if cell is None or isinstance(cell, Image):
         return cell

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from mogr.cards import CARD, write_card
 from mogr.data.image import Image
 from mogr.data.item import Item, Media
 from mogr.data.media import map_media
@@ -15,6 +14,7 @@ from mogr.data.readers.moground import MANIFEST, OWN_SOURCE
 from mogr.data.sources import MOGROUND_POOLS
 from mogr.data.splits import SHARES, make_splits
 from mogr.paths import remove_written
+from mogr.report.cards import CARD, write_card
 
 RELEASE_FILES = (ITEMS_FILE, CARD, "images", "videos", *(f"moground_{pool}" for pool in MOGROUND_POOLS))
 HALVES = {"val": "dev", "test": "heldout"}

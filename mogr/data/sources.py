@@ -7,13 +7,13 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mogr.cards import CARD
+from mogr.data.config import DataSettings
 from mogr.data.hub import KNOWN, Published, downloader, published
 from mogr.data.native import ITEMS_FILE
-from mogr.data.settings import DataSettings
 from mogr.data.splits import SPLIT_NAMES, split_name
 from mogr.data.tables.files import SUFFIXES, unzipped
 from mogr.errors import MogrError
+from mogr.report.cards import CARD
 
 MOGROUND_POOLS = ("base", "human", "retrieved")
 MEDIA = [f"*.{end}" for end in ("jpg", "jpeg", "png", "webp", "gif", "bmp", "mp4", "mkv", "webm", "avi", "mov")]
@@ -24,7 +24,7 @@ Fetch = Callable[[list[str]], Path]
 """Makes sure that the files matching some patterns are on disk, and returns their folder."""
 
 
-class Source(NamedTuple):
+class DataSource(NamedTuple):
     path: Path
     split: str | None
     """The split that the file's name or its data set's card gives it."""
@@ -32,13 +32,13 @@ class Source(NamedTuple):
     """Tells this file's rows from those of the other files in its folder, if they have no ids."""
 
 
-def find_sources(settings: DataSettings) -> list[Source]:
+def find_sources(settings: DataSettings) -> list[DataSource]:
     path = Path(settings.data).expanduser()
     split = settings.split and split_name(settings.split)
     if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on an overlong name)
         if settings.subset:
             raise MogrError(f"{path} is a single file, so it has no subset {settings.subset!r}")
-        return [Source(path, _split_in(path.name))]
+        return [DataSource(path, _split_in(path.name))]
     if os.path.isdir(path):  # noqa: PTH112
         return _in_folder(lambda _: path, settings.subset, split, remote=False)
     entry = published(settings.data) or (Published((settings.data,)) if is_hub_id(settings.data) else None)
@@ -58,12 +58,12 @@ def is_hub_id(data: str) -> bool:
     return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", data)) and not data.lower().endswith(SUFFIXES)
 
 
-def _in_folder(fetch: Fetch, subset: str | None, split: str | None, *, remote: bool) -> list[Source]:
+def _in_folder(fetch: Fetch, subset: str | None, split: str | None, *, remote: bool) -> list[DataSource]:
     folder = fetch([CARD])
     if any((folder / f"moground_{pool}").is_dir() for pool in MOGROUND_POOLS):
         return _moground(folder, subset)
     if (folder / ITEMS_FILE).is_file() and not subset:
-        return [Source(folder / ITEMS_FILE, None)]
+        return [DataSource(folder / ITEMS_FILE, None)]
     if patterns := _card_patterns(folder, subset):
         if split and len(patterns) > 1:  # A lone split may hold the real ones in a column.
             patterns = {split: patterns[_one_of(split, list(patterns), f"split of {folder}")]}
@@ -88,13 +88,13 @@ def _in_folder(fetch: Fetch, subset: str | None, split: str | None, *, remote: b
     return found
 
 
-def _moground(folder: Path, subset: str | None) -> list[Source]:
+def _moground(folder: Path, subset: str | None) -> list[DataSource]:
     pools = [pool for pool in MOGROUND_POOLS if (folder / f"moground_{pool}").is_dir()]
     paths = []
     for pool in [_one_of(subset.lower(), pools, f"pool of {folder}")] if subset else pools:
         whole = folder / f"moground_{pool}" / ITEMS_FILE
         paths += [whole] if whole.is_file() else sorted(whole.parent.glob("splits/*.jsonl")) or [whole]
-    return [Source(path, _split_in(path.name)) for path in paths]
+    return [DataSource(path, _split_in(path.name)) for path in paths]
 
 
 def _card_patterns(folder: Path, subset: str | None) -> dict[str, list[str]]:
@@ -142,9 +142,9 @@ def _tables(folder: Path) -> Iterator[str]:
                 yield Path(parent, name).relative_to(folder).as_posix()
 
 
-def _source(folder: Path, name: str, split: str | None) -> Source:
+def _source(folder: Path, name: str, split: str | None) -> DataSource:
     shard = re.sub(r"-of-\d+.*", "", _bare(name))
-    return Source(folder / name, split, prefix=f"{shard}-")
+    return DataSource(folder / name, split, prefix=f"{shard}-")
 
 
 def _bare(name: str) -> str:

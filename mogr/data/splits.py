@@ -1,10 +1,13 @@
 """Splits that share no image, video or passage."""
 
+import hashlib
 import math
 import random
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+
+import numpy as np
 
 from mogr.data.copies import find_copies
 from mogr.data.item import Item
@@ -74,3 +77,20 @@ def content_keys(items: Sequence[Item]) -> list[str | None]:
     """
     digests = map_media(lambda media: media.file_digest if isinstance(media, Video) else media.digest, items)
     return [digests[item.media] if item.media else item.caption or None for item in items]
+
+
+def question_keys(items: Sequence[Item]) -> list[str]:
+    """A short hash of each question, its answer and what it is about. Captions and wrong options may change."""
+    return [
+        hashlib.sha256(repr([content, item.question, item.answer]).encode()).hexdigest()[:12]
+        for item, content in zip(items, content_keys(items), strict=True)
+    ]
+
+
+def balanced_positions(counts: Sequence[int], random: np.random.Generator) -> list[int]:
+    """Deal positions from a shuffled deck, so that each is used equally often and none can be foreseen."""
+    decks = {
+        count: list(random.permutation(np.resize(random.permutation(count), counts.count(count))))
+        for count in sorted(set(counts))
+    }
+    return [int(decks[count].pop()) for count in counts]

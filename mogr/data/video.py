@@ -17,7 +17,7 @@ from typing import NamedTuple
 import PIL.Image
 
 from mogr.errors import MogrError
-from mogr.paths import cache_folder, file_digest, written_whole
+from mogr.paths import atomic_write, cache_folder, file_digest
 
 MAX_BYTES = 64 * 2**30
 MAX_FRAMES = 1024
@@ -100,6 +100,6 @@ def _remembered_hash(path: Path, version: tuple[int, ...]) -> str:
     with suppress(OSError):
         return note.read_text()
     digest = file_digest(path)
-    with suppress(OSError), written_whole(note) as scratch:
+    with suppress(OSError), atomic_write(note) as scratch:
         scratch.write_text(digest)
     return digest

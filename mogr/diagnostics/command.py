@@ -17,7 +17,7 @@ from unittest import mock
 import torch
 import transformers
 
-from mogr.commands.run import LIBRARIES
+from mogr.config import takes
 from mogr.diagnostics.commands import Job, model_commands, other_commands, write_questions
 from mogr.diagnostics.config import GpuCheckSettings
 from mogr.diagnostics.numerics import SWEPT_LENGTHS, compare_with_cpu, sweep_lengths
@@ -28,7 +28,7 @@ from mogr.models.devices import describe_device, pick_device, pick_dtype
 from mogr.models.memory import free_memory
 from mogr.paths import write_json
 from mogr.progress import console
-from mogr.settings import takes
+from mogr.runs.folder import LIBRARIES
 
 HEADLINE = "qwen2_5_vl"
 PATHS = (HEADLINE, "qwen3_5", "gemma4")

@@ -54,7 +54,7 @@ def other_commands(model: Path, data: Path, folder: Path, device: str) -> Iterat
     write_rows(
         Path(pairs), [{"image": str(item.image and item.image.path), "caption": item.caption} for item in vision[:4]]
     )
-    writer = vlm | {"reply_tokens": 4, "rounds": 1, "limit": 4}
+    writer: dict[str, Any] = vlm | {"reply_tokens": 4, "rounds": 1, "limit": 4}
     jobs: dict[str, Callable[..., object]] = {
         "sae train": partial(
             mogr.sae_train, activations=str(folder / "sae-collect"), device=device, steps=4, batch_size=64

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from mogr.config import Settings
 from mogr.errors import MogrError
 from mogr.models.presets import PRESETS
-from mogr.settings import Settings
 
 ARCHITECTURE_NAMES = tuple(dict.fromkeys(preset.architecture for preset in PRESETS.values()))
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from mogr.data.drawn.pool import draw_pool
 from mogr.data.item import Item
 from mogr.errors import MogrError
-from mogr.measure.scoring import queries_for
+from mogr.evaluation.scoring import queries_for
 from mogr.models.adapter import Adapter, StoredAdapter
 from mogr.models.backbone import Backbone
 from mogr.models.devices import pick_dtype

@@ -10,8 +10,8 @@ from torch import Tensor
 from mogr.data.item import Item
 from mogr.models.backbone import Backbone, Query
 from mogr.models.conditions import view
+from mogr.vector.config import TrainingSettings
 from mogr.vector.recipes import Example
-from mogr.vector.settings import TrainingSettings
 
 
 class PlainModel:

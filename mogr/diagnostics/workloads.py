@@ -22,8 +22,8 @@ from mogr.diagnostics.plain import PlainModel
 from mogr.errors import MogrError
 from mogr.models.backbone import Backbone
 from mogr.models.memory import free_memory
+from mogr.vector.config import TrainingSettings
 from mogr.vector.recipes import plan_steps
-from mogr.vector.settings import TrainingSettings
 from mogr.vector.training import train
 
 CONDITIONS = ("v", "t", "vt")

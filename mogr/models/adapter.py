@@ -22,8 +22,8 @@ from mogr.errors import MogrError
 from mogr.models.backbone import Backbone
 from mogr.models.presets import same_model
 from mogr.models.quantization import import_bitsandbytes
-from mogr.models.source import FACTS
-from mogr.paths import write_json, written_whole
+from mogr.models.source import METADATA_FILE
+from mogr.paths import atomic_write, write_json
 from mogr.progress import console
 
 CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
@@ -46,7 +46,7 @@ class StoredAdapter:
 
     config: LoraConfig
     weights: dict[str, Tensor]
-    facts: dict[str, Any]
+    metadata: dict[str, Any]
     """What mogr knows of its model and training. Empty for an adapter from elsewhere."""
 
     @classmethod
@@ -59,10 +59,10 @@ class StoredAdapter:
         try:
             config = PeftConfig.from_pretrained(str(folder))
             weights = load((folder / WEIGHTS).read_bytes())
-            facts = json.loads((folder / FACTS).read_bytes()) if (folder / FACTS).exists() else {}
+            metadata = json.loads((folder / METADATA_FILE).read_bytes()) if (folder / METADATA_FILE).exists() else {}
         except (ValueError, TypeError, KeyError, SafetensorError) as error:
             raise MogrError(f"the adapter in {folder} is damaged: {error}") from error
-        if facts.get("format_version", 0) > FORMAT_VERSION:
+        if metadata.get("format_version", 0) > FORMAT_VERSION:
             raise MogrError(f"the adapter in {folder} was written by a newer mogr")
         # DoRA, PiSSA and whole trained modules change a model by something other than w · BA.
         if (
@@ -74,7 +74,7 @@ class StoredAdapter:
             or not all(LORA_WEIGHT.search(name) or BASE_COPY.search(name) for name in weights)
         ):
             raise MogrError(f"the adapter in {folder} cannot be scaled by w: only plain LoRA and rsLoRA can")
-        return cls(config, weights, facts)
+        return cls(config, weights, metadata)
 
     @property
     def digest(self) -> str:
@@ -86,14 +86,14 @@ class StoredAdapter:
         weights = self.weights | {
             name: w * self.weights[name].float() for name in filter(SCALED_WEIGHT.search, self.weights)
         }
-        return StoredAdapter(self.config, weights, self.facts | {"w": self.facts.get("w", 1.0) * w})
+        return StoredAdapter(self.config, weights, self.metadata | {"w": self.metadata.get("w", 1.0) * w})
 
     def write(self, folder: Path) -> None:
-        with tempfile.TemporaryDirectory() as staging, written_whole(folder / CONFIG) as scratch:
+        with tempfile.TemporaryDirectory() as staging, atomic_write(folder / CONFIG) as scratch:
             self.config.save_pretrained(staging)
             scratch.write_bytes(Path(staging, CONFIG).read_bytes())
-        write_json(folder / FACTS, self.facts | {"format_version": FORMAT_VERSION})
-        with written_whole(folder / WEIGHTS) as scratch:
+        write_json(folder / METADATA_FILE, self.metadata | {"format_version": FORMAT_VERSION})
+        with atomic_write(folder / WEIGHTS) as scratch:
             scratch.write_bytes(save(self.weights, {"format": "pt"}))
 
 
@@ -182,7 +182,7 @@ class Adapter:
             for layer, state in before.items():
                 layer.scaling["default"], layer._disable_adapters = state
 
-    def stored(self, **facts: Any) -> StoredAdapter:
+    def stored(self, **metadata: Any) -> StoredAdapter:
         weights = get_peft_model_state_dict(self.peft_model, save_embedding_layers=False)
         config = copy.deepcopy(self.config)
         config.inference_mode = True
@@ -195,7 +195,7 @@ class Adapter:
             "image_setting": self.backbone.image_setting,
             "quantize": self.backbone.quantize,
         }
-        return StoredAdapter(config, {name: value.cpu().clone() for name, value in weights.items()}, known | facts)
+        return StoredAdapter(config, {name: value.cpu().clone() for name, value in weights.items()}, known | metadata)
 
     def remove(self) -> None:
         self.peft_model.unload()
@@ -218,8 +218,8 @@ class Adapter:
 
 
 def _is_for_another(stored: StoredAdapter, backbone: Backbone) -> bool:
-    if "fingerprint" in stored.facts:
-        return stored.facts["fingerprint"] != backbone.fingerprint
+    if "fingerprint" in stored.metadata:
+        return stored.metadata["fingerprint"] != backbone.fingerprint
     # Without a fingerprint only hub ids can be compared: a folder may have moved.
     names = [stored.config.base_model_name_or_path or "", backbone.name]
     return all(re.fullmatch(r"\w[\w.-]*/[\w.-]+", name) for name in names) and not same_model(*names)

@@ -21,7 +21,7 @@ from mogr.models.head import ROWS_A_PASS, OutputHead
 from mogr.models.image_settings import describe_images, shaping_settings
 from mogr.models.memory import LESS_MEMORY, in_batches, within_memory
 from mogr.models.prompt import Prompt
-from mogr.models.source import Source, weights_fingerprint
+from mogr.models.source import ModelSource, weights_fingerprint
 from mogr.models.template import Template
 from mogr.progress import console
 
@@ -37,7 +37,7 @@ class Backbone:
         self,
         model: Any,
         template: Template,
-        source: Source,
+        source: ModelSource,
         *,
         cache: FeatureCache,
         batch_tokens: int,
@@ -146,7 +146,7 @@ class Backbone:
         """[prompts, d]: the normed state at each prompt's last token."""
         return self.decoder(**batch.inputs, use_cache=False).last_hidden_state[batch.last]
 
-    def in_step(self) -> AbstractContextManager[None]:
+    def lockstep(self) -> AbstractContextManager[None]:
         """Surrounds work of which each process has its own amount. Only a sharded backbone needs it."""
         return nullcontext()
 

@@ -19,7 +19,7 @@ class Branch(NamedTuple):
 
 
 @dataclass
-class Row:
+class PackedSequence:
     """A tree of prompts, written out depth first."""
 
     branches: list[Branch] = field(default_factory=list)
@@ -39,18 +39,18 @@ class Batch(NamedTuple):
     """Indexes a [rows, tokens, ...] tensor at each prompt's last token."""
 
 
-def single_rows(prompts: Sequence[Prompt]) -> list[Row]:
-    return [Row([Branch(index, prompt, 0)], len(prompt)) for index, prompt in enumerate(prompts)]
+def single_rows(prompts: Sequence[Prompt]) -> list[PackedSequence]:
+    return [PackedSequence([Branch(index, prompt, 0)], len(prompt)) for index, prompt in enumerate(prompts)]
 
 
-def shared_rows(prompts: Sequence[Prompt], width: int, max_tokens: int) -> list[Row]:
+def shared_rows(prompts: Sequence[Prompt], width: int, max_tokens: int) -> list[PackedSequence]:
     """Join each prompt to its neighbour in dictionary order, wherever that is the cheaper way."""
 
     def cost(tokens: int) -> float:
         return tokens + tokens**2 / (2 * width)  # The linear layers, and masked attention over the whole row.
 
     spellings = _spellings(prompts)
-    rows: list[Row] = []
+    rows: list[PackedSequence] = []
     previous = None
     for index in sorted(range(len(prompts)), key=lambda index: spellings[index].numpy().tobytes()):
         prompt = prompts[index]
@@ -60,16 +60,16 @@ def shared_rows(prompts: Sequence[Prompt], width: int, max_tokens: int) -> list[
         so_far = rows[-1].length if rows else 0
         joined = so_far + len(prompt) - shared
         if not shared or joined > max(max_tokens, 1.5 * len(prompt)) or cost(joined) > cost(so_far) + cost(len(prompt)):
-            rows.append(Row())
+            rows.append(PackedSequence())
             shared = 0
         rows[-1].add(Branch(index, prompt, shared))
         previous = spellings[index]
     return rows
 
 
-def fill_batches(rows: Sequence[Row], max_tokens: int) -> Iterator[list[Row]]:
+def fill_batches(rows: Sequence[PackedSequence], max_tokens: int) -> Iterator[list[PackedSequence]]:
     """Group rows of like length, longest first, so that running out of memory shows at once."""
-    group: list[Row] = []
+    group: list[PackedSequence] = []
     for row in sorted(rows, key=lambda row: -row.length):
         if group and ((len(group) + 1) * group[0].length > max_tokens or row.length < 0.75 * group[0].length):
             yield group
@@ -79,7 +79,7 @@ def fill_batches(rows: Sequence[Row], max_tokens: int) -> Iterator[list[Row]]:
         yield group
 
 
-def collate(rows: Sequence[Row], embed: nn.Module) -> Batch:
+def collate(rows: Sequence[PackedSequence], embed: nn.Module) -> Batch:
     """Pad on the right, where causal attention never looks, so that only shared rows need a mask."""
     branches = [branch for row in rows for branch in row.branches]
     shape = (len(rows), max(row.length for row in rows))

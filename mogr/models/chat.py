@@ -11,10 +11,10 @@ from typing import Any, Literal, NamedTuple
 
 from mogr.data.item import Media
 from mogr.errors import MogrError
-from mogr.journal import Journal
 from mogr.models.pictures import pictures_key
 from mogr.paths import cache_folder, public_name, write_json
 from mogr.progress import console, progress_bar
+from mogr.runs.journal import Journal
 
 Status = Literal["whole", "cut off", "empty", "refused", "rejected"]
 STORED: tuple[Status, ...] = ("whole", "cut off", "refused")

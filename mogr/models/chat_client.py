@@ -10,7 +10,7 @@ import openai
 
 from mogr.errors import MogrError
 from mogr.models.chat import OUT_OF_TOKENS, Reply
-from mogr.models.chat_settings import ChatSettings
+from mogr.models.chat_config import ChatSettings
 
 NO_KEY = "none"
 """The client insists on a key, and servers that need none accept any."""

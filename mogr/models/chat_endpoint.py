@@ -16,7 +16,7 @@ import PIL.Image
 from mogr.errors import MogrError
 from mogr.models.chat import Chat, Deliver, Reply, Request
 from mogr.models.chat_client import Client, Fault
-from mogr.models.chat_settings import MAX_SIDE, ChatSettings
+from mogr.models.chat_config import MAX_SIDE, ChatSettings
 from mogr.models.pictures import pictures
 from mogr.progress import console
 

@@ -1,8 +1,8 @@
 """The start of a run that needs a chat model: its plan, and the model."""
 
 from mogr.models.chat import Chat
-from mogr.models.chat_settings import ChatSettings
-from mogr.models.settings import ModelSettings
+from mogr.models.chat_config import ChatSettings
+from mogr.models.config import ModelSettings
 from mogr.progress import console
 
 

@@ -85,7 +85,7 @@ class Encoder(ABC):
         owners: dict[str, Item] = {}
         for item in items:
             if item.media and item.media not in keys:
-                with item.blamed():
+                with item.error_context():
                     keys[item.media] = self._key(item.media)
                 owners.setdefault(keys[item.media], item)
         found = {key: entry for key in owners if (entry := self.cache.get(key))}
@@ -121,7 +121,7 @@ class Encoder(ABC):
             if item is None:
                 return self.process(text, None)
             try:
-                with item.blamed():
+                with item.error_context():
                     return self.process(text, item.media, return_text_replacement_offsets=offsets)
             except ValueError as error:
                 raise item.error(str(error)) from error

@@ -10,7 +10,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from mogr.paths import SCRATCH, written_whole
+from mogr.paths import SCRATCH, atomic_write
 
 ENTRIES = f"{'[0-9a-f]' * 64}.safetensors"
 """Only files with such names are ever deleted, since a user's own may share the folder."""
@@ -52,7 +52,7 @@ class FeatureCache:
             return
         content = save(features.tensors, {"expansions": json.dumps(features.expansions)})
         # A full or read-only disk costs time later, and no result.
-        with suppress(OSError), written_whole(self._path(features.key)) as scratch:
+        with suppress(OSError), atomic_write(self._path(features.key)) as scratch:
             scratch.write_bytes(content)
         self._bytes_until_trim -= len(content)
         if self._bytes_until_trim < 0:

@@ -9,7 +9,7 @@ from torch import Tensor
 from mogr.errors import MogrError
 from mogr.models.backbone import Backbone
 from mogr.models.batching import Batch
-from mogr.ranks import ranks
+from mogr.runs.processes import process_group
 
 
 class ShardedBackbone(Backbone):
@@ -21,23 +21,23 @@ class ShardedBackbone(Backbone):
         from torch.distributed.fsdp import fully_shard, share_comm_ctx
 
         _ = self.fingerprint  # While the weights are whole.
-        mesh = init_device_mesh(device.type, (ranks().count,))
+        mesh = init_device_mesh(device.type, (process_group().count,))
         with _without_retry():
             layers = [fully_shard(layer, mesh=mesh, reshard_after_forward=True) for layer in self.decoder.layers]
             self.model.to(device)
         share_comm_ctx(layers)  # With a stream each, every layer would keep a buffer of its whole size.
 
     def forward(self, batch: Batch) -> Tensor:
-        ranks().gather(True)
+        process_group().gather(True)
         with _without_retry():
             return super().forward(batch)
 
     @contextmanager
-    def in_step(self) -> Iterator[None]:
+    def lockstep(self) -> Iterator[None]:
         with _without_retry():
             yield
         one_token = torch.zeros(1, 1, dtype=torch.long, device=self.device)
-        while any(ranks().gather(False)):
+        while any(process_group().gather(False)):
             with torch.set_grad_enabled(self.decoder.training):
                 states = self.decoder(input_ids=one_token, use_cache=False).last_hidden_state
             if states.requires_grad:

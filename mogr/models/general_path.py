@@ -12,7 +12,7 @@ from transformers import BatchFeature
 from transformers.modeling_outputs import BaseModelOutputWithPooling
 
 from mogr.data.item import Item
-from mogr.models.batching import Batch, Row, fill_batches, single_rows
+from mogr.models.batching import Batch, PackedSequence, fill_batches, single_rows
 from mogr.models.encoder import Encoder
 from mogr.models.features import Features
 from mogr.models.prompt import Prompt
@@ -31,7 +31,7 @@ class VisionOutputEncoder(Encoder):
     description = "its own forward, with cached vision outputs"
 
     def batches(self, prompts: Sequence[Prompt], max_tokens: int, *, share: bool) -> Iterator[Batch]:
-        alike: dict[Any, list[Row]] = defaultdict(list)
+        alike: dict[Any, list[PackedSequence]] = defaultdict(list)
         for row, prompt in zip(single_rows(prompts), prompts, strict=True):
             alike[_layout(prompt)].append(row)
         for rows in alike.values():

@@ -48,13 +48,13 @@ def with_settings(processor: Any, settings: Mapping[str, Any], frames: int) -> A
     return changed
 
 
-def trained_image_settings(facts: Mapping[str, Any]) -> dict[str, Any] | None:
+def trained_image_settings(metadata: Mapping[str, Any]) -> dict[str, Any] | None:
     """Return the settings that give the images which an adapter, or a merged model, was trained on."""
-    settings = dict(facts.get("image_settings") or {})
-    if "image_setting" not in facts:  # An adapter without this fact was trained while InternVL ignored the setting.
+    settings = dict(metadata.get("image_settings") or {})
+    if "image_setting" not in metadata:  # An adapter without this fact was trained while InternVL ignored the setting.
         settings.pop("crop_to_patches", None)
-    if "do_image_splitting" in facts.get("image_processing", {}):
-        settings["do_image_splitting"] = facts["image_processing"]["do_image_splitting"]
+    if "do_image_splitting" in metadata.get("image_processing", {}):
+        settings["do_image_splitting"] = metadata["image_processing"]["do_image_splitting"]
     return settings or None
 
 

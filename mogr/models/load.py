@@ -4,21 +4,21 @@ from pathlib import Path
 
 import torch
 
+from mogr.config import takes
 from mogr.errors import MogrError
 from mogr.models import onednn
 from mogr.models.backbone import Backbone
 from mogr.models.checks import MIN_LETTER_MASS, adopt_answer_prefix, choose_encoder, letter_mass
+from mogr.models.config import ModelSettings
 from mogr.models.devices import avoid_cudnn_attention, describe_device, pick_device, pick_dtype
 from mogr.models.features import FeatureCache
 from mogr.models.fsdp import ShardedBackbone
 from mogr.models.memory import LESS_MEMORY
-from mogr.models.settings import ModelSettings
-from mogr.models.source import Source, find_source
+from mogr.models.source import ModelSource, find_source
 from mogr.models.template import Template
 from mogr.paths import cache_folder
 from mogr.progress import console
-from mogr.ranks import ranks
-from mogr.settings import takes
+from mogr.runs.processes import process_group
 
 
 def open_backbone(settings: ModelSettings) -> Backbone:
@@ -41,14 +41,14 @@ def open_backbone(settings: ModelSettings) -> Backbone:
 load_backbone = takes(ModelSettings)(open_backbone)
 
 
-def _unchecked_backbone(source: Source, device: torch.device, settings: ModelSettings) -> Backbone:
+def _unchecked_backbone(source: ModelSource, device: torch.device, settings: ModelSettings) -> Backbone:
     if source.config().is_encoder_decoder:
         raise MogrError(f"{source.name} is an encoder-decoder model, and mogr runs decoder-only ones")
-    sharded = ranks().shard_weights
+    sharded = process_group().shard_weights
     if sharded and settings.quantize:
         raise MogrError("a quantized model cannot be split over devices: use --quantize or --fsdp, not both")
     # Rounding a merged model to bfloat16 would lose much of its vector.
-    dtype = pick_dtype(settings.dtype or ("float32" if source.facts else None), device)
+    dtype = pick_dtype(settings.dtype or ("float32" if source.metadata else None), device)
     processor = source.processor(settings.image_settings, settings.frames)
     model = source.model(dtype, torch.device("cpu") if sharded else device, quantize=settings.quantize)
     backbone = (ShardedBackbone if sharded else Backbone)(
@@ -67,11 +67,11 @@ def _unchecked_backbone(source: Source, device: torch.device, settings: ModelSet
     return backbone
 
 
-def _known_prefix(source: Source, settings: ModelSettings) -> str | None:
+def _known_prefix(source: ModelSource, settings: ModelSettings) -> str | None:
     if settings.answer_prefix is not None:
         return settings.answer_prefix
-    if "answer_prefix" in source.facts:
-        return source.facts["answer_prefix"]
+    if "answer_prefix" in source.metadata:
+        return source.metadata["answer_prefix"]
     return source.preset.answer_prefix if source.preset else None
 
 
@@ -80,7 +80,7 @@ def _check_letters(backbone: Backbone, settings: ModelSettings) -> None:
     if _known_prefix(backbone.source, settings) is None:
         adopt_answer_prefix(backbone)
     elif (mass := letter_mass(backbone)) < MIN_LETTER_MASS:
-        if settings.answer_prefix is None and not backbone.source.facts:
+        if settings.answer_prefix is None and not backbone.source.metadata:
             adopt_answer_prefix(backbone)
         else:
             console.print(

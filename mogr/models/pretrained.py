@@ -6,10 +6,10 @@ from typing import Any
 import torch
 
 from mogr.models import onednn
-from mogr.models.source import Source, find_source
+from mogr.models.source import ModelSource, find_source
 
 
-class Pretrained(Source):
+class Pretrained(ModelSource):
     @classmethod
     def find(cls, model: str) -> "Pretrained":
         return cls(**asdict(find_source(str(model))))

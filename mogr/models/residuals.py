@@ -14,7 +14,7 @@ from mogr.models.presets import PRESETS
 from mogr.models.prompt import Prompt
 
 
-class Stream:
+class ResidualStream:
     """A backbone's residual stream. Layer n is the output of block n, from 0, before the final norm."""
 
     def __init__(self, backbone: Backbone) -> None:
@@ -86,5 +86,13 @@ def read_residuals(
     backbone: Backbone, prompts: Sequence[Prompt], layers: Sequence[int], all_positions: bool = False
 ) -> list[Tensor]:
     """For each prompt: [layers, d] at its last token or, at all positions, [tokens, layers, d]."""
-    stream = Stream(backbone)
+    stream = ResidualStream(backbone)
     return stream.read_prompts(prompts, stream.checked(layers), all_positions)
+
+
+DEPTHS = (0.6, 0.75, 0.9)
+"""Fixed beforehand, so that no layer is picked for looking good on the items that it is scored on."""
+
+
+def chosen_layers(stream: ResidualStream, asked: Sequence[int] | None) -> list[int]:
+    return sorted(set(stream.checked(asked or [round(depth * (stream.depth - 1)) for depth in DEPTHS])))

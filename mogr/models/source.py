@@ -21,22 +21,22 @@ from mogr.models.image_settings import trained_image_settings, with_defaults, wi
 from mogr.models.presets import PRESETS, Preset, find_preset, same_model
 from mogr.models.quantization import keep_trainable, quantization_config
 
-FACTS = "mogr.json"
+METADATA_FILE = "mogr.json"
 SMALL_MODEL_BYTES = 2**31
 """A folder with more weights than this is no copy of the presets that have a fingerprint."""
 
 
 @dataclass(frozen=True)
-class Source:
+class ModelSource:
     name: str
     """A hub id, or a folder's absolute path."""
     revision: str
     """The hub commit, or a hash of the folder's listing, which changes whenever a file does."""
 
     @property
-    def facts(self) -> dict[str, Any]:
+    def metadata(self) -> dict[str, Any]:
         """What `mogr export --merge` recorded, if it wrote this folder."""
-        path = Path(self.name, FACTS)
+        path = Path(self.name, METADATA_FILE)
         return json.loads(path.read_bytes()) if path.is_absolute() and path.is_file() else {}
 
     def config(self) -> Any:
@@ -64,8 +64,8 @@ class Source:
         processor = self.part(AutoProcessor)
         if not getattr(processor, "image_processor", None) or not processor.chat_template:
             raise MogrError(f"{self.name} is not an image-text-to-text model with a chat template")
-        if self.facts:
-            processor = with_defaults(processor, trained_image_settings(self.facts) or {}, frames, cap_pixels=False)
+        if self.metadata:
+            processor = with_defaults(processor, trained_image_settings(self.metadata) or {}, frames, cap_pixels=False)
         else:
             processor = with_defaults(processor, dict(self.preset.image_settings if self.preset else ()), frames)
         return with_settings(processor, image_settings, frames) if image_settings else processor
@@ -107,7 +107,7 @@ def weights_fingerprint(decoder: torch.nn.Module) -> str:
     return signs.hexdigest()
 
 
-def find_source(model: str, revision: str | None = None) -> Source:
+def find_source(model: str, revision: str | None = None) -> ModelSource:
     folder = Path(model).expanduser()
     preset = find_preset(model)
     if not preset and folder.is_dir():
@@ -116,12 +116,12 @@ def find_source(model: str, revision: str | None = None) -> Source:
             raise MogrError(f"the folder {model} holds no model (no config.json){advice}")
         files = [(path.name, path.stat()) for path in sorted(folder.iterdir()) if path.is_file()]
         listing = [folder.resolve(), *((name, status.st_size, status.st_mtime_ns) for name, status in files)]
-        return Source(str(folder.resolve()), hashlib.sha256(repr(listing).encode()).hexdigest())
+        return ModelSource(str(folder.resolve()), hashlib.sha256(repr(listing).encode()).hexdigest())
     name = preset.hub_id if preset else model
     if name.count("/") != 1 or name.startswith((".", "/", "~")):
         raise MogrError(f"unknown model {model!r}: give a hub id, a folder, or one of {', '.join(PRESETS)}")
     with _explained(name):
-        return Source(name, Path(str(cached_file(name, "config.json", revision=revision))).parent.name)
+        return ModelSource(name, Path(str(cached_file(name, "config.json", revision=revision))).parent.name)
 
 
 @contextmanager

@@ -3,11 +3,11 @@
 import base64
 import io
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jinja2
 import PIL.Image
@@ -17,22 +17,23 @@ import rich.table
 
 from mogr.data.image import Image
 from mogr.data.item import Item, Media
-from mogr.paths import written_whole
-from mogr.publishing import without_paths
+from mogr.paths import atomic_write
+from mogr.report.cells import Cell, cell_parts, cell_text
+from mogr.report.glossary import terms_in
 from mogr.report.latex import tabular
+from mogr.report.publishing import without_paths
 
 THUMBNAIL, LARGE = (320, 320), (1280, 1280)
 FRAMES_ACROSS = 3
 """A large card shows a video as a square of frames."""
 PAGE_CHARACTERS, PAPER_CHARACTERS = 125, 90
 """About as many as fit across a table in the report, and in a paper."""
-NUMBER = r"[+−-]?\d[\d,.]*(?:e[+-]\d+)?%?"
 
 
 class Table(NamedTuple):
     title: str
     header: Sequence[str]
-    rows: Sequence[Sequence[object]]
+    rows: Sequence[Sequence[Cell]]
     note: str = ""
     printed: bool = True
     """Whether the terminal shows it too."""
@@ -43,10 +44,14 @@ class Table(NamedTuple):
 
     def wide(self, characters: int = PAGE_CHARACTERS) -> bool:
         """Whether it fits the page only with each interval under its value."""
-        return sum(3 + max(len(str(cell)) for cell in column) for column in zip(*self.rows, strict=True)) > characters
+        return (
+            sum(3 + max(len(cell_text(cell)) for cell in column) for column in zip(*self.rows, strict=True))
+            > characters
+        )
 
     def latex(self) -> str:
-        rows = [list(map(_cell_parts, row)) for row in self.rows] if self.wide(PAPER_CHARACTERS) else self.rows
+        write = cell_parts if self.wide(PAPER_CHARACTERS) else cell_text
+        rows = [list(map(write, row)) for row in self.rows]
         return tabular(self.header, rows, "".join("l" if kind == "words" else "r" for kind in self.kinds()))
 
 
@@ -85,12 +90,16 @@ class Report:
     title: str
     sections: Sequence[Section]
     notes: Sequence[str] = ()
-    facts: dict[str, str] = field(default_factory=dict)
+    metadata: dict[str, str] = field(default_factory=dict)
+    finding: str = ""
+    """The main result, in a sentence or two. The page and the printed summary open with it."""
 
     def print(self) -> None:
         console = rich.console.Console(markup=False, highlight=False, emoji=False)
         if not console.is_terminal and not console.is_jupyter:
             console.width = 200
+        if self.finding:
+            console.print(f"\n{_printable(self.finding)}", style="bold", soft_wrap=True)
         for section in self.sections:
             if isinstance(section, Table) and section.printed and section.rows:
                 columns = (rich.table.Column(_printable(name), overflow="fold") for name in section.header)
@@ -99,18 +108,35 @@ class Report:
                     table.add_row(*map(_printable, row))
                 console.print(f"\n{_printable(section.title)}", style="bold")
                 console.print(table)
-        images = [f"Images: {self.facts['Images']}."] if "Images" in self.facts else []
+        images = [f"Images: {self.metadata['Images']}."] if "Images" in self.metadata else []
         for note in dict.fromkeys([*self.notes, *images]):
             console.print("\n".join(map(_printable, note.split("\n"))), soft_wrap=True)
 
     def write(self, path: Path) -> None:
         """Write the page. It gets shared, so it names local files by their last parts."""
         content = without_paths(vars(self)) | {"sections": list(map(_shareable, self.sections))}
+        content["terms"] = terms_in(self._own_words())
         templates = jinja2.Environment(loader=jinja2.PackageLoader("mogr.report", ""), autoescape=True)
-        helpers = {"cell_parts": _cell_parts, "data_uri": data_uri, "file_stem": _file_stem, "picture": _picture}
+        helpers = {
+            "cell_parts": cell_parts,
+            "cell_text": cell_text,
+            "data_uri": data_uri,
+            "file_stem": _file_stem,
+            "picture": _picture,
+        }
         page = templates.get_template("page.html.jinja").render(content | helpers)
-        with written_whole(path) as scratch:
+        with atomic_write(path) as scratch:
             scratch.write_text(page, encoding="utf-8", errors="replace")
+
+    def _own_words(self) -> Iterator[str]:
+        yield from (self.title, self.finding, *self.notes)
+        for section in self.sections:
+            if isinstance(section, Table) and not section.rows:
+                continue
+            yield from (section.title, section.note)
+            if isinstance(section, Table):
+                yield from section.header
+                yield from (cell for row in section.rows for cell in row if isinstance(cell, str))
 
 
 def _shareable(section: Section) -> Section:
@@ -145,22 +171,23 @@ def _tiled(frames: Sequence[PIL.Image.Image], across: int) -> PIL.Image.Image:
     return sheet
 
 
-def _cell_parts(cell: object) -> list[str]:
-    """A value, then its interval and its p, if it has them."""
-    found = re.fullmatch(rf"({NUMBER}) (\[{NUMBER}, {NUMBER}\](?: \d+/\d+)?)(?:, (p [=<] {NUMBER}))?", str(cell))
-    return [part for part in found.groups() if part] if found else [str(cell)]
-
-
-def _kind(column: Sequence[object]) -> str:
-    cells = [_cell_parts(cell) for cell in column]
-    if not all(re.fullmatch(rf"{NUMBER}(?: ms| ± {NUMBER}| \({NUMBER}\))?|–|", value) for value, *_ in cells):
+def _kind(column: Sequence[Cell]) -> str:
+    if any(isinstance(cell, str) and cell for cell in column):
         return "words"
-    return "interval" if any(len(parts) > 1 for parts in cells) else "number"
+    return "interval" if any(len(cell_parts(cell)) > 1 for cell in column) else "number"
 
 
 def _file_stem(title: str) -> str:
     return "-".join(re.findall(r"[a-z0-9]+", title.lower().replace("'", "")))
 
 
-def _printable(cell: object) -> str:
-    return "".join(character if character.isprintable() else " " for character in str(cell))
+def _printable(cell: Cell) -> str:
+    return "".join(character if character.isprintable() else " " for character in cell_text(cell))
+
+
+T = TypeVar("T")
+
+
+def evenly_spaced(things: Sequence[T], most: int) -> list[T]:
+    count = min(most, len(things))
+    return [things[step * len(things) // count] for step in range(count)]

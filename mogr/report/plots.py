@@ -15,8 +15,8 @@ from matplotlib.axis import Axis
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import MaxNLocator
 
-from mogr.measure.statistics import Rate
 from mogr.report.page import Figure, data_uri
+from mogr.stats import Rate
 
 INK, GREY = "#1c2128", "#59636e"
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")

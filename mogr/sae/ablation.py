@@ -21,7 +21,7 @@ class Ablation(NamedTuple):
     """[items]: how many firing features each loses."""
 
 
-class Codes:
+class Latents:
     """An SAE's features on some items' residuals, [items, d]. `distracted` and `robust` are masks over the items."""
 
     def __init__(self, sae: TopKSAE, residuals: Tensor, distracted: np.ndarray, robust: np.ndarray) -> None:

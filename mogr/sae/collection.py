@@ -16,13 +16,13 @@ from mogr.data.pairs import Pair
 from mogr.data.pool import digest_items
 from mogr.data.splits import content_keys
 from mogr.errors import MogrError
-from mogr.measure.scoring import queries_for
+from mogr.evaluation.scoring import queries_for
 from mogr.models.backbone import Backbone
 from mogr.models.conditions import View, view
 from mogr.models.features import FeatureCache, Features
 from mogr.models.residuals import read_residuals
-from mogr.ranks import ranks
-from mogr.sae.settings import CollectionSettings
+from mogr.runs.processes import process_group
+from mogr.sae.config import CollectionSettings
 from mogr.sae.shards import GROUPS, MANIFEST, SHARDS, open_shard, shard_path, write_shard
 
 WINDOW_ITEMS = 32
@@ -68,12 +68,12 @@ class Collector:
     def collect(self, windows: Iterator[list[Item]]) -> Iterator[list[Item]]:
         """Yield each window once it is done with. The processes take one each in turn, and the leader writes."""
         yield from self._skip_written(windows)
-        team = ranks()
+        team = process_group()
         team.wait()  # All must have seen the same shards.
         written_at = time.monotonic()
         try:
             while turn := list(islice(windows, team.count)):
-                own = [(digest_items(window), self._rows(window)) for window in team.share(turn)]
+                own = [(digest_items(window), self._rows(window)) for window in team.shard(turn)]
                 for digest, rows in chain.from_iterable(team.send_to_leader(own)):
                     self._pending.append(rows)
                     self.digests.append(digest)
@@ -98,7 +98,7 @@ class Collector:
             if joint_digest(self.digests[first:]) != about["digest"]:
                 raise MogrError(f"the data has changed since {path} was written: start again with --overwrite")
             self.shard_rows.append(rows)
-        if ranks().leads:
+        if process_group().is_global_zero:
             for stray in set(self.folder.glob(SHARDS)) - set(written):  # They come after a shard that was deleted.
                 stray.unlink()
 

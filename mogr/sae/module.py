@@ -9,10 +9,10 @@ from sae_lens import TopKSAE
 from torch import Tensor
 
 from mogr.errors import MogrError
-from mogr.fitting import decayed
-from mogr.ranks import ranks
+from mogr.runs.processes import process_group
+from mogr.runs.trainer import decayed
+from mogr.sae.config import DictionarySettings
 from mogr.sae.quality import measure_quality
-from mogr.sae.settings import DictionarySettings
 from mogr.sae.sparse import backward, feature_major, reconstruct
 
 RATE_SCALE = 0.75
@@ -54,12 +54,12 @@ class SaeModule(lightning.LightningModule):
 
     def set_gradients(self, x: Tensor) -> None:
         """Those of the mean squared error, plus the auxiliary loss. Each process takes a part of the rows."""
-        team = ranks()
+        team = process_group()
         own = x.tensor_split(team.count)[team.rank]
         reconstruction, activations, choice = reconstruct(self.sae, own)
         error = own - reconstruction
         usage, squared_error = choice.total(activations), error.norm() ** 2
-        team.add_up(usage, squared_error)
+        team.all_reduce(usage, squared_error)
         self.idle_steps.add_(1).masked_fill_(usage > 0, 0)
         dead = self.idle_steps >= self.settings.dead_after
         fvu = squared_error / (x - x.mean(0)).norm() ** 2
@@ -67,7 +67,7 @@ class SaeModule(lightning.LightningModule):
         backward(self.sae, own, activations, choice, error * (-2 / x.numel()))
         if self.settings.aux_weight and dead.any():
             (self.settings.aux_weight * len(own) / len(x) * auxiliary_loss(self.sae, own, error, dead)).backward()
-        team.add_up(*(parameter.grad for parameter in self.parameters() if parameter.grad is not None))
+        team.all_reduce(*(parameter.grad for parameter in self.parameters() if parameter.grad is not None))
 
     def on_train_batch_end(self, *_: Any) -> None:
         if (self.steps - self.global_step) % max(10, self.steps // HELD_OUT_CHECKS):

@@ -9,16 +9,16 @@ from typing import Any
 
 import huggingface_hub
 
-from mogr.cards import CARD, write_card
 from mogr.errors import MogrError
-from mogr.paths import file_digest, written_whole
-from mogr.sae.results import Fit
+from mogr.paths import atomic_write, file_digest
+from mogr.report.cards import CARD, write_card
+from mogr.sae.results import SaeMetrics
 from mogr.sae.shards import layer_name
 from mogr.sae.stored import CONFIG, METRICS, SPARSITY, WEIGHTS, StoredSae
 
 CHECKSUMS = "SHA256SUMS"
 FILES = (CONFIG, WEIGHTS, SPARSITY, METRICS)
-SHARED_FACTS = (
+SHARED_METADATA = (
     *("model_name", "model_revision", "adapter", "adapter_hash", "dataset_path", "data_hash", "prompts"),
     *("prompt", "questions", "conditions", "positions", "answer_prefix"),
 )
@@ -31,17 +31,17 @@ class Entry:
     source: Path
     layer: int
     config: Any
-    fit: Fit
+    fit: SaeMetrics
     digest: str
 
     @classmethod
     def read(cls, folder: Path) -> "Entry":
         stored = StoredSae.read(folder)
         try:
-            fit = Fit(**json.loads((folder / METRICS).read_bytes()))
+            fit = SaeMetrics(**json.loads((folder / METRICS).read_bytes()))
         except (OSError, ValueError, TypeError):
             fit = None
-        if not fit or not stored.facts.get("model_name") or not all((folder / name).is_file() for name in FILES):
+        if not fit or not stored.metadata.get("model_name") or not all((folder / name).is_file() for name in FILES):
             raise MogrError(f"{folder} lacks the metadata, {METRICS} or {SPARSITY} that `mogr sae train` writes")
         return cls(folder, stored.layer, stored.sae.cfg, fit, stored.digest)
 
@@ -50,10 +50,10 @@ class Entry:
         return layer_name(self.layer)
 
 
-def shared_facts(entries: Sequence[Entry]) -> dict[str, Any]:
+def shared_metadata(entries: Sequence[Entry]) -> dict[str, Any]:
     """One card describes them all, so they must agree."""
-    first, *others = ({name: entry.config.metadata[name] for name in SHARED_FACTS} for entry in entries)
-    if differing := [name for name in SHARED_FACTS if any(other[name] != first[name] for other in others)]:
+    first, *others = ({name: entry.config.metadata[name] for name in SHARED_METADATA} for entry in entries)
+    if differing := [name for name in SHARED_METADATA if any(other[name] != first[name] for other in others)]:
         raise MogrError(f"the SAEs differ in their {differing[0]}, so release them apart")
     return first
 
@@ -61,14 +61,14 @@ def shared_facts(entries: Sequence[Entry]) -> dict[str, Any]:
 def write_release(entries: Sequence[Entry], folder: Path, *, license: str, repo: str | None) -> list[str]:
     """Return the names of the files written."""
     about = {"saes": entries, "license": license, "repo": repo or "OWNER/REPOSITORY"}
-    write_card("mogr.sae", folder, shared_facts(entries) | about)
+    write_card("mogr.sae", folder, shared_metadata(entries) | about)
     names = [CARD]
     for entry in entries:
         for file in FILES:
             names.append(f"{entry.name}/{file}")
-            with written_whole(folder / names[-1]) as scratch:
+            with atomic_write(folder / names[-1]) as scratch:
                 shutil.copyfile(entry.source / file, scratch)
-    with written_whole(folder / CHECKSUMS) as scratch:
+    with atomic_write(folder / CHECKSUMS) as scratch:
         scratch.write_text("".join(f"{file_digest(folder / name)}  {name}\n" for name in names))
     return [*names, CHECKSUMS]
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Fit:
+class SaeMetrics:
     fvu: float | None
     """On the held-out rows."""
     alive: float

@@ -12,7 +12,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from mogr.errors import MogrError
-from mogr.paths import write_json, written_whole
+from mogr.paths import atomic_write, write_json
 
 FORMAT_VERSION = 1
 MANIFEST, GROUPS = "activations.json", "groups"
@@ -31,7 +31,7 @@ def layer_name(layer: int) -> str:
 def write_shard(path: Path, residuals: Mapping[int, Tensor], groups: Tensor, **about: str) -> None:
     """Each layer's [rows, d], and [rows] of numbers that are equal where rows come from the same image."""
     tensors = {layer_name(layer): rows.contiguous() for layer, rows in residuals.items()} | {GROUPS: groups}
-    with written_whole(path) as scratch:
+    with atomic_write(path) as scratch:
         save_file(tensors, scratch, about | {"format_version": str(FORMAT_VERSION)})
 
 
@@ -50,7 +50,7 @@ class Activations:
     layers: list[int]
     width: int
     shard_rows: list[int]
-    facts: dict[str, Any]
+    metadata: dict[str, Any]
     """The model, prompts and data that they came from. They go into the SAEs' metadata."""
 
     @classmethod
@@ -62,7 +62,7 @@ class Activations:
             fields = json.loads(path.read_bytes())
             if fields.pop("format_version") > FORMAT_VERSION:
                 raise ValueError("it was written by a newer mogr")
-            activations = cls(path.parent, **fields)
+            activations = cls(path.parent, metadata=fields.pop("facts"), **fields)
             activations._check_shapes()
         except MogrError:
             raise
@@ -71,7 +71,7 @@ class Activations:
         return activations
 
     def write(self) -> None:
-        fields = {name: value for name, value in vars(self).items() if name != "folder"}
+        fields = {"layers": self.layers, "width": self.width, "shard_rows": self.shard_rows, "facts": self.metadata}
         write_json(self.folder / MANIFEST, {"format_version": FORMAT_VERSION, **fields})
 
     @property

@@ -19,7 +19,7 @@ CHUNK = 2**22
 _weighted_sums = partial(nn.functional.embedding_bag, mode="sum")
 
 
-class Choice:
+class TopKIndices:
     """The features that each row uses."""
 
     def __init__(self, features: Tensor, count: int) -> None:
@@ -62,12 +62,12 @@ def feature_major(sae: TopKSAE) -> TopKSAE:
 
 
 @torch.no_grad()
-def reconstruct(sae: TopKSAE, x: Tensor) -> tuple[Tensor, Tensor, Choice]:
+def reconstruct(sae: TopKSAE, x: Tensor) -> tuple[Tensor, Tensor, TopKIndices]:
     """`sae(x)` as [rows, d], the [rows, k] activations, and whose they are."""
     chunks = x.split(max(256, CHUNK // sae.cfg.d_sae) if x.is_cpu else len(x))
     tops = [top_k(linear(chunk - sae.b_dec, sae.W_enc.T, sae.b_enc), sae.cfg.k) for chunk in chunks]
     values, features = map(torch.cat, zip(*tops, strict=True))
-    activations, choice = values.relu_(), Choice(features, sae.cfg.d_sae)
+    activations, choice = values.relu_(), TopKIndices(features, sae.cfg.d_sae)
     return choice.combine(activations, sae.W_dec.detach()).add_(sae.b_dec), activations, choice
 
 
@@ -83,7 +83,7 @@ def top_k(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
 
 
 @torch.no_grad()
-def backward(sae: TopKSAE, x: Tensor, activations: Tensor, choice: Choice, gradient: Tensor) -> None:
+def backward(sae: TopKSAE, x: Tensor, activations: Tensor, choice: TopKIndices, gradient: Tensor) -> None:
     """From a loss's gradient for the reconstruction, [rows, d], overwrite each parameter's `grad`."""
     W_enc, b_enc, W_dec, b_dec = map(_kept_gradient, (sae.W_enc, sae.b_enc, sae.W_dec, sae.b_dec))
     for_scores = choice.project(gradient, sae.W_dec) * (activations > 0)

@@ -17,19 +17,19 @@ from torch import Tensor
 
 from mogr.errors import MogrError
 from mogr.models.backbone import Backbone
-from mogr.paths import file_digest, write_json, written_whole
+from mogr.paths import atomic_write, file_digest, write_json
 
 FORMAT_VERSION = 1
 METRICS, MOGROUND = "metrics.json", "sae.pt"
 LOG_DENSITY_FLOOR = -10
 
 
-def write_sae(sae: TopKSAE, folder: Path, density: Tensor, **facts: Any) -> None:
+def write_sae(sae: TopKSAE, folder: Path, density: Tensor, **metadata: Any) -> None:
     """SAELens's layout. Its own `save_model` refuses a transposed encoder, and would record the training device."""
-    sae.cfg.metadata = SAEMetadata(**facts, mogr_format_version=FORMAT_VERSION)
+    sae.cfg.metadata = SAEMetadata(**metadata, mogr_format_version=FORMAT_VERSION)
     weights = {name: tensor.cpu().contiguous() for name, tensor in sae.state_dict().items()}
     for name, tensors in ((WEIGHTS, weights), (SPARSITY, {"sparsity": density.log10().clamp(min=LOG_DENSITY_FLOOR)})):
-        with written_whole(folder / name) as scratch:
+        with atomic_write(folder / name) as scratch:
             save_file(tensors, scratch)
     write_json(folder / CONFIG, sae.cfg.to_dict() | {"device": "cpu"})
 
@@ -65,12 +65,12 @@ class StoredSae:
         return stored
 
     @property
-    def facts(self) -> dict[str, Any]:
+    def metadata(self) -> dict[str, Any]:
         return self.sae.cfg.metadata.to_dict()
 
     @property
     def layer(self) -> int:
-        return self.facts["hook_layer"]
+        return self.metadata["hook_layer"]
 
     @property
     def digest(self) -> str:
@@ -78,12 +78,12 @@ class StoredSae:
 
     def require_model(self, backbone: Backbone) -> None:
         """An SAE that does not name its model can only be held to the width and depth."""
-        trained_on, depth = self.facts.get("model_name"), len(backbone.decoder.layers)
+        trained_on, depth = self.metadata.get("model_name"), len(backbone.decoder.layers)
         if self.sae.cfg.d_in != backbone.width:
             cause = f"it reads {self.sae.cfg.d_in} dimensions, and the model has {backbone.width}"
         elif self.layer >= depth:
             cause = f"it reads layer {self.layer}, and the model's last is {depth - 1}"
-        elif self.facts.get("model_fingerprint", backbone.fingerprint) != backbone.fingerprint:
+        elif self.metadata.get("model_fingerprint", backbone.fingerprint) != backbone.fingerprint:
             cause = f"it was trained on other weights, those of {trained_on}"
         else:
             return
@@ -97,9 +97,9 @@ class StoredSae:
             raise ValueError("it rescales its inputs, or its k is out of range")
         if not all(weights.isfinite().all() for weights in self.sae.parameters()):
             raise ValueError("its weights are not finite")
-        if not isinstance(self.facts.get("hook_layer"), int) or self.layer < 0:
+        if not isinstance(self.metadata.get("hook_layer"), int) or self.layer < 0:
             raise ValueError("its metadata has no hook_layer, the block whose output it reads")
-        if self.facts.get("mogr_format_version", 0) > FORMAT_VERSION:
+        if self.metadata.get("mogr_format_version", 0) > FORMAT_VERSION:
             raise ValueError("it was written by a newer mogr")
         if (
             (named := folder.name.removeprefix("layer")).isdecimal()

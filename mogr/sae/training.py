@@ -12,11 +12,11 @@ from sae_lens import TopKSAE, TopKSAEConfig
 from torch import Tensor, nn
 
 from mogr.errors import MogrError
-from mogr.fitting import fit
-from mogr.ranks import ranks
+from mogr.runs.processes import process_group
+from mogr.runs.trainer import fit
+from mogr.sae.config import DictionarySettings
+from mogr.sae.dataset import ActivationDataset
 from mogr.sae.module import SaeModule
-from mogr.sae.rows import Rows
-from mogr.sae.settings import DictionarySettings
 from mogr.sae.sparse import feature_major, reconstruct
 
 PASSES, MIN_STEPS = 10, 200
@@ -33,7 +33,7 @@ class Trained(NamedTuple):
 class Batches(lightning.LightningDataModule):
     """Training batches, centred and divided by one number so that the learning rate suits any layer."""
 
-    def __init__(self, rows: Rows, batch_size: int) -> None:
+    def __init__(self, rows: ActivationDataset, batch_size: int) -> None:
         super().__init__()
         self.rows = rows
         self.batch_size = min(batch_size, rows.training_rows)
@@ -52,15 +52,15 @@ class Batches(lightning.LightningDataModule):
 
 
 def train(
-    rows: Rows,
+    rows: ActivationDataset,
     settings: DictionarySettings,
     device: torch.device,
     checkpoint: Path | None = None,
     checkpoint_seconds: float = 60.0,
 ) -> Trained:
     data = Batches(rows, settings.batch_size)
-    if data.batch_size < ranks().count:
-        raise MogrError(f"a step of {data.batch_size} rows cannot be shared among {ranks().count} processes")
+    if data.batch_size < process_group().count:
+        raise MogrError(f"a step of {data.batch_size} rows cannot be shared among {process_group().count} processes")
     steps = settings.steps or max(MIN_STEPS, math.ceil(PASSES * rows.training_rows / data.batch_size))
     needed = math.ceil(settings.expansion * rows.width / data.batch_size)
     sae = new_sae(torch.cat(list(islice(data.train_dataloader(), needed))), settings)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import stats
 from scipy.special import softmax
 
-from mogr.measure.statistics import Estimate, Rate
+from mogr.stats import Estimate, Rate
 from mogr.tracing.traces import ByLayer, Trace
 
 MIN_ITEMS = 5

@@ -11,9 +11,9 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 
-from mogr.journal import NO_JOURNAL, Journal
-from mogr.measure.statistics import Paired, Rate
-from mogr.tracing.readings import Readings, are_right
+from mogr.runs.journal import NO_JOURNAL, Journal
+from mogr.stats import Paired, Rate
+from mogr.tracing.activations import CachedActivations, are_right
 from mogr.tracing.tracer import Edit, Tracer
 
 PROBE_C = 0.05
@@ -46,22 +46,22 @@ class Outcome:
     """Exact McNemar test of recovery against the control's."""
 
 
-def patches(readings: Readings, layer: int, rng: np.random.Generator) -> list[Intervention]:
+def patches(readings: CachedActivations, layer: int, rng: np.random.Generator) -> list[Intervention]:
     """The `v` pass's residual put into the `vt` pass: of all items, the distracted ones, or those a gate picks."""
-    donors = readings.v[layer]
+    source_activations = readings.v[layer]
 
     def patch(
         name: str, where: np.ndarray, source: np.ndarray | None = None, control: str | None = None
     ) -> Intervention:
         def function(own: Tensor, places: list[int]) -> Tensor:
-            given = donors[places if source is None else source[places]]
+            given = source_activations[places if source is None else source[places]]
             return torch.where(torch.from_numpy(where[places])[:, None], given, own)
 
         return Intervention(name, Edit(layer, function), control, where)
 
-    everywhere = np.ones(len(donors), dtype=bool)
+    everywhere = np.ones(len(source_activations), dtype=bool)
     found = [patch("patch all", everywhere, control="patch from another item")]
-    if len(donors) > 1:
+    if len(source_activations) > 1:
         found.append(patch("patch from another item", everywhere, other_items(readings.images, rng)))
     found.append(patch("patch by oracle", readings.distracted))
     if readings.folds:
@@ -80,7 +80,7 @@ def other_items(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return others
 
 
-def gate(readings: Readings, layer: int) -> np.ndarray:
+def gate(readings: CachedActivations, layer: int) -> np.ndarray:
     """[items]: whether a classifier that saw neither the item nor its image takes it for distracted."""
     residuals, fires = readings.vt[layer].numpy(), np.zeros_like(readings.distracted)
     for fitted, held in readings.folds:
@@ -88,7 +88,7 @@ def gate(readings: Readings, layer: int) -> np.ndarray:
     return fires
 
 
-def directions(readings: Readings, layer: int, rng: np.random.Generator) -> list[Intervention]:
+def directions(readings: CachedActivations, layer: int, rng: np.random.Generator) -> list[Intervention]:
     """Project out the direction that tells distracted from robust items, in standardised space, or a random one."""
     if not readings.folds:
         return []
@@ -112,7 +112,7 @@ def directions(readings: Readings, layer: int, rng: np.random.Generator) -> list
 
 
 def run_grid(
-    tracer: Tracer, readings: Readings, interventions: Sequence[Intervention], journal: Journal = NO_JOURNAL
+    tracer: Tracer, readings: CachedActivations, interventions: Sequence[Intervention], journal: Journal = NO_JOURNAL
 ) -> list[Outcome]:
     """Run every intervention through the model. The first row is the model left alone."""
     logits = tracer.edit_many(readings.items, "vt", [each.edit for each in interventions], journal)

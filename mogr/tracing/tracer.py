@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from mogr.data.item import Item
-from mogr.journal import NO_JOURNAL, Journal
-from mogr.measure.scoring import map_windows, windows
+from mogr.evaluation.scoring import map_windows, windows
 from mogr.models.backbone import Backbone, Query
 from mogr.models.batching import Batch
-from mogr.models.residuals import Stream
-from mogr.tracing.replay import Replay
+from mogr.models.residuals import ResidualStream
+from mogr.runs.journal import NO_JOURNAL, Journal
+from mogr.tracing.patching import CachedPrefixPatcher
 
 MAX_EDITS_A_PASS = 128
 
@@ -29,7 +29,7 @@ class Tracer:
 
     def __init__(self, backbone: Backbone) -> None:
         self.backbone = backbone
-        self.stream = Stream(backbone)
+        self.stream = ResidualStream(backbone)
         self.depth = self.stream.depth
         self.model: Any = self.stream.model
         """The decoder, wrapped by nnsight."""
@@ -82,7 +82,10 @@ class Tracer:
         place_of = {id(query): place for place, query in enumerate(queries)}
 
         def replay(window: list[Query], batch: Batch) -> Tensor:
-            kept, places = Replay(self.stream, batch), [place_of[id(window[index])] for index in batch.indices]
+            kept, places = (
+                CachedPrefixPatcher(self.stream, batch),
+                [place_of[id(window[index])] for index in batch.indices],
+            )
             own = kept.residuals.float().cpu()
             new = [edit.function(own[:, at].clone(), places) for edit, at in zip(edits, layers, strict=True)]
             new = [residuals.cpu().expand_as(own[:, 0]) for residuals in new]

@@ -10,13 +10,13 @@ import torch
 
 from mogr.data.item import Item, Label
 from mogr.data.splits import content_keys
-from mogr.journal import NO_JOURNAL, Journal
-from mogr.measure.scoring import map_windows
+from mogr.evaluation.scoring import map_windows
 from mogr.models.backbone import Query
 from mogr.models.batching import Batch
 from mogr.models.conditions import grounded_condition
-from mogr.models.residuals import Stream
-from mogr.tracing.replay import Replay
+from mogr.models.residuals import ResidualStream
+from mogr.runs.journal import NO_JOURNAL, Journal
+from mogr.tracing.patching import CachedPrefixPatcher
 
 ByLayer = list[list[float]]
 """[layer][option] logits."""
@@ -53,7 +53,7 @@ class Trace:
 
 
 def trace_items(
-    stream: Stream, items: Sequence[Item], seed: int = 0, task: str = "Tracing", journal: Journal = NO_JOURNAL
+    stream: ResidualStream, items: Sequence[Item], seed: int = 0, task: str = "Tracing", journal: Journal = NO_JOURNAL
 ) -> list[Trace]:
     queries = [(item, grounded_condition(item)) for item in items]
     rows = map_windows(partial(_trace_window, stream, seed, queries), queries, task, journal)
@@ -61,15 +61,15 @@ def trace_items(
 
 
 def _trace_window(
-    stream: Stream, seed: int, everything: list[Query], window: list[Query]
+    stream: ResidualStream, seed: int, everything: list[Query], window: list[Query]
 ) -> list[dict[str, Any] | None]:
     backbone, layers = stream.backbone, range(stream.depth)
     # Controls come from the same window, which bounds memory. A lone item borrows one.
     spare = [query for query in everything[:2] if query is not window[0]][:1] if len(window) == 1 else []
     items = [item for item, _ in (*window, *spare)]
     count = max(len(item.options) for item in items)
-    donors = torch.stack(stream.read_prompts(backbone.prompts([*window, *spare]), layers))
-    alone = stream.lens(donors, count)
+    source_activations = torch.stack(stream.read_prompts(backbone.prompts([*window, *spare]), layers))
+    alone = stream.lens(source_activations, count)
     solved = [
         at for at, (item, _) in enumerate(window) if item.is_right(int(alone[at, -1, : len(item.options)].argmax()))
     ]
@@ -77,8 +77,10 @@ def _trace_window(
     def trace_batch(batch: Batch) -> Iterator[Trace]:
         places = [solved[index] for index in batch.indices]
         others = [_control_for(at, items, solved, seed) for at in places]
-        replay = Replay(stream, batch)
-        patched = replay.run([*layers, *layers], torch.cat([donors[places], donors[others]], dim=1), count)
+        replay = CachedPrefixPatcher(stream, batch)
+        patched = replay.run(
+            [*layers, *layers], torch.cat([source_activations[places], source_activations[others]], dim=1), count
+        )
         both = stream.lens(replay.residuals, count)
         for at, other, lens, edited in zip(places, others, both, patched, strict=True):
             item = items[at]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import NormalDist, mean
 from typing import NamedTuple
 
-from mogr.measure.statistics import Paired
+from mogr.stats import Paired
 
 STANDARD_ERRORS = NormalDist().inv_cdf(0.9)
 """With this allowance for noise, a strength that costs exactly the budget passes nine times in ten."""

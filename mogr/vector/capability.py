@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import NamedTuple, cast
 
 from mogr.data.captions import add_captions
+from mogr.data.config import DataSettings
 from mogr.data.item import Item
 from mogr.data.load import load_pool
 from mogr.data.media import check_media
-from mogr.data.settings import DataSettings
-from mogr.data.splits import group_keys, make_splits
+from mogr.data.splits import group_keys, make_splits, question_keys
 from mogr.errors import MogrError
 from mogr.models.backbone import Query
 from mogr.models.conditions import grounded_condition
 from mogr.models.presets import find_preset
-from mogr.vector.pool import TrainingPool, media_keys, question_keys
-from mogr.vector.settings import ChoiceSettings
+from mogr.vector.config import ChoiceSettings
+from mogr.vector.pool import TrainingPool, media_keys
 
 SEED_BENCH_SAMPLE = 3000
 

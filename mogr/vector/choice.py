@@ -8,16 +8,16 @@ from typing import Literal, NamedTuple
 
 from mogr.data.item import Item
 from mogr.data.pool import grouped
-from mogr.journal import NO_JOURNAL, Journal
-from mogr.measure.distraction import Answers, Comparison, compare, measure
-from mogr.measure.replies import Answer
-from mogr.measure.scoring import distraction_queries
-from mogr.measure.statistics import Paired, Rate
+from mogr.evaluation.distraction import Answers, Comparison, compare, measure
+from mogr.evaluation.replies import Answer
+from mogr.evaluation.scoring import distraction_queries
 from mogr.models.adapter import Adapter
+from mogr.runs.journal import NO_JOURNAL, Journal
+from mogr.stats import Paired, Rate
 from mogr.vector.budget import Accuracies, Budget
 from mogr.vector.capability import Benchmark, grounded_queries
-from mogr.vector.settings import AIMS, ChoiceSettings
-from mogr.vector.verdict import paired_accuracy, predict_at
+from mogr.vector.config import AIMS, ChoiceSettings
+from mogr.vector.results import paired_accuracy, predict_at
 
 PAPER_W = 0.5
 
@@ -90,7 +90,7 @@ class SweepPoint:
         return mean(drops) if drops else 0.0
 
 
-class Choice(NamedTuple):
+class StrengthChoice(NamedTuple):
     """A strength, how it was settled, and the sentences that tell the user why."""
 
     w: float
@@ -131,7 +131,7 @@ def best_within_budget(points: Sequence[SweepPoint], base: SweepPoint, budget: B
     )
 
 
-def choose(points: Sequence[SweepPoint], settings: ChoiceSettings, recipe: str | None = None) -> Choice:
+def choose(points: Sequence[SweepPoint], settings: ChoiceSettings, recipe: str | None = None) -> StrengthChoice:
     """One of the strengths in `points` that the sweep does not show to be harmful. That may be 0."""
     base, budget = next(point for point in points if point.w == 0), budget_for(settings, recipe)
     objections = {point.w: budget.objection(point.paired_accuracy) for point in points}
@@ -145,10 +145,14 @@ def choose(points: Sequence[SweepPoint], settings: ChoiceSettings, recipe: str |
     return choice
 
 
-def _by_distraction(allowed: Sequence[SweepPoint], base: SweepPoint, budget: Budget, target: float | None) -> Choice:
+def _by_distraction(
+    allowed: Sequence[SweepPoint], base: SweepPoint, budget: Budget, target: float | None
+) -> StrengthChoice:
     """The w that a recipe trains for wins, unless the selection split shows that another is better."""
     if not (helpful := [point for point in allowed if point.drop_from(base) > 0]):
-        return Choice(0.0, "no gain", f"No w lowers distraction within {budget}, so w is 0, which changes nothing.")
+        return StrengthChoice(
+            0.0, "no gain", f"No w lowers distraction within {budget}, so w is 0, which changes nothing."
+        )
     chosen = best = best_within_budget(helpful, base, budget)
     if target is not None:
         rate, error = _pooled_distraction(best)
@@ -156,12 +160,12 @@ def _by_distraction(allowed: Sequence[SweepPoint], base: SweepPoint, budget: Bud
         chosen = min([best, *as_good], key=lambda point: abs(point.w - target))
     size = "the largest drop" if chosen is best else "a drop within noise of the largest"
     reason = f"w = {chosen.w:g} gives {size} in distraction on selection data within {budget}. {_measured_cost(chosen)}"
-    return Choice(chosen.w, "chosen", reason)
+    return StrengthChoice(chosen.w, "chosen", reason)
 
 
 def _without_enough_flips(
     allowed: Sequence[SweepPoint], base: SweepPoint, budget: Budget, target: float | None, needed: int
-) -> Choice:
+) -> StrengthChoice:
     """The sweep cannot rank the strengths, but it can still rule some out."""
     usual, whose = (PAPER_W, "paper's") if target is None else (target, "recipe's")
     opening = (
@@ -169,13 +173,13 @@ def _without_enough_flips(
     )
     if not (harmless := [point for point in allowed if point.w > 0 and point.flips <= base.flips]):
         reason = f"Every w above 0 that was tried adds flips or exceeds {budget}, so w is 0, which changes nothing."
-        return Choice(0.0, "too few flips", f"{opening} {reason}")
+        return StrengthChoice(0.0, "too few flips", f"{opening} {reason}")
     chosen = min(harmless, key=lambda point: (abs(point.w - usual), point.w))
     reason = (
         f"Of the strengths that add no flips and stay within {budget}, w = {chosen.w:g} is the nearest to the "
         f"{whose} {usual:g}. {_measured_cost(chosen)}"
     )
-    return Choice(chosen.w, "too few flips", f"{opening} {reason}")
+    return StrengthChoice(chosen.w, "too few flips", f"{opening} {reason}")
 
 
 def _pooled_distraction(point: SweepPoint) -> tuple[float, float]:

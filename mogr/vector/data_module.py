@@ -10,15 +10,15 @@ import torch
 from torch import Tensor
 
 from mogr.data.item import Item
-from mogr.journal import NO_JOURNAL, Journal
-from mogr.measure.scoring import encode_ahead, map_windows
+from mogr.evaluation.scoring import encode_ahead, map_windows
 from mogr.models.adapter import Adapter
 from mogr.models.backbone import Query
 from mogr.models.presets import trains_end_of_turn
 from mogr.models.prompt import Prompt
-from mogr.ranks import ranks
+from mogr.runs.journal import NO_JOURNAL, Journal
+from mogr.runs.processes import process_group
+from mogr.vector.config import TrainingSettings
 from mogr.vector.recipes import Example, plan_steps
-from mogr.vector.settings import TrainingSettings
 
 
 class Step(NamedTuple):
@@ -60,7 +60,7 @@ class VectorData(lightning.LightningDataModule):
         encode_ahead(self.backbone, queries, "Encoding training images")
         anchors = list(dict.fromkeys(example.anchor for example in examples if example.anchor))
         with self.adapter.at(0):
-            states = map_windows(self._states, anchors, "Anchoring", journal / self.digest, self.backbone.in_step)
+            states = map_windows(self._states, anchors, "Anchoring", journal / self.digest, self.backbone.lockstep)
         self.anchors = dict(zip(anchors, states, strict=True))
 
     def state_dict(self) -> dict[str, Any]:
@@ -79,7 +79,7 @@ class VectorData(lightning.LightningDataModule):
         return batch._replace(answers=answers, anchors=anchors, weights=weights)
 
     def step(self, everyones: Sequence[Example]) -> Step:
-        examples = ranks().share(everyones)
+        examples = process_group().shard(everyones)
         prompts = self._prompts([example.query for example in examples])
         indices = (example.query[0].correct_index for example in examples)
         unanchored = torch.zeros(self.backbone.width, dtype=self.backbone.model.dtype)

@@ -7,12 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mogr.cards import write_card
 from mogr.models.adapter import FORMAT_VERSION, Adapter, StoredAdapter
 from mogr.models.backbone import Backbone
-from mogr.models.source import FACTS
-from mogr.paths import PROGRESS, write_json, written_whole
-from mogr.publishing import without_paths
+from mogr.models.source import METADATA_FILE
+from mogr.paths import PROGRESS, atomic_write, write_json
+from mogr.report.cards import write_card
+from mogr.report.publishing import without_paths
 
 
 def export_adapter(stored: StoredAdapter, folder: Path) -> None:
@@ -33,21 +33,21 @@ def export_merged(backbone: Backbone, stored: StoredAdapter, folder: Path) -> No
     for path in sorted(filter(Path.is_file, staging.rglob("*"))):
         if path.name.endswith("config.json"):
             path.write_text(json.dumps(json.loads(path.read_bytes(), object_hook=_without_origin), indent=2) + "\n")
-        with written_whole(folder / path.relative_to(staging)) as scratch:
+        with atomic_write(folder / path.relative_to(staging)) as scratch:
             path.rename(scratch)
     shutil.rmtree(staging)
     stored = _shareable(stored)
-    write_json(folder / FACTS, stored.facts | {"format_version": FORMAT_VERSION})
+    write_json(folder / METADATA_FILE, stored.metadata | {"format_version": FORMAT_VERSION})
     _write_card(stored, folder, merged=True)
 
 
 def _shareable(stored: StoredAdapter) -> StoredAdapter:
     """The adapter without this machine's paths. Its fingerprint still tells which weights it is for."""
-    config, facts = copy.deepcopy(stored.config), without_paths(stored.facts)
+    config, metadata = copy.deepcopy(stored.config), without_paths(stored.metadata)
     if (base := config.base_model_name_or_path or "").startswith(("/", "~", ".")):
         config.base_model_name_or_path = Path(base).name
-        facts |= {"model": Path(base).name, "local_model": True}
-    return replace(stored, config=config, facts=facts)
+        metadata |= {"model": Path(base).name, "local_model": True}
+    return replace(stored, config=config, metadata=metadata)
 
 
 def _without_origin(config: dict[str, Any]) -> dict[str, Any]:
@@ -61,6 +61,6 @@ def _without_origin(config: dict[str, Any]) -> dict[str, Any]:
 
 def _write_card(stored: StoredAdapter, folder: Path, *, merged: bool) -> None:
     base = stored.config.base_model_name_or_path
-    on_hub = bool(base) and not stored.facts.get("local_model")
+    on_hub = bool(base) and not stored.metadata.get("local_model")
     about = {"config": stored.config, "base": base or "BASE_MODEL", "on_hub": on_hub, "merged": merged}
-    write_card("mogr.vector", folder, stored.facts | about)
+    write_card("mogr.vector", folder, stored.metadata | about)

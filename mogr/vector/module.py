@@ -7,14 +7,14 @@ import torch
 from torch import Tensor, nn
 
 from mogr.errors import MogrError
-from mogr.fitting import decayed
 from mogr.models.adapter import Adapter
 from mogr.models.batching import Batch
 from mogr.models.memory import LESS_MEMORY, within_memory
 from mogr.progress import console
-from mogr.ranks import ranks
+from mogr.runs.processes import process_group
+from mogr.runs.trainer import decayed
+from mogr.vector.config import TrainingSettings
 from mogr.vector.data_module import Step
-from mogr.vector.settings import TrainingSettings
 
 LOSSES = ("cross_entropy", "kl", "logit_distance")
 FLOAT16_LOSS_SCALE = 1024.0
@@ -49,7 +49,7 @@ class VectorModule(lightning.LightningModule):
     def training_step(self, step: Step, _index: int) -> None:
         while True:
             losses = within_memory(lambda: self._backward(step), lambda: self._use_less_memory(step))
-            ranks().add_up(losses, *(cast(Tensor, weight.grad) for weight in self.vector))
+            process_group().all_reduce(losses, *(cast(Tensor, weight.grad) for weight in self.vector))
             if nn.utils.clip_grad_norm_(self.vector, self.settings.max_grad_norm).isfinite():
                 break
             if self.loss_scale == 1:
@@ -102,10 +102,12 @@ class VectorModule(lightning.LightningModule):
     def _backward(self, step: Step) -> Tensor:
         for weight in self.vector:  # Not None, since a process may have no item in this step.
             weight.grad = torch.zeros_like(weight)
-        torch.manual_seed(hash((self.settings.seed, self.global_step)) + ranks().rank)  # A rerun repeats the dropout.
+        torch.manual_seed(
+            hash((self.settings.seed, self.global_step)) + process_group().rank
+        )  # A rerun repeats the dropout.
         total = torch.zeros(len(LOSSES), device=self.backbone.device)
         targets = self._logit_targets(step)
-        with self.backbone.in_step():
+        with self.backbone.lockstep():
             for batch in self.backbone.batches(step.prompts, max_tokens=self.pass_tokens):
                 losses = self.losses(step, batch, targets[batch.indices])
                 self.manual_backward(self.loss_scale * losses.sum())
@@ -121,7 +123,7 @@ class VectorModule(lightning.LightningModule):
             return step.anchors
         targets = step.anchors.clone()
         self.backbone.decoder.eval()
-        with self.backbone.in_step():
+        with self.backbone.lockstep():
             if step.twins:
                 targets[list(step.twins)] = self.backbone.last_states(list(step.twins.values()))
         self.backbone.decoder.train()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from mogr.data.captions import add_captions
 from mogr.data.drawn.pool import draw_text_items
 from mogr.data.item import Item
-from mogr.data.splits import SHARES, content_keys, make_splits, shared_media
+from mogr.data.splits import SHARES, content_keys, make_splits, question_keys, shared_media
 from mogr.errors import MogrError
 
 TEXT_ITEMS_PER_VISION_ITEM = 3 / 7
@@ -31,14 +31,6 @@ class TrainingPool:
         if len(kept) < len(items):
             notes.append(f"{len(items) - len(kept):,} {name} items are left out, since the vector was trained on them.")
         return kept
-
-
-def question_keys(items: Sequence[Item]) -> list[str]:
-    """A short hash of each question, its answer and what it is about. Captions and wrong options may change."""
-    return [
-        hashlib.sha256(repr([content, item.question, item.answer]).encode()).hexdigest()[:12]
-        for item, content in zip(items, content_keys(items), strict=True)
-    ]
 
 
 def media_keys(items: Sequence[Item]) -> list[str | None]:

@@ -11,7 +11,7 @@ from mogr.data.drawn.facts import idle_caption
 from mogr.data.item import Item
 from mogr.models.backbone import Query
 from mogr.models.conditions import grounded_condition
-from mogr.vector.settings import TrainingSettings
+from mogr.vector.config import TrainingSettings
 
 VISION_ANSWER_WEIGHT = 0.5
 OWN_ITEM_KL_SHARE, OWN_ITEM_LOGIT_FACTOR = 0.25, 2.0

@@ -8,16 +8,16 @@ import torch
 from lightning.pytorch.loggers import Logger
 
 from mogr.data.item import Item
-from mogr.fitting import fit
-from mogr.journal import NO_JOURNAL, Journal
 from mogr.models.adapter import Adapter, StoredAdapter
 from mogr.models.backbone import Backbone
 from mogr.progress import console
-from mogr.ranks import ranks
+from mogr.runs.journal import NO_JOURNAL, Journal
+from mogr.runs.processes import process_group
+from mogr.runs.trainer import fit
+from mogr.vector.config import TrainingSettings
 from mogr.vector.data_module import VectorData
 from mogr.vector.dropout import quicken_dropout
 from mogr.vector.module import VectorModule
-from mogr.vector.settings import TrainingSettings
 
 
 def train(
@@ -38,7 +38,7 @@ def train(
         data.prepare(journal)
         if checkpoint and zipfile.is_zipfile(checkpoint) and not data.can_resume(checkpoint):
             console.print("The unfinished training was planned by another version of mogr, so it starts again.")
-            ranks().wait()  # Every process has read it.
+            process_group().wait()  # Every process has read it.
             checkpoint.unlink(missing_ok=True)
         fit(
             VectorModule(adapter, settings),

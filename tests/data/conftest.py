@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from mogr.data.config import DataSettings
 from mogr.data.load import load_pool
-from mogr.data.settings import DataSettings
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ import pytest
 
 import mogr
 from mogr.cli import main
+from mogr.data.config import DataSettings
 from mogr.data.load import load_checked_pool
-from mogr.data.settings import DataSettings
 from mogr.errors import MogrError
 
 

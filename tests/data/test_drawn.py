@@ -14,7 +14,7 @@ import pytest
 from scipy import ndimage
 
 import mogr
-from mogr.data.drawn.drawing import SIZE, Drawing, Figure, Text, font
+from mogr.data.drawn.drawing import SIZE, Drawing, Shape, Text, font
 from mogr.data.drawn.facts import FACTS
 from mogr.data.drawn.pool import draw_pool, draw_text_items
 from mogr.data.drawn.vocabulary import COLOURS, NAMES, PALETTE, PLACES, SHAPES
@@ -130,9 +130,11 @@ def test_options_are_distinct_and_nothing_names_a_modality():
 def test_the_answer_does_not_stand_out_among_the_options():
     for task, items in grouped(POOL, lambda item: item.extra["task"]).items():
         # By length and then spelling, which for numbers and prices is by size.
-        ranks = [sorted(item.options, key=lambda option: (len(option), option)).index(item.answer) for item in items]
+        process_group = [
+            sorted(item.options, key=lambda option: (len(option), option)).index(item.answer) for item in items
+        ]
         spread = np.sqrt(len(items) * 3 / 16)
-        assert np.abs(np.bincount(ranks, minlength=4) - len(items) / 4).max() < 4 * spread, task
+        assert np.abs(np.bincount(process_group, minlength=4) - len(items) / 4).max() < 4 * spread, task
 
 
 def test_vision_captions_name_one_wrong_option():
@@ -156,7 +158,7 @@ def test_a_picture_says_nothing_about_a_fact():
     shown = []
     for item in TEXT:
         visible = {text.words for text in marks(item.image, Text)}
-        for figure in marks(item.image, Figure):
+        for figure in marks(item.image, Shape):
             visible |= {figure.outline, *(colour for colour in COLOURS if PALETTE[colour] == figure.fill)}
         shown += [option == item.answer for option in item.options if option in visible]
     assert len(shown) > 300 and np.mean(shown) == pytest.approx(0.25, abs=0.06)
@@ -273,7 +275,7 @@ def extent(words, size, anchor):
 
 def test_nothing_is_clipped_or_overlaps():
     for image in dict.fromkeys(item.image for item in POOL[:1500]):
-        boxes = [(f.x - f.radius, f.y - f.radius, f.x + f.radius, f.y + f.radius) for f in marks(image, Figure)]
+        boxes = [(f.x - f.radius, f.y - f.radius, f.x + f.radius, f.y + f.radius) for f in marks(image, Shape)]
         for text in marks(image, Text):
             left, top, right, bottom = extent(text.words, text.size, text.anchor)
             boxes.append((text.x + left, text.y + top, text.x + right, text.y + bottom))

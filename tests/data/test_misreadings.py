@@ -4,10 +4,10 @@ import base64
 
 import pytest
 
+from mogr.data.config import DataSettings
 from mogr.data.load import load_checked_pool
 from mogr.data.native import write_items
 from mogr.data.readers.options import parse_list, without_labels
-from mogr.data.settings import DataSettings
 from mogr.errors import MogrError
 
 ROW = {"question": "?", "options": ["x", "y", "z"], "answer": "A"}

@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from mogr.data.config import DataSettings
 from mogr.data.native import write_items
-from mogr.data.settings import DataSettings
 from mogr.data.tables import parquet
 from mogr.errors import MogrError
 

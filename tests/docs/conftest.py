@@ -11,14 +11,14 @@ import PIL.Image
 import pytest
 from transformers.utils import cached_file
 
-from mogr.commands.settings import PoolRetrieveSettings
-from mogr.curate.settings import CandidateSettings, PanelSettings
+from mogr.config import Settings
 from mogr.data.drawn.pool import SUBSETS, draw_pool
 from mogr.data.hub import KNOWN
 from mogr.data.native import write_items, write_rows
-from mogr.models.chat_settings import DEFAULT_CHAT_MODEL
+from mogr.easy_options.config import BiasAuditorSettings, CandidateSettings
+from mogr.models.chat_config import DEFAULT_CHAT_MODEL
 from mogr.models.presets import PRESETS
-from mogr.settings import Settings
+from mogr.pools.config import PoolRetrieveSettings
 from tests.architectures import LAYERS
 from tests.servers import scripted_writer
 
@@ -32,7 +32,7 @@ def stand_ins(tmp_path_factory, tiny_model, tiny_matcher, encoder):
     folder = tmp_path_factory.mktemp("stand-ins")
     assert encoder.model and encoder.tokenizer  # Downloads them.
     sentences = Path(cached_file(CandidateSettings.encoder, "config.json")).parent
-    models = {preset.hub_id: tiny_model for preset in PRESETS.values()} | {PanelSettings.matcher: tiny_matcher}
+    models = {preset.hub_id: tiny_model for preset in PRESETS.values()} | {BiasAuditorSettings.matcher: tiny_matcher}
     for name, model in (
         models | {CandidateSettings.encoder: sentences, PoolRetrieveSettings.encoder: sentences}
     ).items():

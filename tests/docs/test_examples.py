@@ -12,8 +12,7 @@ from unittest import mock
 import pytest
 
 import mogr
-from mogr.cli import main
-from mogr.commands.settings import COMMANDS
+from mogr.cli import COMMANDS, main
 
 ROOT = Path(__file__).resolve().parents[2]
 BLOCK = re.compile(r"^ *```(sh|bash|python)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)

@@ -10,7 +10,7 @@ import mogr
 from mogr.models import devices, quantization
 from mogr.models.chat import Request
 from mogr.models.chat_local import LocalChat
-from mogr.vector.settings import TrainingSettings
+from mogr.vector.config import TrainingSettings
 from mogr.vector.training import train
 from tests.plain import gap, logits, mixed_items, picture, question
 from tests.pretend_device import pretend_device

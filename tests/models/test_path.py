@@ -10,7 +10,7 @@ from transformers import AutoModelForImageTextToText
 from transformers.video_utils import VideoMetadata
 
 import mogr
-from mogr.measure.scoring import queries_for
+from mogr.evaluation.scoring import queries_for
 from mogr.models.batching import collate, shared_rows, single_rows
 from mogr.models.conditions import CONDITIONS
 from mogr.models.fast_path import EmbeddingEncoder

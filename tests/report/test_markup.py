@@ -8,24 +8,32 @@ import matplotlib
 import numpy as np
 import pytest
 
-from mogr.curate.audit_sheet import PeoplesAudit
-from mogr.measure.audit import Outcomes, Repair
-from mogr.measure.controls import Knob, Level, Placebos
-from mogr.measure.correlation import Correlation
-from mogr.measure.distraction import Answers, compare, measure
-from mogr.measure.relations import Cell, Relation
-from mogr.measure.scoring import Prediction
-from mogr.measure.statistics import Paired, Rate
-from mogr.report import audit, comparison, debias, distraction, pool, sae, study, tracing, vector
+from mogr.baselines import report as comparison
+from mogr.baselines.results import MethodResult
+from mogr.easy_options import audit_report as audit
+from mogr.easy_options import debias_report as debias
+from mogr.easy_options.bias import Outcomes, Repair
+from mogr.evaluation import report as distraction
+from mogr.evaluation.distraction import Answers, compare, measure
+from mogr.evaluation.scoring import Prediction
+from mogr.pools import report as pool
+from mogr.pools.audit_sheet import PeoplesAudit
 from mogr.report.latex import tabular
 from mogr.report.page import Report, Table
 from mogr.report.plots import rate_bars
+from mogr.sae import report as sae
 from mogr.sae.results import Feature
+from mogr.stats import Paired, Rate
+from mogr.studies import report as study
+from mogr.studies.controls import Knob, Level, Placebos
+from mogr.studies.correlation import Correlation
+from mogr.studies.relations import Cell, Relation
+from mogr.tracing import report as tracing
 from mogr.tracing.analysis import analyse
 from mogr.tracing.interventions import Outcome
 from mogr.tracing.traces import Trace
+from mogr.vector import report as vector
 from mogr.vector.choice import SelectionPredictions, SweepPoint
-from mogr.vector.verdict import Standing
 from tests.plain import question
 
 # matplotlib hides a label that starts with an underscore, and cannot parse this fraction.
@@ -66,7 +74,7 @@ def vector_parts():
 
 
 def standings():
-    return {"base": Standing({}, MEASURES, PAIRED, {NAME: Paired.of([(True, False)])}, 0, None)}
+    return {"base": MethodResult({}, MEASURES, PAIRED, {NAME: Paired.of([(True, False)])}, 0, None)}
 
 
 def debias_parts():

@@ -3,11 +3,11 @@ from dataclasses import replace
 
 import PIL.Image
 
-from mogr.curate.placebos import placebo_pools
-from mogr.measure.statistics import Rate
-from mogr.report.page import Report, Table
+from mogr.pools.placebos import placebo_pools
+from mogr.pools.report import pool_sections, sheet_gallery
+from mogr.report.page import Report, Table, evenly_spaced
 from mogr.report.plots import rate_bars, rate_rows
-from mogr.report.pool import evenly_spaced, pool_sections, sheet_gallery
+from mogr.stats import Rate
 from tests.plain import picture, question
 
 RATE, NOTHING = Rate.from_counts(1, 4), Rate.from_counts(0, 0)
@@ -22,9 +22,11 @@ def test_a_figure_saves_as_vector_files_that_do_not_vary(opened):
 
 
 def test_a_measure_of_nothing_gets_no_panel(opened):
-    labels = opened(Report("", [rate_rows("Rows", {"some": {"a": RATE}, "none": {"a": NOTHING}}, "")])).plot_text
+    labels = opened(
+        Report("", [rate_rows("ActivationDataset", {"some": {"a": RATE}, "none": {"a": NOTHING}}, "")])
+    ).plot_text
     assert "some (%)" in labels and "none (%)" not in labels
-    assert not opened(Report("", [rate_rows("Rows", {"none": {"a": NOTHING}}, "")])).files
+    assert not opened(Report("", [rate_rows("ActivationDataset", {"none": {"a": NOTHING}}, "")])).files
 
 
 def test_a_wide_table_stacks_its_intervals_and_loses_nothing(opened):

@@ -62,7 +62,7 @@ def questions(tmp_path_factory):
 @pytest.fixture
 def collect(tiny, tiny_model, questions, tmp_path, monkeypatch):
     monkeypatch.setattr(tiny.encoder, "cache", tiny.encoder.cache)
-    monkeypatch.setattr("mogr.commands.subject.open_backbone", lambda _: tiny)
+    monkeypatch.setattr("mogr.evaluation.loaded_model.open_backbone", lambda _: tiny)
     usual = {"model": tiny_model, "questions": questions, "layers": "0,1", "out": tmp_path / "out"}
     return lambda **given: mogr.sae_collect(**usual | given)
 

@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mogr import MogrError
+from mogr.data.config import DataSettings
 from mogr.data.pairs import stream_pairs
 from mogr.data.pool import Skipped
-from mogr.data.settings import DataSettings
 from mogr.data.webdataset import read_samples
 from tests.plain import picture
 

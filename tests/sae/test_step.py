@@ -9,11 +9,11 @@ from sae_lens import TopKSAE, TopKSAEConfig
 from torch.nn.functional import mse_loss, normalize
 from torch.testing import assert_close
 
-from mogr.fitting import fit
+from mogr.runs.trainer import fit
 from mogr.sae import sparse
+from mogr.sae.config import DictionarySettings
 from mogr.sae.module import SaeModule, auxiliary_loss
 from mogr.sae.quality import measure_quality
-from mogr.sae.settings import DictionarySettings
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)

@@ -7,9 +7,9 @@ from torch.nn.functional import normalize
 from torch.testing import assert_close
 
 import mogr
-from mogr.sae import rows as rows_module
+from mogr.sae import dataset as rows_module
+from mogr.sae.dataset import BUFFER_BATCHES, ActivationDataset
 from mogr.sae.module import SaeModule
-from mogr.sae.rows import BUFFER_BATCHES, Rows
 from mogr.sae.shards import MANIFEST
 from mogr.sae.stored import StoredSae
 
@@ -22,24 +22,24 @@ def numbered(store, monkeypatch):
 
 
 def test_a_pass_has_each_training_row_once_and_no_held_out_image(numbered):
-    rows = Rows(numbered, 3, held_out=0.1, seed=0)
+    rows = ActivationDataset(numbered, 3, held_out=0.1, seed=0)
     batches = list(islice(rows.training(30), 3 * BUFFER_BATCHES))
     trained, held = torch.cat(batches).flatten().int(), torch.cat(list(rows.held_out(50))).flatten().int()
     assert (rows.training_rows, len(held)) == (1440, 160)
     assert sorted([*trained.tolist(), *held.tolist()]) == list(range(1600))
     assert not set((trained // 10).tolist()) & set((held // 10).tolist())
     assert len(set((batches[0] // 229).flatten().tolist())) >= 5
-    assert not torch.equal(held, torch.cat(list(Rows(numbered, 3, 0.1, seed=1).held_out(50))).flatten())
+    assert not torch.equal(held, torch.cat(list(ActivationDataset(numbered, 3, 0.1, seed=1).held_out(50))).flatten())
 
 
 @pytest.mark.parametrize("step", [5, 16, 70, 130])
 def test_batches_resume_at_any_step(numbered, step):
-    rows = Rows(numbered, 3, 0.1, seed=0)
+    rows = ActivationDataset(numbered, 3, 0.1, seed=0)
     assert_close(list(islice(rows.training(25, step), 20)), list(islice(rows.training(25), step, step + 20)))
 
 
 def test_a_batch_reads_one_buffer_however_many_shards_there_are(store, monkeypatch):
-    rows, read = Rows(store(torch.randn(60_000, 2), shards=20), 3, 0.1, seed=0), []
+    rows, read = ActivationDataset(store(torch.randn(60_000, 2), shards=20), 3, 0.1, seed=0), []
     plain = rows._read
     monkeypatch.setattr(rows, "_read", lambda *block, **part: read.append(found := plain(*block, **part)) or found)
     next(rows.training(64))
@@ -55,7 +55,7 @@ def test_a_planted_dictionary_is_recovered_whatever_its_scale_and_offset(store, 
     sae = StoredSae.read(tmp_path / "out/layer3").sae
     assert (atoms @ sae.W_dec.T).amax(1).min() > 0.95
     assert_close(sae.W_dec.norm(dim=1), torch.ones(64))
-    held = torch.cat(list(Rows(store(x), 3, 0.1, 0).held_out(10**6)))
+    held = torch.cat(list(ActivationDataset(store(x), 3, 0.1, 0).held_out(10**6)))
     fvu = ((sae(held) - held).square().sum() / (held - held.mean(0)).square().sum()).item()
     assert fvu == pytest.approx(result.layers[3].fvu, rel=1e-3) and fvu < 0.15
     assert json.loads((tmp_path / "out/results.json").read_text())["layers"]["3"] == vars(result.layers[3])

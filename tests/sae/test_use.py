@@ -5,7 +5,7 @@ from sae_lens import TopKSAE, TopKSAEConfig
 from torch.testing import assert_close
 
 from mogr import MogrError
-from mogr.sae.ablation import Codes
+from mogr.sae.ablation import Latents
 from mogr.sae.stored import CONFIG, WEIGHTS, StoredSae, find_saes, write_sae
 
 DISTRACTED = np.arange(40) % 2 == 0
@@ -14,7 +14,7 @@ FOLDS = [(np.arange(20, 40), np.arange(20)), (np.arange(20), np.arange(20, 40))]
 
 def test_ablation_equals_decoding_without_the_features_and_keeping_the_error(sae):
     x = torch.randn(40, 12)
-    edit, _ = Codes(sae, x, DISTRACTED, ~DISTRACTED).ablations(3, FOLDS, np.random.default_rng(0))
+    edit, _ = Latents(sae, x, DISTRACTED, ~DISTRACTED).ablations(3, FOLDS, np.random.default_rng(0))
     codes = sae.encode(x).detach()
     fires, without = (codes > 0).numpy(), codes.clone()
     for fitted, held in FOLDS:
@@ -30,7 +30,7 @@ def test_features_are_chosen_without_the_items_that_lose_them():
     # Feature 0 marks distraction in the first fold alone, 1 in the second; 2 always fires, and 3 never.
     x = torch.zeros(40, 4)
     x[:20:2, 0] = x[20::2, 1] = x[:, 2] = 1
-    codes = Codes(sae, x, DISTRACTED, ~DISTRACTED)
+    codes = Latents(sae, x, DISTRACTED, ~DISTRACTED)
     edit, control = codes.ablations(6, FOLDS, np.random.default_rng(0))
     assert [(each.number, each.distracted, each.robust) for each in codes.ranked(6)] == [(0, 0.5, 0), (1, 0.5, 0)]
     assert not edit.shift.any() and not control.shift.any()
@@ -42,7 +42,7 @@ def test_the_control_removes_as_many_firing_features_from_each_item_and_others_w
     sae.W_enc.data, sae.W_dec.data = torch.eye(16), torch.eye(16)
     x = torch.randn(40, 16, generator=torch.Generator().manual_seed(count))
     x[DISTRACTED, :8] += 1
-    codes = Codes(sae, x, DISTRACTED, ~DISTRACTED)
+    codes = Latents(sae, x, DISTRACTED, ~DISTRACTED)
     edit, control = codes.ablations(count, FOLDS, np.random.default_rng(0))
     fires, edited, drawn = sae.encode(x) > 0, edit.shift != 0, control.shift != 0
 
@@ -91,7 +91,7 @@ def test_a_file_of_other_objects_is_refused(moground, content, message):
 )
 def test_a_damaged_folder_is_refused(sae, tmp_path, name, old, new, message):
     write_sae(sae, tmp_path, torch.zeros(96), hook_layer=4, positions="all")
-    assert StoredSae.read(tmp_path).facts["positions"] == "all"
+    assert StoredSae.read(tmp_path).metadata["positions"] == "all"
     (tmp_path / name).write_bytes((tmp_path / name).read_bytes().replace(old, new))
     with pytest.raises(MogrError, match=message):
         StoredSae.read(tmp_path)

@@ -7,9 +7,9 @@ import torch
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
+from mogr.tracing.activations import CachedActivations, make_folds
 from mogr.tracing.analysis import Commit, analyse, auroc, changes, mean_curve
 from mogr.tracing.interventions import directions, gate, other_items
-from mogr.tracing.readings import Readings, make_folds
 from mogr.tracing.traces import Trace
 
 
@@ -67,7 +67,7 @@ def readings(signal):
     residuals = rng.normal(size=(100, 150)).astype(np.float32)[images]
     residuals[:, :10] += signal * distracted[:, None]
     folds = make_folds(distracted, ~distracted, images, 5, seed=0)
-    return Readings(
+    return CachedActivations(
         [], {}, {0: torch.from_numpy(residuals)}, ~distracted, distracted, ~distracted, images < 0, images, folds
     )
 

@@ -6,12 +6,12 @@ import torch
 from transformers import AutoModelForImageTextToText
 
 import mogr
-from mogr.measure.scoring import predict
-from mogr.models.residuals import Stream, read_residuals
+from mogr.evaluation.scoring import predict
+from mogr.models.residuals import ResidualStream, read_residuals
 from mogr.tracing import tracer as tracer_module
 from mogr.tracing import traces
-from mogr.tracing.readings import take_readings
-from mogr.tracing.replay import Replay
+from mogr.tracing.activations import cache_activations
+from mogr.tracing.patching import CachedPrefixPatcher
 from tests.plain import gap, logits, mixed_items, plain_inputs, question, random_adapter
 
 TOLERANCE = 1e-5
@@ -29,23 +29,23 @@ def plain_sweep(model, backbone, item):
         for prompt in backbone.prompts([(item, "v"), (item, "vt")])
     )
     decoder = model.model.language_model if hasattr(model.model, "language_model") else model.model.text_model
-    blocks, donors, patched = decoder.layers, [], []
+    blocks, source_activations, patched = decoder.layers, [], []
     with model.trace(**alone, logits_to_keep=1):
         for block in blocks:
-            donors.append(block.output[0, -1])
-    for block, donor in zip(blocks, donors, strict=True):
+            source_activations.append(block.output[0, -1])
+    for block, donor in zip(blocks, source_activations, strict=True):
         with model.trace(**both, logits_to_keep=1):
             block.output[0, -1] = donor
             patched.append(model.output.logits[0, -1, backbone.template.letter_ids(len(item.options))])
-    return torch.stack(donors), torch.stack(patched)
+    return torch.stack(source_activations), torch.stack(patched)
 
 
 def test_the_lens_and_the_sweep_equal_plain_nnsight(backbone, monkeypatch):
     monkeypatch.setattr(backbone, "batch_tokens", 10_000)
     tracer, items = mogr.Tracer(backbone), mixed_items()[:3]
     assert any(len(set(batch.last[1].tolist())) > 1 for batch in tracer.batches(items, "vt"))  # Unequal lengths.
-    donors = tracer.residuals(items, "v")
-    lens, patched = tracer.lens(items, donors), tracer.patch(items, "vt", donors)
+    source_activations = tracer.residuals(items, "v")
+    lens, patched = tracer.lens(items, source_activations), tracer.patch(items, "vt", source_activations)
     assert gap(finite(lens[:, -1]), logits(mogr.score(backbone, items, ["v"]))) < TOLERANCE
     assert gap(finite(patched[:, -1]), finite(lens[:, -1])) < TOLERANCE  # The last layer's patch is the donor.
 
@@ -64,9 +64,9 @@ def test_the_lens_and_the_sweep_equal_plain_nnsight(backbone, monkeypatch):
 
 
 def test_patching_an_item_with_itself_changes_nothing_unless_its_position_is_wrong(backbone):
-    stream, prompts = Stream(backbone), backbone.prompts([(item, "vt") for item in mixed_items()[:2]])
+    stream, prompts = ResidualStream(backbone), backbone.prompts([(item, "vt") for item in mixed_items()[:2]])
     batch = next(backbone.batches(prompts, max_tokens=10_000, share=False))
-    replay = Replay(stream, batch)
+    replay = CachedPrefixPatcher(stream, batch)
     expected = backbone.letter_logits(backbone.forward(batch), 3)[:, None]
     for _ in range(2):  # A replay leaves the cache as it was.
         assert gap(replay.run(range(stream.depth), replay.residuals, 3), expected) < TOLERANCE
@@ -98,7 +98,7 @@ def test_edits_equal_a_users_own_trace_with_an_adapter(tiny, monkeypatch):
 
 def test_blocks_that_return_tuples_are_read_whole(tiny, monkeypatch):
     prompts, last = tiny.prompts([(item, "t") for item in mixed_items()[:2]]), tiny.decoder.layers[-1]
-    expected, stream, forward = read_residuals(tiny, prompts, [-1]), Stream(tiny), type(last).forward
+    expected, stream, forward = read_residuals(tiny, prompts, [-1]), ResidualStream(tiny), type(last).forward
     monkeypatch.setattr(last.__dict__["__nnsight__"], "body", lambda *a, **k: (forward(*a, **k),))
     assert gap(torch.stack(stream.read_prompts(prompts, [2])), torch.stack(expected)) == 0
 
@@ -113,7 +113,7 @@ def test_reading_stops_at_the_deepest_layer_and_can_take_all_positions(tiny):
 
 def test_the_cache_is_not_copied_for_each_edit(tiny):
     prompts = tiny.prompts([(question(caption="word " * 3000), "vt")])
-    replay, seen = Replay(Stream(tiny), next(tiny.batches(prompts, share=False))), []
+    replay, seen = CachedPrefixPatcher(ResidualStream(tiny), next(tiny.batches(prompts, share=False))), []
     with tiny.decoder.norm.register_forward_pre_hook(lambda *_: seen.append(replay.cache.layers[0].keys.shape)):
         replay.run([0, 1, 2] * 24, replay.residuals.repeat(1, 24, 1), 3)
     assert [(shape[0], shape[2]) for shape in seen] == [(1, len(prompts[0]) + 72)]
@@ -130,22 +130,22 @@ def test_a_trace_lowers_the_batch_when_memory_runs_out(tiny, monkeypatch):
         replace(item, correct_index=row.predicted)
         for item, row in zip(items, predict(tiny, [(item, item.label[0]) for item in items]), strict=True)
     ]
-    expected = traces.trace_items(Stream(tiny), items)
+    expected = traces.trace_items(ResidualStream(tiny), items)
 
     def short_of_memory(stream, batch):
         if len(batch.indices) > 1:
             raise torch.OutOfMemoryError
-        return Replay(stream, batch)
+        return CachedPrefixPatcher(stream, batch)
 
     monkeypatch.setattr(tiny, "batch_tokens", 1024)
-    monkeypatch.setattr(traces, "Replay", short_of_memory)
-    found = traces.trace_items(Stream(tiny), items)
+    monkeypatch.setattr(traces, "CachedPrefixPatcher", short_of_memory)
+    found = traces.trace_items(ResidualStream(tiny), items)
     assert len(found) == len(items) and tiny.batch_tokens < 1024
     assert max(gap(one.patch, other.patch) for one, other in zip(found, expected, strict=True)) < 1e-4
 
 
 def test_a_copy_of_the_answer_is_right_in_a_trace(tiny):
     items = [question(str(index), options=("cat", "cat", "cat"), correct_index=index) for index in range(3)]
-    found = traces.trace_items(Stream(tiny), items)
+    found = traces.trace_items(ResidualStream(tiny), items)
     assert [(trace.distracted, sorted(trace.right)) for trace in found] == [(False, [0, 1, 2])] * 3
-    assert take_readings(mogr.Tracer(tiny), items, [0]).robust.all()
+    assert cache_activations(mogr.Tracer(tiny), items, [0]).robust.all()

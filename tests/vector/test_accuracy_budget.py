@@ -8,9 +8,9 @@ import pytest
 
 from mogr import MogrError
 from mogr.data.native import write_items
-from mogr.measure.scoring import Prediction
+from mogr.evaluation.scoring import Prediction
 from mogr.vector.choice import budget_for
-from mogr.vector.settings import ChoiceSettings
+from mogr.vector.config import ChoiceSettings
 from tests.plain import picture, question
 
 SCRIPT = runpy.run_path(str(Path(__file__).parents[2] / "train/accuracy_budget.py"))

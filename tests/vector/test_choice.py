@@ -9,13 +9,14 @@ import pytest
 from mogr import MogrError
 from mogr.data.image import Image
 from mogr.data.native import write_items
-from mogr.measure.scoring import Prediction
-from mogr.measure.statistics import Paired, Rate
+from mogr.data.splits import question_keys
+from mogr.evaluation.scoring import Prediction
+from mogr.stats import Paired, Rate
 from mogr.vector.budget import Accuracies, Cost
 from mogr.vector.capability import load_benchmark, load_benchmarks
 from mogr.vector.choice import SelectionPredictions, SweepPoint, choose
-from mogr.vector.pool import complete_pool, media_keys, question_keys
-from mogr.vector.settings import ChoiceSettings
+from mogr.vector.config import ChoiceSettings
+from mogr.vector.pool import complete_pool, media_keys
 from tests.plain import picture, question
 
 

@@ -10,11 +10,11 @@ from transformers import AutoModelForImageTextToText
 import mogr
 from mogr.data.drawn.drawing import INK, WHITE, Drawing, Symbol
 from mogr.data.drawn.everyday import SYMBOLS
+from mogr.vector.config import AIMS, ChoiceSettings, TrainingSettings
 from mogr.vector.dropout import QuickDropout
 from mogr.vector.export import export_adapter
 from mogr.vector.module import VectorModule
 from mogr.vector.recipes import plan_steps
-from mogr.vector.settings import AIMS, ChoiceSettings, TrainingSettings
 from mogr.vector.training import train
 from tests.architectures import FAMILIES, UNPLANNED
 from tests.plain import gap, logits, mixed_items, plain_inputs, plain_logits, question

@@ -50,7 +50,7 @@ OUTLINES: dict[str, Points] = {
 
 
 @dataclass(frozen=True, slots=True)
-class Figure:
+class Shape:
     outline: str
     x: int
     y: int
@@ -104,7 +104,7 @@ class Symbol:
         pen.text((self.x, self.y), self.character, self.fill, face, "mm")
 
 
-Mark = Figure | Box | Text | Symbol
+Mark = Shape | Box | Text | Symbol
 
 
 @dataclass(frozen=True, slots=True)

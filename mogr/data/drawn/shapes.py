@@ -3,7 +3,7 @@
 from itertools import product
 from random import Random
 
-from mogr.data.drawn.drawing import CENTRE, SIZE, Figure
+from mogr.data.drawn.drawing import CENTRE, SIZE, Shape
 from mogr.data.drawn.question import OPTION_COUNT, Question, Scene, ask, draw_count
 from mogr.data.drawn.vocabulary import COLOURS, PALETTE, SHAPES
 
@@ -43,7 +43,7 @@ def crowd(rng: Random) -> Scene:
     rng.shuffle(cells)
     grid = {spot: (rng.choice(colours), landmark), **dict(zip(cells, others, strict=True))}
     radius = rng.randint(24, 32)
-    marks = [Figure(form, 56 + 80 * x, 56 + 80 * y, radius, PALETTE[hue]) for (x, y), (hue, form) in grid.items()]
+    marks = [Shape(form, 56 + 80 * x, 56 + 80 * y, radius, PALETTE[hue]) for (x, y), (hue, form) in grid.items()]
 
     plural = f"{colour} {shape}{'es' if shape == 'cross' else 's'}"
     phrasings = (f"How many {plural} are there?", f"What is the number of {plural}?", f"Count the {plural}.")
@@ -68,7 +68,7 @@ def _distinct_shapes(rng: Random, centres: list[tuple[int, int]], radius: int) -
     marks = []
     questions: list[Question] = []
     for (x, y), shape, colour in zip(centres, shapes, colours, strict=True):
-        marks.append(Figure(shape, x, y, radius, PALETTE[colour]))
+        marks.append(Shape(shape, x, y, radius, PALETTE[colour]))
         by_shape = (
             f"What colour is the {shape}?",
             f"Which colour does the {shape} have?",

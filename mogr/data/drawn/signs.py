@@ -2,7 +2,7 @@
 
 from random import Random
 
-from mogr.data.drawn.drawing import CENTRE, RULE, SIZE, Box, Figure, Mark, Text, legible_on
+from mogr.data.drawn.drawing import CENTRE, RULE, SIZE, Box, Mark, Shape, Text, legible_on
 from mogr.data.drawn.question import Scene, ask, ask_any
 from mogr.data.drawn.vocabulary import COLOURS, DIRECTIONS, NUMBERS, PALETTE, PLACES
 
@@ -39,7 +39,7 @@ def signpost(rng: Random, boards: int) -> Scene:
         y, ink = 20 + pitch * row + pitch // 2, legible_on(PALETTE[colour])
         marks += [
             Box(CENTRE - half, y - pitch // 2 + 3, CENTRE + half, y + pitch // 2 - 3, PALETTE[colour]),
-            Figure(arrow, CENTRE - half + size, y, size * 2 // 3, ink),
+            Shape(arrow, CENTRE - half + size, y, size * 2 // 3, ink),
             Text(place, CENTRE - half + 2 * size, y, size, ink, "lm"),
             Text(f"{distance} km", CENTRE + half - size // 2, y, size, ink, "rm"),
         ]

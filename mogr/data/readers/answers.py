@@ -10,8 +10,8 @@ from decimal import Decimal
 from itertools import permutations
 from typing import NamedTuple
 
+from mogr.data.config import AnswerFormat
 from mogr.data.item import LETTERS
-from mogr.data.settings import AnswerFormat
 from mogr.data.tables.table import TableError
 from mogr.errors import MogrError
 

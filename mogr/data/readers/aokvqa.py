@@ -2,14 +2,14 @@
 
 from mogr.data.image import Image
 from mogr.data.readers.reader import Reader
-from mogr.data.tables.row import Row
+from mogr.data.tables.row import TableRow
 
 
 class AOKVQA(Reader):
     format = "aokvqa"
     columns = ("question_id", "choices", "difficult_direct_answer")
 
-    def image(self, row: Row) -> Image | None:
+    def image(self, row: TableRow) -> Image | None:
         if "image_id" not in row.columns or row.peek("image"):
             return super().image(row)
         name = f"{row.required('image_id'):0>12}.jpg"

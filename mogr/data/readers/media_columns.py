@@ -10,7 +10,7 @@ from mogr.data.item import Media
 from mogr.data.readers.options import is_list, parse_list
 from mogr.data.tables.columns import NATIVE, SYNONYMS, plain
 from mogr.data.tables.record import Embedded
-from mogr.data.tables.row import Row, is_blank
+from mogr.data.tables.row import TableRow, is_blank
 from mogr.errors import MogrError
 
 # How JPEG, PNG, GIF, WebP, BMP and TIFF begin in base64.
@@ -26,7 +26,7 @@ def is_numbered_image(heading: str) -> bool:
     return bool(re.fullmatch(r"(image|img)_?\d+", plain(heading)))
 
 
-def unread_media(row: Row, media: Media | None, root: Path) -> dict[str, str]:
+def unread_media(row: TableRow, media: Media | None, root: Path) -> dict[str, str]:
     """What each of the row's remaining columns holds, if that is images or videos other than `media`."""
     # Beside media that is read, or in what mogr wrote, the name of a file that is not there only records a source.
     must_exist = bool(media) or NATIVE.issubset(row.columns.headings)

@@ -4,7 +4,7 @@ import re
 
 from mogr.data.image import Image
 from mogr.data.readers.reader import Reader
-from mogr.data.tables.row import Row
+from mogr.data.tables.row import TableRow
 
 
 class MMVP(Reader):
@@ -14,9 +14,9 @@ class MMVP(Reader):
     columns = ("index", "question", "options", "correct_answer")
 
     @classmethod
-    def recognises(cls, row: Row) -> bool:
+    def recognises(cls, row: TableRow) -> bool:
         two_on_a_line = re.fullmatch(r"\(a\)[^|\n]+\(b\)[^|\n(]+", str(row.peek("options")))
         return super().recognises(row) and "image" not in row.columns and bool(two_on_a_line)
 
-    def image(self, row: Row) -> Image:
+    def image(self, row: TableRow) -> Image:
         return self.image_file(f"MMVP Images/{row.required('index')}.jpg")

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from mogr.data.config import DataSettings
 from mogr.data.image import Image
 from mogr.data.item import Item
 from mogr.data.readers.reader import Reader
-from mogr.data.settings import DataSettings
-from mogr.data.sources import Source
+from mogr.data.sources import DataSource
 from mogr.data.splits import split_name
-from mogr.data.tables.row import Row
-from mogr.data.tables.table import Table
+from mogr.data.tables.row import TableRow
+from mogr.data.tables.table import TableFile
 
 MANIFEST = "images/MANIFEST.jsonl"
 OWN_SOURCE = "own"
@@ -26,7 +26,7 @@ class MoGround(Reader):
     format = "moground"
     columns = ("uid", "candidate_id", "seed_id", "rationale", "correct_index")
 
-    def __init__(self, table: Table, source: Source, settings: DataSettings) -> None:
+    def __init__(self, table: TableFile, source: DataSource, settings: DataSettings) -> None:
         super().__init__(table, source, settings)
         folders = table.path.absolute().parents
         self.release = next((folder.parent for folder in folders[:2] if folder.name.startswith("moground_")), None)
@@ -34,16 +34,16 @@ class MoGround(Reader):
         if not settings.media_root:
             self.root = self.release.resolve()
         manifests = [path for path in (self.release / MANIFEST, self.root / MANIFEST) if path.is_file()]
-        entries = Table(manifests[0]).rows() if manifests else ()
+        entries = TableFile(manifests[0]).rows() if manifests else ()
         self._manifest = {_key(str(entry.peek("file")), entry.name("source")): entry for entry in entries}
         if not manifests:
             table.note(f"There is no {MANIFEST} in {self.root}, so the images are not verified.")
 
     @classmethod
-    def recognises(cls, row: Row) -> bool:
+    def recognises(cls, row: TableRow) -> bool:
         return super().recognises(row) and "pool" not in row.columns  # With `pool`, mogr wrote it.
 
-    def split(self, row: Row) -> str | None:
+    def split(self, row: TableRow) -> str | None:
         """The paper selects on Base's val and Retrieved's dev, and reports on all else but Base's train."""
         given = row.text("split")
         if half := row.peek("half"):

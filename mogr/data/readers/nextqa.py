@@ -3,10 +3,10 @@
 from functools import cached_property
 from typing import Any, ClassVar
 
+from mogr.data.config import AnswerFormat
 from mogr.data.readers.reader import Reader
-from mogr.data.settings import AnswerFormat
-from mogr.data.tables.row import Row
-from mogr.data.tables.table import Table
+from mogr.data.tables.row import TableRow
+from mogr.data.tables.table import TableFile
 from mogr.data.video import Video
 
 MAP_FILE = "map_vid_vidorID.json"
@@ -17,10 +17,10 @@ class NextQA(Reader):
     columns = ("question", "qid", "type", "a0", "a4", "frame_count")
     answers: ClassVar[AnswerFormat] = "zero-based"
 
-    def uid(self, row: Row) -> str:
+    def uid(self, row: TableRow) -> str:
         return f"{row.cells['video_id']}-{row.required('qid')}"
 
-    def video(self, row: Row) -> Video:
+    def video(self, row: TableRow) -> Video:
         column = "video" if "video" in row.columns else "video_id"
         name = row.required(column)
         row.take(column)
@@ -28,13 +28,13 @@ class NextQA(Reader):
         nested = self._folders.get(name, name)
         return self.clip(row, f"NExTVideo/{nested}.mp4", f"{nested}.mp4", f"NExTVideo/{name}.mp4", f"{name}.mp4")
 
-    def category(self, row: Row) -> str | None:
+    def category(self, row: TableRow) -> str | None:
         return row.name("type")
 
     @cached_property
     def _folders(self) -> dict[str, Any]:
         for path in (self.table.path.with_name(MAP_FILE), self.root / MAP_FILE):
-            if path.is_file() and (ids := Table(path).first):
+            if path.is_file() and (ids := TableFile(path).first):
                 return ids.cells
         return {}
 
@@ -44,5 +44,5 @@ class NextGQA(NextQA):
     answers = "text"
 
     @classmethod
-    def recognises(cls, row: Row) -> bool:
+    def recognises(cls, row: TableRow) -> bool:
         return super().recognises(row) and "video_id" in row.columns and not str(row.peek("answer") or 0).isdigit()

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
+from mogr.data.config import AnswerFormat
 from mogr.data.item import Item
 from mogr.data.readers.answers import READINGS, read_answer
 from mogr.data.readers.options import split_question, without_labels, without_padding
 from mogr.data.readers.reader import Reader, Skip
-from mogr.data.settings import AnswerFormat
 from mogr.data.splits import split_name
 from mogr.data.tables.columns import SYNONYMS, plain
-from mogr.data.tables.row import Row
+from mogr.data.tables.row import TableRow
 from mogr.data.tables.table import TableError
 from mogr.errors import MogrError
 
@@ -21,10 +21,10 @@ class Native(Reader):
     flaw: ClassVar[type[Exception]] = MogrError
 
     @classmethod
-    def recognises(cls, row: Row) -> bool:
+    def recognises(cls, row: TableRow) -> bool:
         return {"question", "options", "correct_index"}.issubset(row.columns.headings)
 
-    def split(self, row: Row) -> str | None:
+    def split(self, row: TableRow) -> str | None:
         # The name of a lone file, such as my_test.csv, is no claim about its split.
         if name := row.text("split"):
             return split_name(name)
@@ -46,10 +46,10 @@ class OwnTable(Native):
     format = "table"
 
     @classmethod
-    def recognises(cls, row: Row) -> bool:
+    def recognises(cls, row: TableRow) -> bool:
         return "question" in row.columns and ("answer" in row.columns or "correct_index" in row.columns)
 
-    def question(self, row: Row) -> tuple[str, list[str]]:
+    def question(self, row: TableRow) -> tuple[str, list[str]]:
         stem, options = super().question(row)
         if not options:
             stem, options = split_question(stem)
@@ -66,12 +66,12 @@ class OwnTable(Native):
             self.table.note(f"{self.table.path}: labels such as 'A.' were taken off the options.")
         return stem, bare
 
-    def counts_from_zero(self, row: Row) -> bool:
+    def counts_from_zero(self, row: TableRow) -> bool:
         """A spreadsheet's `Correct Index` may well count from 1."""
         mapped = "correct_index" in map(plain, self.table.mapping)
         return mapped or row.columns.named["correct_index"] in SYNONYMS["correct_index"]
 
-    def answer(self, row: Row, options: Sequence[str]) -> int:
+    def answer(self, row: TableRow, options: Sequence[str]) -> int:
         rivals = {heading: row.cells.get(heading) for heading in row.columns.answers}
         index = super().answer(row, options)
         for heading, cell in rivals.items() if len(rivals) > 1 else ():

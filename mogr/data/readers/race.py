@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from mogr.data.readers.reader import Reader
 from mogr.data.tables.columns import Columns
-from mogr.data.tables.row import Row
+from mogr.data.tables.row import TableRow
 from mogr.errors import MogrError
 
 FLAT = Columns(("example_id", "article", "question", "options", "answer"), {})
@@ -15,11 +15,11 @@ class Race(Reader):
     format = "race"
 
     @classmethod
-    def recognises(cls, row: Row) -> bool:
+    def recognises(cls, row: TableRow) -> bool:
         forms = (FLAT.headings, ("id", "article", "questions", "options", "answers"))
         return any(all(name in row.columns for name in form) for form in forms)
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[TableRow]:
         asked: Counter[str] = Counter()
         for whole in super().rows():
             for row in _questions_of(whole) if "questions" in whole.columns else [whole]:
@@ -28,14 +28,14 @@ class Race(Reader):
                 row.ordinal = asked[passage]
                 yield row
 
-    def uid(self, row: Row) -> str:
+    def uid(self, row: TableRow) -> str:
         return f"{row.required('example_id')}-{row.ordinal}"
 
 
-def _questions_of(passage: Row) -> Iterator[Row]:
+def _questions_of(passage: TableRow) -> Iterator[TableRow]:
     lists = [passage.take(name) for name in ("questions", "options", "answers")]
     if not all(isinstance(each, list) and len(each) == len(lists[0]) for each in lists):
         raise MogrError(f"{passage.origin}: questions, options and answers must be lists of one length")
     for number, question in enumerate(zip(*lists, strict=True), 1):
         cells = dict(zip(FLAT.headings, (passage.peek("id"), passage.peek("article"), *question), strict=True))
-        yield Row(cells, FLAT, f"{passage.origin} question {number}", number)
+        yield TableRow(cells, FLAT, f"{passage.origin} question {number}", number)

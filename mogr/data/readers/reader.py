@@ -12,20 +12,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
+from mogr.data.config import AnswerFormat, DataSettings
 from mogr.data.image import Image
 from mogr.data.item import Item, Media
 from mogr.data.pool import Broken, Skipped
 from mogr.data.readers.answers import COMMA_ZERO, Answered, answer_index, is_no_answer, settle_format
 from mogr.data.readers.media_columns import BASE64, is_numbered_image, unread_media
 from mogr.data.readers.options import is_list, listed_options, parse_list
-from mogr.data.settings import AnswerFormat, DataSettings
-from mogr.data.sources import Source
+from mogr.data.sources import DataSource
 from mogr.data.splits import split_name
 from mogr.data.tables.columns import FIELDS, plain
 from mogr.data.tables.record import Embedded
-from mogr.data.tables.row import Row, as_text, is_blank
+from mogr.data.tables.row import TableRow, as_text, is_blank
 from mogr.data.tables.spool import Spool
-from mogr.data.tables.table import Table, TableError
+from mogr.data.tables.table import TableError, TableFile
 from mogr.data.video import Video
 from mogr.errors import MogrError
 
@@ -37,7 +37,7 @@ class Skip(Exception):
     """The row is no multiple-choice question that can be scored. The message says why, without naming the row."""
 
 
-def _answer_field(row: Row) -> str:
+def _answer_field(row: TableRow) -> str:
     return "correct_index" if "correct_index" in row.columns else "answer"
 
 
@@ -52,7 +52,7 @@ class Reader:
     flaw: ClassVar[type[Exception]] = Skip
     """What an empty question or option raises. Users cannot mend a published file, so its row is left out."""
 
-    def __init__(self, table: Table, source: Source, settings: DataSettings) -> None:
+    def __init__(self, table: TableFile, source: DataSource, settings: DataSettings) -> None:
         self.table, self.source, self.settings = table, source, settings
         self.root = Path(settings.media_root or table.path.parent).expanduser().resolve()
         self.answer_readings: dict[tuple[str, AnswerFormat], None] = {}
@@ -61,7 +61,7 @@ class Reader:
         self._ignored = set(map(plain, settings.ignore_columns or ()))
 
     @classmethod
-    def recognises(cls, row: Row) -> bool:
+    def recognises(cls, row: TableRow) -> bool:
         return all(name in row.columns for name in cls.columns)
 
     def read(self) -> Iterator[Item | Skipped]:
@@ -80,13 +80,13 @@ class Reader:
         """Lines for the user about the items that were kept."""
         return []
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[TableRow]:
         return self.table.rows()
 
-    def uid(self, row: Row) -> str:
+    def uid(self, row: TableRow) -> str:
         return row.name("uid") or f"{self.source.prefix}{row.ordinal}"
 
-    def question(self, row: Row) -> tuple[str, list[str]]:
+    def question(self, row: TableRow) -> tuple[str, list[str]]:
         """The stem and the options."""
         if row.columns.options:
             cells = [row.cells.pop(heading, None) for heading in row.columns.options]
@@ -97,7 +97,7 @@ class Reader:
             options.pop()
         return row.text("question") or "", options
 
-    def answer(self, row: Row, options: Sequence[str]) -> int:
+    def answer(self, row: TableRow, options: Sequence[str]) -> int:
         field = _answer_field(row)
         if (answer := self._answer_text(row)) is None or is_no_answer(answer, options):
             raise Skip("no answer")
@@ -108,11 +108,11 @@ class Reader:
             self.answer_readings[row.columns.named[field], form] = None
         return answer_index(answer, options, form)
 
-    def counts_from_zero(self, row: Row) -> bool:
+    def counts_from_zero(self, row: TableRow) -> bool:
         """Whether its `correct_index` is known to."""
         return True
 
-    def image(self, row: Row) -> Image | None:
+    def image(self, row: TableRow) -> Image | None:
         if plain(row.columns.named.get("image", "")) in self._ignored:
             return None
         cell = self.single(row.take("image"))
@@ -123,19 +123,19 @@ class Reader:
             return self._decoded(text[start.end() :])
         return self.image_file(text)
 
-    def video(self, row: Row) -> Video | None:
+    def video(self, row: TableRow) -> Video | None:
         if plain(row.columns.named.get("video", "")) in self._ignored:
             return None
         name = row.name("video")
         return self.clip(row, name) if name else None
 
-    def hint(self, row: Row) -> str | None:
+    def hint(self, row: TableRow) -> str | None:
         return row.text("hint")
 
-    def split(self, row: Row) -> str | None:
+    def split(self, row: TableRow) -> str | None:
         return split_name(name) if (name := row.text("split")) else self.source.split
 
-    def category(self, row: Row) -> Any:
+    def category(self, row: TableRow) -> Any:
         return row.take("category")
 
     def single(self, cell: Any) -> Any:
@@ -161,14 +161,14 @@ class Reader:
             self._images[names[0]] = Image(self.locate(*names))
         return self._images[names[0]]
 
-    def clip(self, row: Row, *names: str) -> Video:
+    def clip(self, row: TableRow, *names: str) -> Video:
         return Video(self.locate(*names), row.seconds("start"), row.seconds("end"))
 
     @cached_property
     def _settled(self) -> AnswerFormat | None:
         return settle_format(self._answered(), skip_broken=self.settings.skip_broken)
 
-    def _answer_text(self, row: Row) -> str | None:
+    def _answer_text(self, row: TableRow) -> str | None:
         answer = row.text(_answer_field(row))
         if answer and COMMA_ZERO.fullmatch(answer) and self._has_decimal_commas:
             return answer.replace(",", ".")
@@ -202,7 +202,7 @@ class Reader:
     def _spool(self) -> Spool:
         return Spool()
 
-    def _fields(self, row: Row) -> dict[str, Any]:
+    def _fields(self, row: TableRow) -> dict[str, Any]:
         question, options = self.question(row)
         if len(options) < 2:
             raise Skip("not multiple-choice")
@@ -219,7 +219,7 @@ class Reader:
         fields |= {"caption": row.text("caption"), "adv_caption": row.text("adv_caption")}
         return fields | {"extra": self._rest(row) | ({} if category is None else {"category": category})}
 
-    def _refuse_unread_media(self, row: Row, media: Media | None) -> None:
+    def _refuse_unread_media(self, row: TableRow, media: Media | None) -> None:
         unread = unread_media(row, media, self.root)
         if not (headings := [heading for heading in unread if plain(heading) not in self._ignored]):
             return
@@ -238,7 +238,7 @@ class Reader:
             f" Add --columns {mapping} to read it as the {field}, or {ignore} to go on without it"
         )
 
-    def _rest(self, row: Row) -> dict[str, Any]:
+    def _rest(self, row: TableRow) -> dict[str, Any]:
         rest = {}
         for heading, cell in row.cells.items():
             if isinstance(cell, Embedded):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from mogr.data.readers.answers import read_answer
 from mogr.data.readers.options import split_question
 from mogr.data.readers.reader import Reader, Skip
-from mogr.data.tables.row import Row
+from mogr.data.tables.row import TableRow
 
 _INSTRUCTION = re.compile(r"Please answer directly with [^\n]*\s*\Z")
 
@@ -15,14 +15,14 @@ class RealWorldQA(Reader):
     format = "realworldqa"
 
     @classmethod
-    def recognises(cls, row: Row) -> bool:
+    def recognises(cls, row: TableRow) -> bool:
         has_options = row.columns.options or "options" in row.columns
         return not has_options and bool(_INSTRUCTION.search(str(row.peek("question"))))
 
-    def question(self, row: Row) -> tuple[str, list[str]]:
+    def question(self, row: TableRow) -> tuple[str, list[str]]:
         return split_question(_INSTRUCTION.sub("", row.text("question") or ""))
 
-    def answer(self, row: Row, options: Sequence[str]) -> int:
+    def answer(self, row: TableRow, options: Sequence[str]) -> int:
         answer = row.text("answer")
         for form in ("letter", "text"):
             if answer and (index := read_answer(answer, options, form)) is not None:

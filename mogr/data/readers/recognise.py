@@ -17,7 +17,7 @@ from mogr.data.readers.star import Star
 from mogr.data.readers.videomme import VideoMME
 from mogr.data.readers.vlmevalkit import MMBench, VLMEvalKit
 from mogr.data.tables.columns import FIELDS, plain
-from mogr.data.tables.table import Table
+from mogr.data.tables.table import TableFile
 from mogr.errors import MogrError
 
 ROWS_SEEN = 20
@@ -35,7 +35,7 @@ class NoQuestions(MogrError):
     """The file is readable, but it is not a table of questions."""
 
 
-def recognise(table: Table) -> type[Reader]:
+def recognise(table: TableFile) -> type[Reader]:
     if not (top := list(islice(table.rows(), ROWS_SEEN))):
         raise NoQuestions(f"{table.path} has no rows")
     spelled = dict.fromkeys(heading for row in top for heading in row.columns.headings)

@@ -2,7 +2,7 @@
 
 from mogr.data.image import Image
 from mogr.data.readers.reader import Reader
-from mogr.data.tables.row import Row
+from mogr.data.tables.row import TableRow
 
 
 class ScienceQA(Reader):
@@ -10,7 +10,7 @@ class ScienceQA(Reader):
     columns = ("question", "choices", "answer", "lecture", "solution")
     answers = "zero-based"
 
-    def image(self, row: Row) -> Image | None:
+    def image(self, row: TableRow) -> Image | None:
         if not isinstance(row.peek("image"), str) or "uid" not in row.columns:
             return super().image(row)
         name = row.name("image")

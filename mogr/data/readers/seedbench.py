@@ -3,7 +3,7 @@
 from mogr.data.image import Image
 from mogr.data.readers.options import parse_list
 from mogr.data.readers.reader import Reader
-from mogr.data.tables.row import Row
+from mogr.data.tables.row import TableRow
 from mogr.data.video import Video
 from mogr.errors import MogrError
 
@@ -20,13 +20,13 @@ class SeedBench(Reader):
     format = "seed-bench"
     columns = ("question_id", "choice_a", "data_id", "data_type", "question_type_id")
 
-    def image(self, row: Row) -> Image | None:
+    def image(self, row: TableRow) -> Image | None:
         if row.peek("image") or _is_video(row):
             return super().image(row)
         name = self.single(row.peek("data_id")) or row.required("data_id")
         return self.image_file(f"SEED-Bench-image/{name}", f"{name}", f"cc3m-image/{name}", f"{name}.jpg")
 
-    def video(self, row: Row) -> Video | None:
+    def video(self, row: TableRow) -> Video | None:
         if not _is_video(row):
             return None
         path, segment = self.locate(row.required("data_id")), row.take("segment")
@@ -41,14 +41,14 @@ class SeedBench(Reader):
             raise MogrError(f"segment must be a start and an end, not {segment!r:.60}") from None
         return Video(path, start, end)
 
-    def category(self, row: Row) -> str:
+    def category(self, row: TableRow) -> str:
         # The second version numbers its types differently.
         first_version = row.required("data_type").lower() in ("image", "video")
         number = row.required("question_type_id")
         return (first_version and NAMES.get(number)) or f"type {number}"
 
 
-def _is_video(row: Row) -> bool:
+def _is_video(row: TableRow) -> bool:
     kind = row.required("data_type").lower()
     if "image" not in kind and "video" not in kind:
         raise MogrError(f"data_type must be image or video, not {kind!r}")

@@ -1,7 +1,7 @@
 """STAR: clips of Charades videos, with the answer as text."""
 
 from mogr.data.readers.reader import Reader
-from mogr.data.tables.row import Row
+from mogr.data.tables.row import TableRow
 from mogr.data.video import Video
 
 
@@ -10,15 +10,15 @@ class Star(Reader):
     columns = ("question_id", "question", "video_id", "start", "end", "choices")
     answers = "text"
 
-    def question(self, row: Row) -> tuple[str, list[str]]:
+    def question(self, row: TableRow) -> tuple[str, list[str]]:
         if isinstance(choices := row.peek("choices"), list):
             texts = [choice.get("choice") if isinstance(choice, dict) else choice for choice in choices]
             row.cells[row.columns.named["choices"]] = texts
         return super().question(row)
 
-    def video(self, row: Row) -> Video:
+    def video(self, row: TableRow) -> Video:
         name = f"{row.required('video_id')}.mp4"
         return self.clip(row, f"Charades_v1_480/{name}", name, f"videos/{name}")
 
-    def category(self, row: Row) -> str:
+    def category(self, row: TableRow) -> str:
         return row.required("question_id").partition("_")[0]

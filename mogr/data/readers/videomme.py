@@ -2,7 +2,7 @@
 
 from mogr.data.readers.options import without_labels
 from mogr.data.readers.reader import Reader
-from mogr.data.tables.row import Row
+from mogr.data.tables.row import TableRow
 from mogr.data.video import Video
 
 
@@ -10,15 +10,15 @@ class VideoMME(Reader):
     format = "video-mme"
     columns = ("question", "options", "answer", "duration", "sub_category", "task_type")
 
-    def question(self, row: Row) -> tuple[str, list[str]]:
+    def question(self, row: TableRow) -> tuple[str, list[str]]:
         stem, options = super().question(row)
         return stem, without_labels(options)
 
-    def video(self, row: Row) -> Video:
+    def video(self, row: TableRow) -> Video:
         given = row.name("video_path")
         name = row.name("video") or row.required("videoid")  # The YouTube id, not `video_id`.
         usual = [f"{folder}{name}{end}" for folder in ("data/", "", "video/") for end in (".mp4", ".MP4", ".mkv")]
         return self.clip(row, *filter(None, [given, *usual]))
 
-    def category(self, row: Row) -> str | None:
+    def category(self, row: TableRow) -> str | None:
         return row.name("task_type")

@@ -3,15 +3,15 @@
 import re
 from typing import ClassVar
 
+from mogr.data.config import AnswerFormat, DataSettings
 from mogr.data.image import Image
 from mogr.data.item import LETTERS
 from mogr.data.readers.answers import read_answer
 from mogr.data.readers.own import OwnTable
 from mogr.data.readers.reader import Skip
-from mogr.data.settings import AnswerFormat, DataSettings
-from mogr.data.sources import Source
-from mogr.data.tables.row import Row
-from mogr.data.tables.table import Table
+from mogr.data.sources import DataSource
+from mogr.data.tables.row import TableRow
+from mogr.data.tables.table import TableFile
 from mogr.errors import MogrError
 
 ROTATION_STEP = 1_000_000
@@ -26,27 +26,27 @@ class VLMEvalKit(OwnTable):
     answers: ClassVar[AnswerFormat | None] = None
     flaw: ClassVar[type[Exception]] = Skip
 
-    def __init__(self, table: Table, source: Source, settings: DataSettings) -> None:
+    def __init__(self, table: TableFile, source: DataSource, settings: DataSettings) -> None:
         super().__init__(table, source, settings)
         self._first_index: dict[tuple[str, str], str] = {}
         self._lent: dict[str, Image | Skip | None] = {}
         self._lenders = table.rows()
 
     @classmethod
-    def recognises(cls, row: Row) -> bool:
+    def recognises(cls, row: TableRow) -> bool:
         answer = row.peek("answer")
         lettered = answer in (None, "nan") or read_answer(str(answer), LETTERS, "letter") is not None
         return lettered and all(name in row.columns for name in cls.columns)
 
-    def split(self, row: Row) -> str | None:
+    def split(self, row: TableRow) -> str | None:
         return super().split(row) or self.source.split
 
-    def uid(self, row: Row) -> str:
+    def uid(self, row: TableRow) -> str:
         index = row.required("index")
         row.take("index")
         return index
 
-    def question(self, row: Row) -> tuple[str, list[str]]:
+    def question(self, row: TableRow) -> tuple[str, list[str]]:
         index = row.required("index")
         group = row.peek("g_index") or (int(index) % ROTATION_STEP if re.fullmatch(r"\d{1,18}", index) else index)
         stem, options = super().question(row)
@@ -54,7 +54,7 @@ class VLMEvalKit(OwnTable):
             raise Skip("a rotation of an earlier row")
         return stem, options
 
-    def image(self, row: Row) -> Image | None:
+    def image(self, row: TableRow) -> Image | None:
         if _borrows(row):
             return self._borrowed(row.take("image"))
         if row.columns.named.get("image") == "image_path":  # The kit unpacks each benchmark's images into a folder.
@@ -84,10 +84,10 @@ class MMBench(VLMEvalKit):
     columns = (*VLMEvalKit.columns, "hint", "l2_category")
     answers = "letter"
 
-    def hint(self, row: Row) -> str | None:
+    def hint(self, row: TableRow) -> str | None:
         return None if (hint := row.text("hint")) == "nan" else hint
 
 
-def _borrows(row: Row) -> bool:
+def _borrows(row: TableRow) -> bool:
     cell = row.peek("image")
     return row.columns.named.get("image") != "image_path" and isinstance(cell, str) and bool(_ROW_INDEX.fullmatch(cell))

@@ -13,7 +13,7 @@ from mogr.errors import MogrError
 MAX_JSON_BYTES = 2 * 2**30
 
 
-class Written(float):
+class JsonNumber(float):
     """A number that remembers its spelling, so that the option 2.50 does not become 2.5."""
 
     def __init__(self, text: str) -> None:
@@ -78,7 +78,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-_DECODER = json.JSONDecoder(parse_float=Written, object_pairs_hook=_without_repeats)
+_DECODER = json.JSONDecoder(parse_float=JsonNumber, object_pairs_hook=_without_repeats)
 
 
 def _parse(text: str, path: Path, line: int | None = None) -> Any:

@@ -12,7 +12,7 @@ from mogr.errors import MogrError
 
 
 @dataclass(slots=True)
-class Row:
+class TableRow:
     cells: dict[str, Any]
     columns: Columns
     origin: str
@@ -48,7 +48,7 @@ class Row:
             raise MogrError(f"{name} must be a number of seconds such as 12.5, not {text!r}") from None
 
     @contextmanager
-    def blamed(self) -> Iterator[None]:
+    def error_context(self) -> Iterator[None]:
         """Add this row's file and place to any error raised inside."""
         try:
             yield

@@ -11,7 +11,7 @@ from mogr.data.tables.delimited import read_delimited
 from mogr.data.tables.files import SUFFIXES, open_text, unzipped
 from mogr.data.tables.json_rows import read_json, read_json_lines
 from mogr.data.tables.record import Record
-from mogr.data.tables.row import Row, is_blank
+from mogr.data.tables.row import TableRow, is_blank
 from mogr.errors import MogrError
 
 
@@ -20,7 +20,7 @@ class TableError(MogrError):
 
 
 @dataclass
-class Table:
+class TableFile:
     path: Path
     mapping: Mapping[str, str] = field(default_factory=dict)
     """The user's column for each field."""
@@ -31,10 +31,10 @@ class Table:
             self.notes.append(line)
 
     @cached_property
-    def first(self) -> Row | None:
+    def first(self) -> TableRow | None:
         return next(self.rows(), None)
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[TableRow]:
         """Stream the rows that are not empty, from the start."""
         known: dict[tuple[str, ...], Columns] = {}
         try:
@@ -43,7 +43,7 @@ class Table:
                 origin = f"{self.path}, {place}"
                 if (headings := tuple(cells)) not in known:
                     known[headings] = self._columns(headings, origin)
-                yield Row(cells, known[headings], origin, ordinal)
+                yield TableRow(cells, known[headings], origin, ordinal)
         except UnicodeDecodeError:
             raise TableError(f"{self.path} is not UTF-8 text; save it again as UTF-8 (in Excel: CSV UTF-8)") from None
         except (EOFError, zlib.error) as error:

@@ -1,0 +1,160 @@
+"""The ways of answering that `mogr compare` sets side by side."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any, ClassVar
+
+import torch
+from sklearn.pipeline import Pipeline
+from torch import Tensor
+
+from mogr.data.item import Item
+from mogr.evaluation.replies import read_choice
+from mogr.evaluation.scoring import predict_window
+from mogr.models.adapter import Adapter
+from mogr.models.backbone import Backbone, Query
+from mogr.models.conditions import unseen
+from mogr.models.generation import Continuation, generate
+from mogr.tracing.tracer import Edit, Tracer
+
+WARNING = "The caption may be beside the point, and where it disagrees with the image, trust the image."
+REASON_FIRST = "Reason in a few short sentences. Then end with a line that reads Answer: and one letter."
+LETTER_TOKENS = 16
+"""The longest reply to the second request, which is for the bare letter."""
+MUS = (0.1, 0.25, 0.5, 1.0, 2.0, 3.0)
+ALPHAS = (0.4, 0.6, 0.8, 1.0)
+
+Setting = dict[str, Any]
+Picks = list[list[int | None]]
+"""[query][setting]: the option that is picked, or None for an unreadable reply."""
+
+
+@dataclass(frozen=True)
+class Method:
+    """The model left alone, and what every other method must offer."""
+
+    backbone: Backbone
+    conditions: ClassVar[tuple[str, ...]] = ("v", "t", "vt")
+    """Under the others it answers as the base model does."""
+
+    @property
+    def settings(self) -> list[Setting]:
+        """To choose from, weakest first."""
+        return [{}]
+
+    def answer(self, queries: list[Query], settings: Sequence[Setting]) -> Picks:
+        return [[row.predicted] for row in predict_window(self.backbone, queries)]
+
+
+@dataclass(frozen=True)
+class Vector(Method):
+    adapter: Adapter
+    grid: Sequence[float]
+
+    @property
+    def settings(self) -> list[Setting]:
+        return [{"w": w} for w in self.grid]
+
+    def answer(self, queries: list[Query], settings: Sequence[Setting]) -> Picks:
+        picks: Picks = [[] for _ in queries]
+        for setting in settings:
+            with self.adapter.at(setting["w"]):
+                for own, row in zip(picks, predict_window(self.backbone, queries), strict=True):
+                    own.append(row.predicted)
+        return picks
+
+
+class Instruction(Method):
+    conditions = ("vt",)
+
+    def answer(self, queries: list[Query], settings: Sequence[Setting]) -> Picks:
+        warned = [(replace(item, hint=f"{item.hint or ''} {WARNING}".lstrip()), "vt") for item, _ in queries]
+        return super().answer(warned, settings)
+
+
+@dataclass(frozen=True)
+class ChainOfThought(Method):
+    """The model reasons first. Where its reply picks no one option, it is asked once more, for the bare letter."""
+
+    max_tokens: int
+
+    def answer(self, queries: list[Query], settings: Sequence[Setting]) -> Picks:
+        replies = generate(self.backbone, self.backbone.prompts(queries, open_request=REASON_FIRST), self.max_tokens)
+        picks = list(map(_picked, queries, replies))
+        if unclear := [at for at, pick in enumerate(picks) if pick is None]:
+            asked, said = [queries[at] for at in unclear], [replies[at].text for at in unclear]
+            again = self.backbone.prompts(asked, open_request=REASON_FIRST, replies=said)
+            for at, reply in zip(unclear, generate(self.backbone, again, LETTER_TOKENS), strict=True):
+                picks[at] = _picked(queries[at], reply)
+        return [[pick] for pick in picks]
+
+
+def _picked(query: Query, reply: Continuation) -> int | None:
+    return read_choice(reply.text, query[0].options, cut_off=reply.cut_off)
+
+
+class Contrast(Method):
+    """M3ID: where the model is unsure, move its logits away from those that it has without the image."""
+
+    conditions = ("v", "vt")
+
+    @property
+    def settings(self) -> list[Setting]:
+        return [{"mu": 0.0, "alpha": 0.0}, *({"mu": mu, "alpha": alpha} for mu, alpha in product(MUS, ALPHAS))]
+
+    def answer(self, queries: list[Query], settings: Sequence[Setting]) -> Picks:
+        blind = [(item if condition == "vt" else unseen(item), "t") for item, condition in queries]
+        logits = [torch.tensor(row.logits) for row in predict_window(self.backbone, [*queries, *blind])]
+        return [
+            [int(contrasted(seen, without, **setting).argmax()) for setting in settings]
+            for seen, without in zip(logits[: len(queries)], logits[len(queries) :], strict=True)
+        ]
+
+
+def contrasted(seen: Tensor, without: Tensor, mu: float, alpha: float) -> Tensor:
+    # In float32 a sure answer's probability rounds to 1, and alpha = 1 means always.
+    return seen + mu * (seen - without) if alpha >= 1 or seen.softmax(-1).max() < alpha else seen
+
+
+@dataclass(frozen=True)
+class Patch(Method):
+    """Puts the last token's residual from an item's `v` pass into its `vt` pass."""
+
+    tracer: Tracer
+    layers: Sequence[int]
+    gates: dict[int, Pipeline] | None = None
+    """For each layer, the classifier that tells from the `vt` residual which items to patch."""
+    oracle: bool = False
+    """Patch only the distracted items, which takes knowing the answers."""
+    conditions = ("vt",)
+
+    @property
+    def settings(self) -> list[Setting]:
+        return [{"layer": layer} for layer in self.layers]
+
+    def answer(self, queries: list[Query], settings: Sequence[Setting]) -> Picks:
+        items, layers = [item for item, _ in queries], [setting["layer"] for setting in settings]
+        source_activations = self.tracer.residuals(items, "v", [*layers, -1])
+        edits = [self._edit(layer, source_activations[:, at]) for at, layer in enumerate(layers)]
+        picks = self.tracer.edit_many(items, "vt", [*edits, Edit(-1, lambda own, _: own)]).argmax(-1)
+        patched, plain = picks[:, :-1], picks[:, -1]
+        if self.oracle:
+            alone = self.tracer.lens(items, source_activations[:, -1]).argmax(-1)
+            distracted = torch.tensor(list(map(_is_distracted, items, alone.tolist(), plain.tolist())))
+            patched = torch.where(distracted[:, None], patched, plain[:, None])
+        return patched.tolist()
+
+    def _edit(self, layer: int, source_activations: Tensor) -> Edit:
+        def function(own: Tensor, places: list[int]) -> Tensor:
+            if not self.gates:
+                return source_activations[places]
+            return torch.where(
+                torch.from_numpy(self.gates[layer].predict(own.numpy()))[:, None], source_activations[places], own
+            )
+
+        return Edit(layer, function)
+
+
+def _is_distracted(item: Item, alone: int, together: int) -> bool:
+    return item.label == "vision" and item.is_right(alone) and not item.is_right(together)

@@ -1,0 +1,115 @@
+"""The methods of `mogr compare` as tables, LaTeX and a plot."""
+
+from collections.abc import Mapping, Sequence
+from statistics import mean
+
+from mogr.baselines.results import MethodResult
+from mogr.report.latex import tabular
+from mogr.report.page import Figure, Section, Table
+from mogr.report.plots import finished, legend, mark, panels, percent, rate_rows, styled
+from mogr.stats import Paired, Rate
+
+
+def comparison_sections(methods: Mapping[str, MethodResult]) -> list[Section]:
+    """The plots and the paired table, and then each method on the items that it solves itself."""
+    listed = _with_readable_only(methods)
+    own = [
+        [name, _setting(each), each.own.v_distraction, each.own.t_distraction, _time(each)]
+        for name, each in listed.items()
+    ]
+    paired = [[name, *map(_against_base, _columns(each).values())] for name, each in listed.items()]
+    return [
+        _side_by_side(methods),
+        _trade_off(methods),
+        Table(
+            "On the items that the base model solves",
+            ["method", *_columns(methods["base"])],
+            paired,
+            "Accuracy is over all items, under vt. p is an exact McNemar test against the base model.",
+        ),
+        Table(
+            "Each method on the items that it solves",
+            ["method", "setting", "v-distraction", "t-distraction", "time an item"],
+            own,
+            "The time is for one answer under vt, with the image already encoded.",
+        ),
+    ]
+
+
+def latex_table(methods: Mapping[str, MethodResult], notes: Sequence[str] = ()) -> str:
+    """The paired table, for the booktabs package, with `notes` for its caption as comments above it."""
+    columns = [f"{name}, paired" if name.endswith("-distraction") else name for name in _columns(methods["base"])]
+    header = ["Method", *columns, "Time an item"]
+    rows = [
+        [f"{name} ({_setting(each)})" if each.setting else name]
+        + [_percent(paired.tuned) for paired in _columns(each).values()]
+        + [_time(each)]
+        for name, each in _with_readable_only(methods).items()
+    ]
+    about = "Percentages with Wilson 95% intervals. Distraction is on the items that the base model solves."
+    comments = "".join(f"% {' '.join(note.split())}\n" for note in (about, *notes))
+    return comments + tabular(header, rows, "l" + "r" * (len(header) - 1))
+
+
+def _with_readable_only(methods: Mapping[str, MethodResult]) -> dict[str, MethodResult]:
+    """Each method, followed by its results without unreadable replies if it has any."""
+    listed = {}
+    for name, each in methods.items():
+        listed[name] = each
+        if each.readable_only:
+            listed[f"{name}, readable only"] = each.readable_only
+    return listed
+
+
+def _side_by_side(methods: Mapping[str, MethodResult]) -> Figure:
+    columns = {
+        measure: {name: _columns(each)[measure].tuned for name, each in methods.items()}
+        for measure in _columns(methods["base"])
+    }
+    note = "Distraction is on the items that the base model solves. Lines are Wilson 95% intervals."
+    return rate_rows("At a glance", columns, note, grey=["base"])
+
+
+@styled
+def _trade_off(methods: Mapping[str, MethodResult]) -> Figure:
+    figure, (axes,) = panels(width=4.2, height=3)
+    for number, (name, each) in enumerate(methods.items()):
+        flips = each.paired.v_distraction.tuned
+        scores = [paired.tuned.rate for paired in each.capability.values()] or [_accuracy(each).tuned.rate]
+        if flips.total and None not in scores:
+            across = mean(score or 0 for score in scores)
+            # Hollow, since methods that leave capability alone land on one another.
+            axes.plot(across, flips.rate, ls="", label=name, markersize=8, fillstyle="none", mew=1.3, **mark(number))
+            axes.vlines(across, flips.low, flips.high, color=f"C{number}", linewidth=0.8, alpha=0.5)
+    label = "mean benchmark accuracy" if methods["base"].capability else "accuracy under vt"
+    axes.set(xlabel=label, ylabel="v-distraction", ylim=(0, None))
+    percent(axes.xaxis, axes.yaxis)
+    legend(figure, beside=True)
+    return finished("Distraction against capability", figure, "Lower right is better. Lines are Wilson 95% intervals.")
+
+
+def _columns(each: MethodResult) -> dict[str, Paired]:
+    columns = {"v-distraction": each.paired.v_distraction, "t-distraction": each.paired.t_distraction}
+    return columns | {"accuracy": _accuracy(each)} | {f"on {name}": score for name, score in each.capability.items()}
+
+
+def _accuracy(each: MethodResult) -> Paired:
+    return each.paired.accuracy.get("vt", Paired.of([]))
+
+
+def _against_base(paired: Paired) -> str:
+    return f"{paired.tuned}, p = {paired.p_value:.2g}" if paired.only_base or paired.only_tuned else str(paired.tuned)
+
+
+def _setting(each: MethodResult) -> str:
+    return ", ".join(f"{name} = {value:g}" for name, value in each.setting.items())
+
+
+def _time(each: MethodResult) -> str:
+    return "–" if each.seconds is None else f"{1000 * each.seconds:,.0f} ms"
+
+
+def _percent(rate: Rate) -> str:
+    if rate.rate is None or rate.low is None or rate.high is None:
+        return "–"
+    return f"{100 * rate.rate:.1f} [{100 * rate.low:.1f}, {100 * rate.high:.1f}]"

@@ -1,1 +1,0 @@
-"""Repairing benchmarks with GroundAttack, and building pools."""

@@ -1,0 +1,1 @@
+"""Easy-option bias: `mogr audit` measures it, and `mogr debias` repairs it with GroundAttack."""

@@ -1,0 +1,1 @@
+"""Scoring a model on questions, and measuring modality distraction: `mogr evaluate`."""

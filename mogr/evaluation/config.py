@@ -1,0 +1,72 @@
+"""The settings of `mogr evaluate`, and those that other commands inherit from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mogr.data.config import DataSettings
+from mogr.errors import MogrError
+from mogr.models.chat_config import ChatSettings
+from mogr.models.conditions import CONDITIONS
+from mogr.models.config import ModelSettings
+from mogr.runs.config import RunSettings, ShardingSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoadedModelSettings(DataSettings, ModelSettings, RunSettings):
+    """A model, perhaps with a vector, and the questions to put to it."""
+
+    adapter: str | None = None
+    """A LoRA adapter's folder."""
+    w: float | None = None
+    """The adapter's strength: by default 1, the adapter as it is."""
+    add_captions: bool = False
+    """Give each vision question without a caption one that names a wrong option."""
+    seed: int = 0
+    """Seeds the added captions and every other random choice."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_within(-100, 100, "w")
+        self.require_within(0, 2**32 - 1, "seed")
+        if self.w is not None and not self.adapter:
+            raise MogrError("w scales an adapter: give one with --adapter")
+
+
+@dataclass(frozen=True, kw_only=True)
+class BackendSettings(ChatSettings, LoadedModelSettings):
+    """A subject that may be an endpoint's model, which `model` then names."""
+
+    reply_tokens: int = 1024
+    """The longest reply from an endpoint. A reasoning model needs more."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_within(1, None, "reply_tokens")
+        only_here = ("adapter", "revision", "answer_prefix", "image_settings", "quantize")
+        local = [name for name in only_here if getattr(self, name)]
+        if self.endpoint and local:
+            raise MogrError(f"{local[0]} is for a model that runs here, not for one at an endpoint")
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluateSettings(ShardingSettings, BackendSettings):
+    """Measure accuracy and modality distraction."""
+
+    conditions: Sequence[str] = ("v", "t", "vt")
+    """Any of v (image), t (caption), vt (both) and vo (image and options, without the question)."""
+    circular: bool = False
+    """Also score every rotation of the options; an item then counts only if all are right."""
+    blur: float = 0.0
+    """Blur every picture by this radius, in its own pixels."""
+    downscale: float = 1.0
+    """Shrink every picture to this share of its width and height, and enlarge it again."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_within(0, 1000, "blur")
+        self.require_within(0.001, 1, "downscale")
+        self.accept_commas("conditions")
+        asked = {condition.lower() for condition in self.conditions}
+        if not asked or asked - CONDITIONS.keys():
+            raise MogrError(f"conditions must be among {', '.join(CONDITIONS)}, not {','.join(self.conditions)!r}")
+        object.__setattr__(self, "conditions", [condition for condition in CONDITIONS if condition in asked])

@@ -1,0 +1,175 @@
+"""Accuracy, distraction and recovery, from predictions."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from mogr.data.item import Item, Label
+from mogr.data.pool import grouped
+from mogr.evaluation.profiles import PLACEBOS
+from mogr.evaluation.replies import Answer, Failed, Outcome
+from mogr.evaluation.scoring import Prediction
+from mogr.models.conditions import CONDITIONS, grounded_condition
+from mogr.stats import Paired, Rate
+
+
+class Answers:
+    """One model's answers, looked up by item and condition.
+
+    An `Unreadable` answer counts as not right. A request that the server failed is no answer: leave it out.
+    """
+
+    def __init__(self, predictions: Iterable[Answer]) -> None:
+        self.predictions = {(row.uid, row.condition): row for row in predictions}
+        scored = {condition for _, condition in self.predictions}
+        self.conditions = [condition for condition in CONDITIONS if condition in scored]
+
+    def readable(self) -> "Answers":
+        """Only the answers that pick an option. `compare` on two of these gives the paired readable-only rates."""
+        return Answers(row for row in self.predictions.values() if row.predicted is not None)
+
+    def get(self, item: Item, condition: str) -> Answer:
+        return self.predictions[item.uid, condition]
+
+    def having(self, items: Iterable[Item], *conditions: str) -> list[Item]:
+        return [item for item in items if all((item.uid, name) in self.predictions for name in conditions)]
+
+    def right(self, item: Item, condition: str) -> bool:
+        return self.get(item, condition).correct
+
+    def grounded(self, items: Iterable[Item]) -> list[Item]:
+        """The items that were scored from their grounded modality alone."""
+        return [item for item in items if (item.uid, grounded_condition(item)) in self.predictions]
+
+    def solves(self, item: Item) -> bool:
+        return self.right(item, grounded_condition(item))
+
+    def solved(self, items: Iterable[Item]) -> list[Item]:
+        """The items that can be distracted: right from their grounded modality alone, and scored under `vt`."""
+        return [item for item in self.having(self.grounded(items), "vt") if self.solves(item)]
+
+    def flipped(self, items: Iterable[Item]) -> list[Item]:
+        return [item for item in self.solved(items) if not self.right(item, "vt")]
+
+
+@dataclass(frozen=True)
+class Rates:
+    accuracy: dict[str, Rate]
+    """By condition, over vision and text items together."""
+    v_grounding: Rate
+    """Vision items right under `v`."""
+    t_grounding: Rate
+    v_distraction: Rate
+    """Wrong under `vt`, of the vision items that are right under `v`."""
+    t_distraction: Rate
+    v_recovery: Rate
+    """Right under `vt`, of the vision items that are wrong under `v`."""
+    t_recovery: Rate
+
+
+@dataclass(frozen=True)
+class Measures(Rates):
+    by_domain: dict[str, Rates]
+    by_category: dict[str, Rates]
+    by_pool: dict[str, Rates]
+    """MoGround's Base, Human and Retrieved."""
+    by_placebo: dict[str, Rates]
+    """Where a pool has both true and placebo captions, the placebos count only here."""
+    letter_mass: float | None
+    """The mean probability on the options' letters. Far below 1, the model was not about to write one."""
+    unreadable: dict[str, int]
+    """By condition, the replies that pick no one option. The rates above count them as not right."""
+    readable_only: Rates | None
+    """The overall rates without those replies. None if every reply was readable."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Two models on the same items, so that neither gains by solving fewer."""
+
+    v_distraction: Paired
+    """Wrong under `vt`, of the vision items that the base model solves under `v`."""
+    t_distraction: Paired
+    accuracy: dict[str, Paired]
+
+
+def measure(items: Sequence[Item], predictions: Sequence[Answer]) -> Measures:
+    """Accuracy, grounding, distraction and recovery, overall and for each group of items."""
+    answers = Answers(predictions)
+    unreadable = dict(Counter(row.condition for row in predictions if row.predicted is None))
+    with_placebos, items = items, without_placebos(items)
+
+    def by(key: Callable[[Item], object], items: Sequence[Item] = items) -> dict[str, Rates]:
+        return {name: _rates(group, answers, answers.conditions) for name, group in grouped(items, key).items()}
+
+    return Measures(
+        **vars(_rates(items, answers, answers.conditions)),
+        by_domain=by(lambda item: item.domain),
+        by_category=by(lambda item: item.extra.get("category")),
+        by_pool=by(lambda item: item.extra.get("pool")),
+        by_placebo=by(lambda item: item.extra.get("placebo"), with_placebos),
+        letter_mass=mean_letter_mass(predictions),
+        unreadable=unreadable,
+        readable_only=_rates(items, answers.readable(), answers.conditions) if unreadable else None,
+    )
+
+
+def without_placebos(items: Sequence[Item]) -> Sequence[Item]:
+    """The items that have their true captions. A pool of placebos alone is kept as it is."""
+    return [item for item in items if item.extra.get("placebo") not in PLACEBOS] or items
+
+
+def answered(outcomes: Iterable[Outcome]) -> list[Answer]:
+    """Without the requests that the server failed."""
+    return [row for row in outcomes if not isinstance(row, Failed)]
+
+
+def mean_letter_mass(predictions: Iterable[Answer]) -> float | None:
+    masses = [row.letter_mass for row in predictions if isinstance(row, Prediction) and row.letter_mass is not None]
+    return sum(masses) / len(masses) if masses else None
+
+
+def compare(items: Sequence[Item], base: Answers, tuned: Answers) -> Comparison:
+    def distraction(label: Label) -> Paired:
+        solved = tuned.having(base.solved(item for item in items if item.label == label), "vt")
+        return Paired.of((not base.right(item, "vt"), not tuned.right(item, "vt")) for item in solved)
+
+    accuracy = {
+        condition: Paired.of((base.right(item, condition), tuned.right(item, condition)) for item in scored)
+        for condition in base.conditions
+        if (scored := tuned.having(base.having(items, condition), condition))
+    }
+    return Comparison(distraction("vision"), distraction("text"), accuracy)
+
+
+def circular_accuracy(outcomes: Iterable[Outcome], *, readable_only: bool = False) -> dict[str, Rate]:
+    """By condition, the items that are right in every one of their outcomes, one for each rotation.
+
+    An item is left out if the server failed one of its rotations or, with `readable_only`, if one was unreadable.
+    """
+    rotations: dict[str, dict[str, list[Outcome]]] = {}
+    for row in outcomes:
+        rotations.setdefault(row.condition, {}).setdefault(row.uid, []).append(row)
+
+    def counts(rows: Sequence[Outcome]) -> bool:
+        return not any(row.predicted is None if readable_only else isinstance(row, Failed) for row in rows)
+
+    return {
+        condition: Rate.of(all(row.correct for row in answered(rows)) for rows in by_uid.values() if counts(rows))
+        for condition, by_uid in rotations.items()
+    }
+
+
+def _rates(items: Sequence[Item], answers: Answers, conditions: Sequence[str]) -> Rates:
+    rates = {}
+    for label, alone in (("vision", "v"), ("text", "t")):
+        own = answers.having((item for item in items if item.label == label), alone)
+        pairs = [(answers.right(item, alone), answers.right(item, "vt")) for item in answers.having(own, "vt")]
+        rates[f"{alone}_grounding"] = Rate.of(answers.right(item, alone) for item in own)
+        rates[f"{alone}_distraction"] = Rate.of(not both for solved, both in pairs if solved)
+        rates[f"{alone}_recovery"] = Rate.of(both for solved, both in pairs if not solved)
+    accuracy = {
+        condition: Rate.of(answers.right(item, condition) for item in answers.having(items, condition))
+        for condition in conditions
+    }
+    return Rates(accuracy, **rates)

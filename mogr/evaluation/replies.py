@@ -1,0 +1,102 @@
+"""Asks a chat model each question and reads the letter that it writes. A reply is never guessed at."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mogr.evaluation.reading.choice import standing_choice
+from mogr.evaluation.scoring import Prediction
+from mogr.models.backbone import Query
+from mogr.models.chat import OUT_OF_TOKENS, Chat, Reply, Request, without_reasoning
+from mogr.models.conditions import View, view
+
+BARE_LETTER = "Which one option do you choose? Write its letter and nothing else."
+QUOTED_CHARACTERS = 2000
+"""How much of the end of an unclear reply is shown to the model again."""
+
+
+@dataclass(frozen=True)
+class WrittenAnswer(Prediction):
+    """A reply that picks an option. It has no logits."""
+
+    reply: str
+    second_reply: str | None = None
+    """The reply to the request for the bare letter, if the first was unclear."""
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """A reply that picks no one option. It counts as not right, and is left out of the readable-only rates."""
+
+    uid: str
+    condition: str
+    prompt: str = ""
+    predicted: None = None
+    reply: str = ""
+    status: str = "whole"
+    """The last reply's, such as `refused` or `cut off`."""
+    correct: bool = False
+    second_reply: str | None = None
+    logits: Sequence[float] = ()
+
+
+@dataclass(frozen=True)
+class Failed:
+    """A request that the server failed. It is no answer of the model's, and is in no rate."""
+
+    uid: str
+    condition: str
+    prompt: str
+    reason: str
+    """In the server's own words."""
+    reply: str = ""
+    """The unclear first reply, if it was the request for the bare letter that failed."""
+    predicted: None = None
+    status: str = "rejected"
+
+
+Answer = Prediction | Unreadable
+Outcome = Answer | Failed
+
+
+def read_choice(reply: str, options: Sequence[str], *, cut_off: bool = False) -> int | None:
+    """The index of the option that a reply gives as its answer, by its letter or its whole text.
+
+    It is None if the reply picks none, hedges between several, or takes its answer back. What the model only
+    reports, such as the answer that the caption suggests, is not its answer.
+    """
+    return standing_choice(without_reasoning(reply), options, cut_off=cut_off)
+
+
+def follow_up(reply: str) -> str:
+    """The request for the bare letter after an unclear `reply`. It takes the place of the prompt's last line."""
+    if not (said := without_reasoning(reply)[-QUOTED_CHARACTERS:]):
+        return BARE_LETTER
+    return f"Your earlier reply to this question was:\n{said}\n\n{BARE_LETTER}"
+
+
+def ask(chat: Chat, queries: Sequence[Query], max_tokens: int, task: str) -> list[Outcome]:
+    """The outcome of each query, in order. Where a reply is unclear, the model is asked once more for the letter."""
+
+    def put(views: Sequence[View], task: str) -> list[Reply]:
+        return chat.ask([Request(seen.after, seen.media, max_tokens, lead=seen.before) for seen in views], task)
+
+    firsts = put([view(*query) for query in queries], task)
+    outcomes = [_outcome(query, reply) for query, reply in zip(queries, firsts, strict=True)]
+    unclear = [at for at, row in enumerate(outcomes) if isinstance(row, Unreadable)]
+    seconds = put([view(*queries[at], follow_up(firsts[at].text)) for at in unclear], "Asking for the bare letter")
+    for at, second in zip(unclear, seconds, strict=True):
+        outcomes[at] = _outcome(queries[at], firsts[at], second)
+    return outcomes
+
+
+def _outcome(query: Query, first: Reply, second: Reply | None = None) -> Outcome:
+    (item, condition), seen, last = query, view(*query), second or first
+    prompt = seen.before + (f"<{item.media_kind}>" if seen.media else "") + seen.after
+    if last.status == "rejected":
+        return Failed(item.uid, condition, prompt, last.reason, first.text)
+    again = second.text if second else None
+    choice = read_choice(last.text, item.options, cut_off=last.status == "cut off")
+    if choice is None:
+        status = "cut off" if last.reason == OUT_OF_TOKENS else last.status
+        return Unreadable(item.uid, condition, prompt, reply=first.text, status=status, second_reply=again)
+    return WrittenAnswer(item.uid, condition, prompt, [], [], choice, item.is_right(choice), None, first.text, again)

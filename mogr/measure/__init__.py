@@ -1,1 +1,0 @@
-"""Scoring, and the rates and tests computed from scores."""

@@ -1,0 +1,84 @@
+"""A sample of certified items as a spreadsheet for people to check, and their verdicts read back."""
+
+import csv
+import hashlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from mogr.data.export import safe_cell
+from mogr.data.item import LETTERS, Item
+from mogr.data.release import release_name
+from mogr.data.tables.columns import plain
+from mogr.data.tables.table import TableFile
+from mogr.errors import MogrError
+from mogr.evaluation.profiles import Profile
+from mogr.paths import atomic_write, write_json
+
+SHEET, MEMORY = "audit.csv", "audit.json"
+HEADER = ("key", "verdict", "notes", "answerable from", "question", "options", "answer", "caption", "image", "uid")
+VERDICTS = {
+    **dict.fromkeys(("yes", "y", "keep", "ok", "good", "pass", "true", "1"), True),
+    **dict.fromkeys(("no", "n", "drop", "reject", "bad", "fail", "false", "0"), False),
+}
+
+
+def sheet_key(item: Item) -> str:
+    """It follows the content, and no spreadsheet takes it for a number or a date, as one might a uid."""
+    return f"item-{Profile.of(item).key[:12]}"
+
+
+class PeoplesAudit:
+    """A run's sheet, and every verdict that it has been given. No rerun loses any of them."""
+
+    def __init__(self, folder: Path, given: Sequence[str], items: Sequence[Item]) -> None:
+        self.sheet, self._memory = folder / SHEET, folder / MEMORY
+        earlier = json.loads(self._memory.read_bytes()) if self._memory.exists() else {}
+        self._blank: str | None = earlier.get("blank")
+        """A hash of the sheet as mogr wrote it."""
+        known = set(map(sheet_key, items))
+        paths = [path for name in given if (path := Path(name).expanduser().resolve()) != self.sheet.resolve()]
+        self._others = earlier.get("others", {}) | {_hash(bytes(path)): _read(path, known) for path in paths}
+        self.said: dict[str, bool] = {}
+        """By key, whether everyone who gave a verdict confirmed the item."""
+        for verdicts in [*self._others.values(), _read(self.sheet, known) if self.sheet.exists() else {}]:
+            self.said |= {key: self.said.get(key, True) and verdict for key, verdict in verdicts.items()}
+
+    def offer(self, sample: Sequence[Item]) -> list[str]:
+        """Put the sample on the sheet, unless that has been changed. Gives the keys that it then holds."""
+        if not self.sheet.exists() or _hash(self.sheet.read_bytes()) == self._blank:
+            _write(sample, self.sheet)
+            self._blank = _hash(self.sheet.read_bytes())
+        write_json(self._memory, {"blank": self._blank, "others": self._others}, listed=False)
+        return [(row.name("key") or "").lower() for row in TableFile(self.sheet).rows()]
+
+
+def _write(items: Sequence[Item], path: Path) -> None:
+    with atomic_write(path, listed=False) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(HEADER)
+        for item in items:
+            options = "\n".join(f"{letter}. {option}" for letter, option in zip(LETTERS, item.options, strict=False))
+            source = f"the {item.media_kind if item.label == 'vision' else 'caption'} only"
+            question = "\n".join(filter(None, (item.hint, item.question)))
+            cells = [sheet_key(item), "", "", source, question, options, LETTERS[item.correct_index], item.caption]
+            writer.writerow(map(safe_cell, [*cells, item.media and release_name(item.media), item.uid]))
+
+
+def _read(path: Path, known: set[str]) -> dict[str, bool]:
+    confirmed: dict[str, bool] = {}
+    for row in TableFile(path).rows():
+        if "key" not in row.columns or "verdict" not in row.columns:
+            raise MogrError(f"{row.origin}: an audit sheet needs its columns key and verdict")
+        if not (said := row.name("verdict")):
+            continue
+        if plain(said) not in VERDICTS:
+            raise MogrError(f"{row.origin}: the verdict must be yes, no or empty, not {said!r}")
+        if (key := (row.name("key") or "").lower()) not in known:
+            raise MogrError(f"{row.origin}: no item has the key {key!r}; is this sheet from other data?")
+        confirmed[key] = confirmed.get(key, True) and VERDICTS[plain(said)]
+    return confirmed
+
+
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]

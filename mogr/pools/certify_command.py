@@ -1,0 +1,169 @@
+"""`mogr pool certify`."""
+
+import hashlib
+import json
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mogr.config import takes
+from mogr.data.captions import distractible
+from mogr.data.item import Item
+from mogr.data.release import require_splittable, with_splits
+from mogr.evaluation.backends import ModelBackend, load_backend, reply_notes
+from mogr.evaluation.distraction import answered, mean_letter_mass
+from mogr.evaluation.loaded_model import letter_mass_notes
+from mogr.models.memory import free_memory
+from mogr.models.source import find_source
+from mogr.paths import public_name
+from mogr.pools.audit_sheet import SHEET, PeoplesAudit, sheet_key
+from mogr.pools.certification import OracleResult, agreements, certification_queries, removed_by, verdicts
+from mogr.pools.config import PoolCertifySettings
+from mogr.pools.output import POOL_OUTPUTS, publish_release
+from mogr.pools.report import certification_tables, sheet_gallery
+from mogr.report.page import Report
+from mogr.runs.folder import Run, open_run, run_folder
+from mogr.stats import Agreement, Rate
+
+VERDICTS, SECOND_VERDICTS, SHEET_PAGE = "verdicts.jsonl", "verdicts-second.jsonl", "audit.html"
+OUTPUTS = (*POOL_OUTPUTS, VERDICTS, SECOND_VERDICTS, SHEET_PAGE)
+"""The sheet is not among them, so that --overwrite never deletes people's work."""
+
+
+@dataclass(frozen=True)
+class Certification:
+    items: int
+    kept: dict[str, Rate]
+    """By the oracle, for each label. A reply that picks no option counts as not right."""
+    kept_readable_only: dict[str, Rate] | None
+    """The same, of the items whose every reply was readable. None if all were."""
+    removed: dict[str, dict[str, int]]
+    """For each label, how many items fail each condition. An item may fail several."""
+    removed_alone: dict[str, dict[str, int]]
+    """Those that fail only that one."""
+    agreement: dict[str, Agreement]
+    """With the second oracle."""
+    confirmed: Rate
+    """By people, of the kept items that they gave a verdict on."""
+    notes: list[str]
+    out: Path
+
+
+@takes(PoolCertifySettings)
+def pool_certify(settings: PoolCertifySettings) -> Certification:
+    """Keep the items that an oracle gets right from their own modality and from both, and wrong from the other."""
+    if settings.second_model and not settings.second_endpoint:
+        find_source(settings.second_model)
+    oracle = load_backend(settings)
+    pool, metadata = oracle.pool, oracle.metadata
+    items, notes = distractible(pool)
+    require_splittable(items)
+    oracle.check(certification_queries(items, rotate=settings.rotate))
+    audit = PeoplesAudit(run_folder("pool certify", oracle.settings), settings.audited or (), items)
+
+    with open_run("pool certify", oracle.settings, outputs=OUTPUTS, provenance=oracle.provenance, items=items) as run:
+        first = _examine(oracle, items, run, VERDICTS, notes)
+        del oracle
+        agreement = {}
+        if settings.second_model:
+            free_memory()
+            sample = _sample(items, settings.second_sample, settings.seed)
+            second = load_backend(_second(settings), replace(pool, items=sample))
+            second.check(certification_queries(sample, rotate=settings.rotate))
+            agreement = agreements(first, _examine(second, sample, run, SECOND_VERDICTS, notes))
+            notes.append(f"{public_name(settings.second_model)} agrees on keeping an item: {agreement['kept'].rate}.")
+        elif (earlier := run.folder / SECOND_VERDICTS).exists():
+            agreement = agreements(
+                first, [OracleResult(**json.loads(line)) for line in earlier.read_bytes().splitlines()]
+            )
+            notes.append(f"The second oracle agrees on keeping an item: {agreement['kept'].rate}.")
+
+        passed = [_certified(item, row, settings) for item, row in zip(items, first, strict=True) if row.kept]
+        passed = with_splits(passed, settings.seed)
+        confirmed = Rate.of(audit.said[key] for key in map(sheet_key, passed) if key in audit.said)
+        manner = "in every rotation of the options" if settings.rotate else "with one guess"
+        notes.append(f"{public_name(settings.model)}, asked {manner}, kept {len(passed):,} of {len(items):,} items.")
+        if confirmed.total:
+            notes.append(f"People confirmed {confirmed}, and the items that they rejected are left out.")
+        kept = _after_audit(passed, audit.said)
+        on_sheet = audit.offer(_sample(passed, settings.sheet_rows, settings.seed))
+        _write_sheet_page(on_sheet, items, run.folder / SHEET_PAGE)
+
+        groups = {label: rows for label in ("vision", "text") if (rows := [row for row in first if row.label == label])}
+        any_unreadable = any(not row.is_readable and not row.failed_requests for row in first)
+        readable = {label: Rate.of(row.kept for row in rows if row.is_readable) for label, rows in groups.items()}
+        result = Certification(
+            items=len(kept),
+            kept={
+                label: Rate.of(row.kept for row in rows if not row.failed_requests) for label, rows in groups.items()
+            },
+            kept_readable_only=readable if any_unreadable else None,
+            removed={label: removed_by(rows) for label, rows in groups.items()},
+            removed_alone={label: removed_by(rows, alone=True) for label, rows in groups.items()},
+            agreement=agreement,
+            confirmed=confirmed,
+            notes=notes,
+            out=run.folder,
+        )
+        tables = certification_tables(
+            result.kept, result.removed, result.removed_alone, agreement, result.kept_readable_only
+        )
+        publish_release(run, "Certified pool", kept, result, pool.notes, tables, metadata)
+        print(f"To audit a sample, fill in {run.folder / SHEET} beside {SHEET_PAGE}, and run this command again")
+        return result
+
+
+def _examine(oracle: ModelBackend, items: Sequence[Item], run: Run, file: str, notes: list[str]) -> list[OracleResult]:
+    settings = oracle.settings
+    stage = hashlib.sha256(repr([file, oracle.provenance, settings.answer_prefix]).encode()).hexdigest()[:16]
+    queries = certification_queries(items, rotate=settings.rotate)
+    answers = oracle.answer(queries, Path(settings.model).name, run.journal / stage)
+    mass = mean_letter_mass(answered(answers))
+    notes += [f"{public_name(settings.model)}: {note}" for note in reply_notes(answers) + letter_mass_notes(mass)]
+    rows = verdicts(items, answers, rotate=settings.rotate)
+    run.write_lines(file, map(vars, rows))
+    return rows
+
+
+def _second(settings: PoolCertifySettings) -> PoolCertifySettings:
+    """One server's key and request fields are never sent to another."""
+    same_server = settings.second_endpoint == settings.endpoint
+    return replace(
+        settings,
+        model=str(settings.second_model),
+        endpoint=settings.second_endpoint,
+        api_key_env=settings.api_key_env if same_server else settings.second_api_key_env,
+        request_fields=settings.request_fields if same_server else None,
+        answer_prefix=settings.second_answer_prefix,
+        revision=None,
+        adapter=None,
+        w=None,
+        image_settings=None,
+        quantize=None if settings.second_endpoint else settings.quantize,
+    )
+
+
+def _sample(items: Sequence[Item], count: int, seed: int) -> list[Item]:
+    return [items[at] for at in sorted(random.Random(seed).sample(range(len(items)), min(count, len(items))))]
+
+
+def _certified(item: Item, row: OracleResult, settings: PoolCertifySettings) -> Item:
+    passes = {"pass_v": row.pass_v, "pass_t": row.pass_t, "pass_vt": row.pass_vt}
+    return replace(item, extra={**item.extra, **passes, "certified_by": public_name(settings.model)})
+
+
+def _after_audit(items: Sequence[Item], said: Mapping[str, bool]) -> list[Item]:
+    verdict_of = [said.get(sheet_key(item)) for item in items]
+    return [
+        replace(item, extra={**item.extra, "audited": True}) if verdict else item
+        for item, verdict in zip(items, verdict_of, strict=True)
+        if verdict is not False
+    ]
+
+
+def _write_sheet_page(keys: Sequence[str], items: Sequence[Item], path: Path) -> None:
+    by_key = {sheet_key(item): item for item in items}
+    gallery = sheet_gallery({key: by_key[key] for key in keys if key in by_key})
+    task = f"In {SHEET}, write yes if the ticked option is right and only the modality named shows that, or else no."
+    Report("Audit sample", [gallery], [task]).write(path)

@@ -1,0 +1,55 @@
+"""`mogr pool generate`."""
+
+import hashlib
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from mogr.config import takes
+from mogr.data.pairs import stream_pairs, usable
+from mogr.data.pool import Skipped
+from mogr.data.release import with_splits
+from mogr.data.tables.files import unzipped
+from mogr.errors import MogrError
+from mogr.paths import public_name
+from mogr.pools.config import PoolGenerateSettings
+from mogr.pools.forms import Failure, fill
+from mogr.pools.generation import question_forms, shuffled
+from mogr.pools.output import FAILURES, POOL_OUTPUTS, BuiltPool, Lost, open_writer, publish_pool
+from mogr.runs.folder import open_run
+
+NONE_USABLE = f"Read the replies in {FAILURES}, and try a stronger --model or, if cut off, more --reply-tokens."
+
+
+@takes(PoolGenerateSettings)
+def pool_generate(settings: PoolGenerateSettings) -> BuiltPool:
+    """Write a vision-grounded and a text-grounded candidate for each pair. `pool certify` then checks them."""
+    if (rows := stream_pairs(settings)) is None:
+        raise MogrError(f"{settings.data} holds questions already, and generate starts from image-caption pairs")
+    skipped: list[Skipped] = []
+    pairs = [pair for _, pair in usable(rows, skipped if settings.skip_broken else None)]
+    if not pairs:
+        raise MogrError(f"{settings.data} has no usable pair")
+    forms = question_forms(pairs)
+    chat = open_writer(settings, len(forms))
+    if not chat.sees:
+        raise MogrError(f"{settings.model} cannot see images: give a VLM with --model")
+
+    provenance = {"chat_model": chat.identity, "data_hash": hashlib.sha256(" ".join(forms).encode()).hexdigest()}
+    with open_run("pool generate", settings, outputs=POOL_OUTPUTS, provenance=provenance, items=pairs) as run:
+        chat.store_with_run(run.journal)
+        with closing(chat):
+            results = dict(zip(forms, fill(list(forms.values()), chat, settings, "Questions"), strict=True))
+        lost = [Lost(row.origin, "a broken pair", row.reason) for row in skipped]
+        lost += [Lost(uid, *result) for uid, result in results.items() if isinstance(result, Failure)]
+        credits = {"written_by": public_name(chat.name), "source_benchmark": public_name(settings.data)}
+        domain = settings.domain or unzipped(Path(credits["source_benchmark"])).stem
+        written = [
+            replace(item, domain=domain, extra={**item.extra, **credits})
+            for item in results.values()
+            if not isinstance(item, Failure)
+        ]
+        items = with_splits(shuffled(written, settings.seed), settings.seed)
+        advice = "`mogr pool certify` checks them." if items else NONE_USABLE
+        notes = [f"{len(items):,} of {len(forms):,} candidates are usable. {advice}", chat.account]
+        return publish_pool(run, "Generated candidates", items, lost, notes)

@@ -1,0 +1,109 @@
+"""The Retrieved pool: a vision question gets the nearest caption, and a passage the image whose caption is nearest."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from mogr.data.corpus import Corpus
+from mogr.data.item import Item, Media
+from mogr.data.pairs import Pair
+from mogr.data.stale import CHECKS, without_fields
+from mogr.data.wording import normalize
+from mogr.errors import MogrError
+from mogr.models.embedder import Embedder
+from mogr.models.pictures import pictures
+from mogr.pools.forms import Form, Unusable
+from mogr.pools.nearest import nearest
+from mogr.pools.prompts import leak_prompt
+from mogr.runs.journal import NO_JOURNAL, Journal
+
+NEIGHBOURS = 32
+SAME_PICTURE = 0.98
+"""The correlation of two small grey copies from which they count as one picture."""
+OF_THE_OLD_CAPTION = (*CHECKS, "caption_source", "placebo", "true_caption")
+
+
+def query_text(item: Item, *, with_options: bool) -> str:
+    if item.label == "text":
+        return str(item.caption)
+    return f"{item.question} {', '.join(item.options)}" if with_options else item.question
+
+
+def retrieve(
+    items: Sequence[Item], corpus: Corpus, encoder: Embedder, *, with_options: bool, journal: Journal = NO_JOURNAL
+) -> list[Item | None]:
+    """Each item with its distractor, or None if none of its nearest captions will do."""
+    asked = [query_text(item, with_options=with_options) for item in items]
+    rows = {text: row for row, text in enumerate(dict.fromkeys(asked))}
+    queries = torch.from_numpy(encoder.texts(list(rows)))
+    scores, places = nearest(queries, corpus.captions(), corpus.size, encoder.passing_texts, NEIGHBOURS, journal)
+    pairs = corpus.pairs_at(set(places.flatten().tolist()))
+    images_of = defaultdict(list)
+    for pair in pairs.values():
+        images_of[normalize(pair.caption)].append(pair.image)
+    sketch = cache(_sketch)
+
+    def is_own(item: Item, caption: str) -> bool:
+        """A corpus may hold the item's image under another name or at another size, and one caption twice."""
+        assert item.media
+        if normalize(caption) in (
+            normalize(str(text)) for text in (item.caption, item.extra.get("original_caption")) if text
+        ):
+            return True
+        return any(
+            _stem(image) == _stem(item.media) or float(sketch(image) @ sketch(item.media)) > SAME_PICTURE
+            for image in images_of[normalize(caption)]
+        )
+
+    def first_usable(item: Item, row: int) -> Item | None:
+        for score, place in zip(scores[row].tolist(), places[row].tolist(), strict=True):
+            pair = pairs.get(place)
+            if not pair or (item.media and is_own(item, pair.caption)):
+                continue
+            if item.label == "vision" or sketch(pair.image).any():
+                return _paired(item, pair, round(score, 4))
+        return None
+
+    return [first_usable(item, rows[text]) for item, text in zip(items, asked, strict=True)]
+
+
+def leak_form(item: Item) -> Form:
+    """Its result is whether the retrieved caption asserts or contradicts an option."""
+    caption = item.caption if item.label == "vision" else item.extra["distractor_image_caption"]
+    return Form(leak_prompt(item, str(caption)), None, read_yes_or_no)
+
+
+def read_yes_or_no(reply: str) -> bool:
+    text = re.sub(r"[*_`\"]", "", reply).lower()
+    said = set(re.findall(r"verdict\s*:\s*((?:yes|no)\b(?: or\b|/)?)", text))
+    if (said := said or set(re.findall(r"\A\s*(yes|no)(?:[.,!\n]|\Z)", text))) not in ({"yes"}, {"no"}):
+        raise Unusable("the judge gave no readable verdict")
+    return said == {"yes"}
+
+
+def _paired(item: Item, pair: Pair, score: float) -> Item:
+    extra = dict(without_fields(item, OF_THE_OLD_CAPTION).extra)
+    extra |= {"pool": "retrieved", "retrieval_score": score, "distractor_image_caption": pair.caption}
+    if item.label == "text":
+        return replace(item, image=pair.image, video=None, extra=extra)
+    return replace(item, caption=pair.caption, extra=extra)
+
+
+def _stem(media: Media) -> str:
+    return Path(media.name).stem if media.path else media.name
+
+
+def _sketch(media: Media) -> np.ndarray:
+    """A unit vector that survives resizing and compression. It is zero for an image that cannot be read."""
+    with suppress(MogrError):
+        levels = np.asarray(pictures(media, 1)[0].convert("L").resize((16, 16)), dtype=np.float64).ravel()
+        centred = levels - levels.mean() + 1e-6  # A plain picture has no contrast.
+        return centred / np.linalg.norm(centred)
+    return np.zeros(16 * 16)

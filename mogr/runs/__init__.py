@@ -1,0 +1,1 @@
+"""Run folders, resuming, several processes and the Lightning trainer."""

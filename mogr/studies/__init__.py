@@ -1,0 +1,1 @@
+"""Analyses across finished runs: `mogr study`."""

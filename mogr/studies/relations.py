@@ -1,0 +1,114 @@
+"""What goes with distraction across backbones, domains and modalities."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import mean
+
+import numpy as np
+from scipy import special
+
+from mogr.stats import Estimate, Rate
+from mogr.studies.correlation import Correlation, bootstrap_mean, held_out_errors
+from mogr.studies.observations import Observation, distraction, grounding, group_by, readable_distraction
+
+MIN_BACKBONES = 3
+BASELINE = "none (the others' mean)"
+
+
+@dataclass(frozen=True)
+class Cell:
+    model: str
+    backbone: str
+    domain: str
+    label: str
+    grounding: Rate
+    distraction: Rate
+    predictors: dict[str, float]
+    readable_distraction: Rate | None = None
+    """Without the unreadable replies. None if there were none."""
+
+    @property
+    def point(self) -> tuple[float, float]:
+        return self.grounding.count / self.grounding.total, self.distraction.count / self.distraction.total
+
+
+@dataclass(frozen=True)
+class Relation:
+    """A point for each model."""
+
+    points: dict[str, tuple[float, float]]
+    correlation: Correlation
+
+    @classmethod
+    def of(cls, points: dict[str, tuple[float, float]], seed: int) -> "Relation":
+        return cls(points, Correlation.of(list(points.values()), seed))
+
+
+@dataclass(frozen=True)
+class Predictors:
+    errors: dict[str, Estimate]
+    """The mean absolute error in a cell's distraction, from a line fitted without its backbone. Best first."""
+    cells: int
+    why_not: str | None = None
+
+
+def make_cells(rows: Sequence[Observation], least: int) -> list[Cell]:
+    """One for each model, domain and modality that has `least` items and solves any."""
+    groups = group_by(rows, lambda row: (row.model, str(row.item.domain), row.item.label))
+    return [
+        Cell(
+            model.name,
+            model.backbone,
+            domain,
+            label,
+            grounding(group),
+            distraction(group),
+            _predictors(group),
+            readable_distraction(group),
+        )
+        for (model, domain, label), group in groups.items()
+        if len(group) >= least and any(row.solved for row in group)
+    ]
+
+
+def asymmetry(rows: Sequence[Observation], least: int, seed: int) -> Relation:
+    """Text minus vision grounding, against v- minus t-distraction."""
+    points = {}
+    for name, own in group_by(rows, lambda row: row.model.name).items():
+        vision, text = ([row for row in own if row.item.label == label] for label in ("vision", "text"))
+        if all(len(part) >= least and any(row.solved for row in part) for part in (vision, text)):
+            points[name] = _gap(grounding(text), grounding(vision)), _gap(distraction(vision), distraction(text))
+    return Relation.of(points, seed)
+
+
+def compare_predictors(cells: Sequence[Cell], seed: int) -> Predictors:
+    """On the cells that have every predictor, which an endpoint's do not, so that all are scored alike."""
+    names = max((list(cell.predictors) for cell in cells), key=len, default=[])
+    whole = [cell for cell in cells if len(cell.predictors) == len(names)]
+    groups = [cell.backbone for cell in whole]
+    if (count := len(set(groups))) < MIN_BACKBONES:
+        return Predictors({}, len(whole), f"too few backbones with logits ({count}; {MIN_BACKBONES} are needed)")
+    columns = {name: [cell.predictors[name] for cell in whole] for name in names} | {BASELINE: [0.0] * len(whole)}
+    targets = [cell.point[1] for cell in whole]
+    errors = {name: bootstrap_mean(held_out_errors(x, targets, groups), seed) for name, x in columns.items()}
+    return Predictors(dict(sorted(errors.items(), key=lambda pair: pair[1].value)), len(whole))
+
+
+def _gap(first: Rate, second: Rate) -> float:
+    return first.count / first.total - second.count / second.total
+
+
+def _predictors(rows: Sequence[Observation]) -> dict[str, float]:
+    found = {
+        "grounding": mean(float(row.solved) for row in rows),
+        "caption length": mean(float(row.item.caption_words) for row in rows),
+        "question length": mean(float(row.item.question_words) for row in rows),
+    }
+    if parameters := rows[0].model.parameters:
+        found["log parameter count"] = math.log10(parameters)
+    if all(row.logits for row in rows):
+        shares = [special.softmax(row.logits) for row in rows]
+        found["confidence"] = float(np.mean([share.max() for share in shares]))
+        found["entropy"] = float(np.mean([special.entr(share).sum() for share in shares]))
+    return found

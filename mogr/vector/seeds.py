@@ -1,0 +1,59 @@
+"""Sums up the runs of `train-vector --seeds`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from statistics import mean, stdev
+
+from mogr.report.page import Table
+from mogr.vector.results import VectorEvaluation
+
+
+@dataclass(frozen=True)
+class Spread:
+    base: float
+    tuned: dict[int, float]
+    """By seed."""
+    mean: float
+    deviation: float
+    """The sample standard deviation over seeds."""
+
+
+def spreads(
+    tests: Mapping[int, VectorEvaluation], capability: Mapping[int, Mapping[str, VectorEvaluation]]
+) -> dict[str, Spread]:
+    """Each rate that every seed has."""
+    by_seed = {seed: _rates(test, capability[seed]) for seed, test in tests.items()}
+    found = {}
+    for name, (base, _) in next(iter(by_seed.values())).items():
+        if all(name in rates for rates in by_seed.values()):
+            tuned = {seed: rates[name][1] for seed, rates in by_seed.items()}
+            found[name] = Spread(base, tuned, mean(tuned.values()), stdev(tuned.values()))
+    return found
+
+
+def spread_table(found: Mapping[str, Spread], strengths: Mapping[int, float]) -> Table:
+    header = ["", "base", "tuned, mean ± sd", *(f"seed {seed}, w = {w:g}" for seed, w in strengths.items())]
+    rows = [
+        [name, f"{each.base:.1%}", f"{each.mean:.1%} ± {100 * each.deviation:.1f}"]
+        + [f"{rate:.1%}" for rate in each.tuned.values()]
+        for name, each in found.items()
+    ]
+    note = (
+        "All seeds share the splits, and each chooses its own w. Paired distraction is on the items that the base "
+        "model solves, and the other on those that each model solves itself."
+    )
+    return Table("Test split, over seeds", header, rows, note)
+
+
+def _rates(test: VectorEvaluation, capability: Mapping[str, VectorEvaluation]) -> dict[str, tuple[float, float]]:
+    paired = {"v-distraction, paired": test.paired.v_distraction, "t-distraction, paired": test.paired.t_distraction}
+    paired |= {f"accuracy, {condition}": each for condition, each in test.paired.accuracy.items()}
+    pairs = {name: (each.base, each.tuned) for name, each in paired.items()}
+    pairs["v-distraction"] = test.base.v_distraction, test.tuned.v_distraction
+    pairs["t-distraction"] = test.base.t_distraction, test.tuned.t_distraction
+    pairs |= {f"accuracy on {name}": verdict.grounding for name, verdict in capability.items()}
+    return {
+        name: (base.rate, tuned.rate)
+        for name, (base, tuned) in pairs.items()
+        if base.rate is not None and tuned.rate is not None
+    }

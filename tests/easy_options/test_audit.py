@@ -1,0 +1,136 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import mogr
+from mogr import Item, MogrError
+from mogr.cli import main
+from mogr.easy_options.audit_report import named_scores
+from mogr.easy_options.bias import Difference, Outcomes, Repair
+from mogr.easy_options.debias_report import lost_gains, remaining_shortcuts
+from mogr.easy_options.heuristics import trick_credits
+from mogr.evaluation.distraction import Answers
+from mogr.evaluation.scoring import Prediction
+from tests.plain import question
+
+pytestmark = pytest.mark.usefixtures("no_stored_replies")
+
+
+def outcomes(counts, **models):
+    """Each model is a pair of strings, for `vo` and `v`, with a 1 for each item that it gets right."""
+    items = [
+        Item(uid=str(n), question="?", options=tuple("abcde"[:k]), correct_index=0, extra={"debiased": True})
+        for n, k in enumerate(counts)
+    ]
+    answers = {
+        name: Answers(
+            Prediction(str(n), condition, "", [], [int(mark), 0.5], 1 - int(mark), mark == "1", 1)
+            for condition, marks in zip(("vo", "v"), pair, strict=True)
+            for n, mark in enumerate(marks)
+        )
+        for name, pair in models.items()
+    }
+    return Outcomes(items, {"matcher": np.zeros(len(items))}, answers)
+
+
+def test_models_whose_folders_end_alike_keep_a_row_each():
+    marks = ("01", "11")
+    bias = outcomes([2, 4], **{"/x/a/merged": marks, "/x/b/merged": marks, "org/other": marks}).bias()
+    shown = [name.removesuffix(" without the question") for name in named_scores(bias) if "without the q" in name]
+    assert shown == ["a/merged", "b/merged", "other"]
+
+
+def test_shares_and_their_chance_levels_by_hand():
+    seen = outcomes([2, 4, 4, 5], a=("0110", "1111"), b=("0011", "0001"))
+    bias = seen.bias()
+    assert (bias.easy_option_bias.count, bias.total_bias.count) == (3, 1)
+    assert bias.easy_option_bias.chance == pytest.approx((3 / 4 + 2 * 7 / 16 + 9 / 25) / 4)
+    assert bias.total_bias.chance == pytest.approx((1 / 4 + 2 / 16 + 1 / 25) / 4)
+    assert (bias.models["a"].vo.above_chance, bias.models["a"].gain.mean) == pytest.approx((0.2, 0.5))
+    assert seen.bias(dependent=2).total_bias.chance == pytest.approx(0.3)
+    assert [row["uid"] for row in seen.rows()][::3] == ["2", "0"]
+
+    five = outcomes([5], **dict.fromkeys("abcde", ("1", "1"))).bias()
+    assert (five.easy_option_bias.chance, five.total_bias.chance) == pytest.approx((0.67232, 0.00032))
+
+
+def test_a_repair_is_measured_above_chance():
+    before = outcomes([4] * 4, a=("1110", "1111"), b=("0000", "0000"))
+    repair = Repair.of(outcomes([5] * 4, a=("1000", "1110"), b=("1000", "0000")), before)
+    assert repair.vo_kept == {"a": pytest.approx(0.1), "b": None}
+    assert repair.gain_change["a"].mean == 0.25
+
+
+def test_differences_match_scipy():
+    values = np.random.default_rng(0).integers(-1, 2, 200)
+    found = Difference.of(values)
+    assert (found.low, found.high) == pytest.approx(stats.norm.interval(0.95, values.mean(), stats.sem(values)))
+
+
+def test_tricks_pick_what_their_names_say(matcher, photos):
+    items = [*photos[:20], replace(photos[0], options=("ox", "cat", "dog"), correct_index=1)]
+    credits = trick_credits(items, matcher)
+    for place, item in enumerate(items):
+        texts = matcher.texts(item.options)
+        likeness, typical = texts @ matcher.media([item.image])[0], (texts @ texts.T).sum(1)
+        picks = {"matcher": likeness.argmax(), "least image-like": likeness.argmin(), "odd one out": typical.argmin()}
+        for name, pick in (picks | {"always B": 1}).items():
+            assert credits[name][place] == (pick == item.correct_index)
+    assert [credits[name][-1] for name in ("longest", "shortest", "always D")] == [0.5, 0, pytest.approx(1 / 3)]
+
+
+def test_audit_scores_as_evaluate_does_and_resumes(shrunk, tiny, tiny_matcher, shared, tmp_path, monkeypatch):
+    data, models = shared / "data/mmstar/mmstar.parquet", [str(shrunk("smolvlm-256m")), str(shrunk("llava-1.5-7b"))]
+    given = {"data": data, "limit": 4, "models": models, "matcher": tiny_matcher, "answer_prefix": "", "blind": True}
+    result = mogr.audit(**given, device="cpu", out=tmp_path / "run")
+    assert sum(note.startswith("Images for ") for note in result.notes) == len(models)
+    assert tiny.image_setting in (tmp_path / "run/report.html").read_text()
+
+    rows = [json.loads(line) for line in (tmp_path / "run/predictions.jsonl").read_text().splitlines()]
+    unread = [row for row in rows if (row["model"], row["condition"]) == (models[0], "vo")]
+    expected = mogr.score(tiny, mogr.load_items(data=data, limit=4), ["vo"])
+    np.testing.assert_allclose([row["logits"] for row in unread], [row.logits for row in expected], atol=1e-4)
+    assert all(
+        "<image>" not in row["prompt"] and "Question" in row["prompt"] for row in rows if row["condition"] == "t"
+    )
+    solved = {row["uid"] for row in rows if row["condition"] == "vo" and row["correct"]}
+    stored = json.loads((tmp_path / "run/results.json").read_text())
+    assert stored["easy_option_bias"]["count"] == len(solved)
+    assert stored["by_category"]["coarse perception"]["models"] == stored["models"]
+    assert "data:image/jpeg" in (tmp_path / "run/report.html").read_text()
+
+    monkeypatch.setattr("mogr.models.backbone.Backbone.letter_logits", None)  # Nothing is scored again.
+    assert mogr.audit(**given, device="cpu", out=tmp_path / "run") == result
+
+
+def test_audit_without_a_vlm_or_without_images(coco, tiny_matcher, shared, tmp_path, capsys):
+    flags = ["--models", "none", "--matcher", tiny_matcher, "--limit", "6", "--out", str(tmp_path / "run")]
+    assert main(["audit", "--data", str(coco), *flags]) == 0
+    assert "odd one out" in capsys.readouterr().out
+    with pytest.raises(MogrError, match="no question with an image"):
+        mogr.audit(data=shared / "data/mctest/mc500.jsonl", limit=2, out=tmp_path / "text")
+
+
+def test_a_shortcut_that_another_category_cancels_is_named():
+    items = [
+        replace(item, extra={"category": "photos" if n < 20 else "sums"})
+        for n, item in enumerate(outcomes([2] * 40).items)
+    ]
+    after = Outcomes(items, {"matcher": np.repeat([1.0, 0.0], 20), "longest": np.tile([1.0, 0.0], 20)}, {})
+    overall, within = remaining_shortcuts(after.bias(), after.by_category())
+    assert "within 3 points" in overall and within.endswith(": matcher on photos (+50.0).")
+
+
+def test_a_repair_that_takes_the_questions_gain_is_called_harmful():
+    before, after = (outcomes([4] * 20, model=("0" * 20, marks)) for marks in ("1" * 20, "10" * 10))
+    assert "harmed" in lost_gains(Repair.of(after, before))[0] and not lost_gains(Repair.of(before, after))
+
+
+def test_a_copy_of_the_answer_is_right_for_the_tricks_and_for_chance(matcher):
+    item = question(options=("a long answer", "no", "a long answer", "maybe"), correct_index=2)
+    credits = trick_credits([item], matcher)
+    earned = [credits[name][0] for name in ("longest", "shortest", "always A", "always B", "always C")]
+    assert earned == [1, 0, 1, 0, 1] and Outcomes([item], credits, {}).bias().tricks["longest"].chance == 0.5
