@@ -9,7 +9,7 @@ flag = $(if $(call given,$(1)),$(2) "$($(1))")
 # ARGS come first, so that a --config among them cannot override the other three.
 FLAGS = $(strip $(call given,ARGS) $(call flag,MODEL,--model) $(call flag,DATA,--data) $(call flag,OUT,--out))
 
-.PHONY: setup constraints train-vector evaluate gpu-check trace study release-saes test lint bench
+.PHONY: setup constraints train-vector evaluate gpu-check trace study release-saes test lint docs bench
 
 setup: $(READY)
 
@@ -44,6 +44,9 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: $(READY)
+	$(BIN)/mkdocs build --strict
 
 .venv-peers/.ready: benchmarks/peers/requirements.txt
 	$(PYTHON) -m venv .venv-peers

@@ -33,6 +33,7 @@ COMMANDS = _commands()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command that the arguments name, by default those of the process, and return its exit status."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     command = next((name for name in COMMANDS if name.split() == arguments[: len(name.split())]), None)
     if command is None:

@@ -16,7 +16,7 @@ from mogr.errors import MogrError
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """Subclasses extend `__post_init__` through `super()`, so that a command can inherit from several."""
+    """The base of all settings. Subclasses extend `__post_init__` through `super()`, so that they can be combined."""
 
     def __post_init__(self) -> None:
         for setting in fields(self):
@@ -28,6 +28,7 @@ class Settings:
                     raise MogrError(f"{setting.name} must be one of {', '.join(get_args(kind))}, not {value!r}")
 
     def require_within(self, low: float | None, high: float | None, *names: str) -> None:
+        """Refuse a value of the named settings that is below `low` or above `high`. None is no limit."""
         for name in names:
             if (value := getattr(self, name)) is None:
                 continue
@@ -39,7 +40,7 @@ class Settings:
                 raise MogrError(f"{name} must be at most {high}, not {value}")
 
     def accept_commas(self, *names: str, kind: type = str) -> None:
-        """Let list settings be given as 'a,b' too."""
+        """Let the named list settings be given as 'a,b' too, and convert each part to `kind`."""
         for name in names:
             if (value := getattr(self, name)) is None:
                 continue

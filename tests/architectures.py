@@ -7,8 +7,10 @@ import torch
 import transformers
 from transformers import AutoConfig, AutoModel, AutoModelForImageTextToText, AutoProcessor
 
-from mogr.diagnostics import random_models
-from mogr.diagnostics.random_models import LAYERS, VISION, chat_template, randomise, small_tokenizer, text_config
+from mogr.diagnostics import architectures
+from mogr.diagnostics.architectures import LAYERS, VISION, text_config
+from mogr.diagnostics.random_models import randomise
+from mogr.diagnostics.small_tokenizer import chat_template, small_tokenizer
 from mogr.easy_options.config import BiasAuditorSettings
 from mogr.models.presets import PRESETS
 
@@ -153,7 +155,7 @@ def molmo2():
         "molmo2",
         text_config=text_config(tokenizer, head_dim=32),
         vision_config=tower,
-        adapter_config=adapter | {"vision_feature_layer": [1, 0], "text_hidden_size": random_models.WIDTH},
+        adapter_config=adapter | {"vision_feature_layer": [1, 0], "text_hidden_size": architectures.WIDTH},
         **{name: tokenizer.convert_tokens_to_ids(marker) for name, marker in ids.items()},
     )
     images, videos = transformers.Molmo2ImageProcessor(max_crops=2), transformers.Molmo2VideoProcessor()
@@ -164,7 +166,7 @@ def molmo2():
 
 def granite():
     """Granite Vision is a `llava_next` that scales its logits."""
-    return random_models.ARCHITECTURES["llava_next"]("granite", logits_scaling=8.0, embedding_multiplier=12.0)
+    return architectures.ARCHITECTURES["llava_next"]("granite", logits_scaling=8.0, embedding_multiplier=12.0)
 
 
 UNPLANNED = {"mllama": mllama, "molmo2": molmo2, "granite": granite}

@@ -20,7 +20,7 @@ from torch import Tensor, nn
 
 from mogr.errors import MogrError
 from mogr.models.backbone import Backbone
-from mogr.models.presets import same_model
+from mogr.models.presets import find_family, same_model
 from mogr.models.quantization import import_bitsandbytes
 from mogr.models.source import METADATA_FILE
 from mogr.paths import atomic_write, write_json
@@ -36,13 +36,11 @@ BASE_COPY = re.compile(r"\.base_layer\.(weight|bias)$|\.(embed_tokens|lm_head)\.
 """peft saves the embeddings and the output layer whole beside an adapter that touches either."""
 TOKEN_MIXER = re.compile(r"attn|attention|mixer|mamba|conv")
 """How a block names its attention, or the layer that stands in its place."""
-GATES = {"in_proj_a", "in_proj_b", "in_proj_z"}
-"""The projections of Qwen3.5's linear attention that are none of q, k, v and o."""
 
 
 @dataclass(frozen=True)
 class StoredAdapter:
-    """A peft adapter folder."""
+    """The contents of a peft adapter folder: its config, its weights and what mogr recorded about it."""
 
     config: LoraConfig
     weights: dict[str, Tensor]
@@ -51,6 +49,7 @@ class StoredAdapter:
 
     @classmethod
     def read(cls, folder: str | Path) -> "StoredAdapter":
+        """Read an adapter folder. One that is damaged, or that cannot be scaled by w, is an error."""
         folder = Path(folder).expanduser()
         for name in (CONFIG, WEIGHTS):
             if not (folder / name).is_file():
@@ -78,17 +77,19 @@ class StoredAdapter:
 
     @property
     def digest(self) -> str:
+        """A hash of the weights and their scale, by which a run knows its adapter."""
         scale = (self.config.lora_alpha, self.config.use_rslora, self.config.alpha_pattern)
         return hashlib.sha256(save(self.weights) + repr(scale).encode()).hexdigest()
 
     def scaled(self, w: float) -> "StoredAdapter":
-        """The adapter whose whole effect is this one's at strength w."""
+        """Return the adapter whose whole effect is this one's at strength `w`."""
         weights = self.weights | {
             name: w * self.weights[name].float() for name in filter(SCALED_WEIGHT.search, self.weights)
         }
         return StoredAdapter(self.config, weights, self.metadata | {"w": self.metadata.get("w", 1.0) * w})
 
     def write(self, folder: Path) -> None:
+        """Write the adapter into `folder`, in the form that peft loads."""
         with tempfile.TemporaryDirectory() as staging, atomic_write(folder / CONFIG) as scratch:
             self.config.save_pretrained(staging)
             scratch.write_bytes(Path(staging, CONFIG).read_bytes())
@@ -98,7 +99,14 @@ class StoredAdapter:
 
 
 class Adapter:
-    """LoRA layers put into a backbone, in place, at strength 1."""
+    """A LoRA adapter that has been put into a backbone, in place, at strength 1.
+
+    Make one with `Adapter.load` or `Adapter.new`. A backbone holds one adapter at a time.
+
+    Args:
+        backbone: The model that gets the LoRA layers.
+        config: The peft config that says which layers get them, and of what rank.
+    """
 
     def __init__(self, backbone: Backbone, config: LoraConfig) -> None:
         if hasattr(backbone.model, "peft_config"):
@@ -118,12 +126,20 @@ class Adapter:
 
     @classmethod
     def new(cls, backbone: Backbone, *, rank: int, alpha: int, dropout: float) -> "Adapter":
-        """Untrained, on the decoder's attention alone. Short names such as `q_proj` would match the vision tower."""
+        """Put an untrained LoRA on the language model's attention, and on no other part of the model.
+
+        Args:
+            backbone: The model that gets the LoRA layers.
+            rank: The rank of each layer's update.
+            alpha: The update is scaled by alpha / rank.
+            dropout: The dropout on the adapter's input during training.
+        """
         decoder = next(name for name, module in backbone.model.named_modules() if module is backbone.decoder)
+        gates = find_family(backbone.model.config).attention_gates
         mixers, projections = set(), set()
         for name, module in backbone.decoder.named_modules():
             mixer, projection = f".{name}".split(".")[-2:]
-            if isinstance(module, nn.Linear) and TOKEN_MIXER.search(mixer) and projection not in GATES:
+            if isinstance(module, nn.Linear) and TOKEN_MIXER.search(mixer) and projection not in gates:
                 mixers.add(mixer)
                 projections.add(projection)
         targets = rf"{re.escape(decoder)}\..*\.({'|'.join(sorted(mixers))})\.({'|'.join(sorted(projections))})"
@@ -135,7 +151,12 @@ class Adapter:
 
     @classmethod
     def load(cls, backbone: Backbone, source: StoredAdapter | str | Path) -> "Adapter":
-        """Put a stored adapter, or the one in a folder, into the backbone. One that does not fit it is an error."""
+        """Put a trained adapter into the backbone. One that was made for another model is an error.
+
+        Args:
+            backbone: The model that gets the LoRA layers.
+            source: A peft adapter folder, such as the `adapter/` or `export/` of `train-vector`, or its contents.
+        """
         stored = source if isinstance(source, StoredAdapter) else StoredAdapter.read(source)
         made_for = stored.config.base_model_name_or_path
         mismatch = f"the adapter was made for another model ({made_for}), not {backbone.name}"
@@ -165,11 +186,16 @@ class Adapter:
         return adapter
 
     def parameters(self) -> list[nn.Parameter]:
+        """Return the LoRA weights in the language model, which are the ones that training changes."""
         return [value for name, value in self.backbone.decoder.named_parameters() if ".lora_" in name]
 
     @contextmanager
     def at(self, w: float) -> Iterator[None]:
-        """Inside, the model is base + w · (alpha / rank) · BA."""
+        """Run the model at strength `w` inside a `with` block.
+
+        Args:
+            w: The model is then base + w · (alpha / rank) · BA, so 0 is the base model and 1 the adapter as trained.
+        """
         before = {layer: (layer.scaling["default"], layer._disable_adapters) for layer in self._scalings}
         for layer, scaling in self._scalings.items():
             layer.scaling["default"], layer._disable_adapters = w * scaling, w == 0
@@ -183,6 +209,7 @@ class Adapter:
                 layer.scaling["default"], layer._disable_adapters = state
 
     def stored(self, **metadata: Any) -> StoredAdapter:
+        """Return a copy of the adapter that can be written, with the model's identity and any further `metadata`."""
         weights = get_peft_model_state_dict(self.peft_model, save_embedding_layers=False)
         config = copy.deepcopy(self.config)
         config.inference_mode = True
@@ -198,6 +225,7 @@ class Adapter:
         return StoredAdapter(config, {name: value.cpu().clone() for name, value in weights.items()}, known | metadata)
 
     def remove(self) -> None:
+        """Take the LoRA layers out again, which leaves the backbone as it was."""
         self.peft_model.unload()
         self.backbone.encoder.adapter_key = ""
 

@@ -31,7 +31,17 @@ Query = tuple[Item, str]
 
 
 class Backbone:
-    """A frozen transformers image-text-to-text model. `load_backbone` makes one, and checks it."""
+    """A frozen transformers image-text-to-text model. `mogr.load_backbone` makes one, and checks it.
+
+    Args:
+        model: The loaded transformers model.
+        template: Its chat template, tokenizer and answer prefix.
+        source: Where its files are.
+        cache: The disk cache of image features.
+        batch_tokens: The most tokens in one forward pass.
+        image_settings: The changes that the user made to the image processor.
+        quantize: "4bit" or "8bit", if the language model is quantized.
+    """
 
     def __init__(
         self,
@@ -61,15 +71,17 @@ class Backbone:
 
     @property
     def device(self) -> torch.device:
+        """The device that the model is on."""
         return self.model.get_output_embeddings().weight.device
 
     @cached_property
     def head(self) -> OutputHead:
+        """The output layer, with any cap or scale that the model puts on its logits."""
         return OutputHead(self.model)
 
     @cached_property
     def fingerprint(self) -> str:
-        """Tells models apart, whatever their folder, dtype or quantization."""
+        """A hash that tells models apart, whatever their folder, dtype or quantization."""
         return self.source.fingerprint if self.quantize else weights_fingerprint(self.decoder)
 
     @property
@@ -93,10 +105,13 @@ class Backbone:
     def prompts(
         self, queries: Sequence[Query], open_request: str | None = None, replies: Sequence[str] | None = None
     ) -> list[Prompt]:
-        """Render and tokenize, encoding any media that the cache lacks.
+        """Render and tokenize the queries, and encode any media that the cache lacks.
 
-        An `open_request` replaces the request for a letter, and leaves the model to begin its own reply. With
-        `replies`, each prompt goes on with that reply of the model's, and with a second request for the bare letter.
+        Args:
+            queries: Pairs of an item and the condition to show it under.
+            open_request: Words that replace the request for a letter. The model then begins its own reply.
+            replies: For each query, an earlier reply of the model's. The prompt goes on with it, and with a second
+                request for the bare letter.
         """
         views = [view(item, condition, open_request or REQUEST) for item, condition in queries]
         texts = [
@@ -106,7 +121,7 @@ class Backbone:
         return self.tokenized(queries, texts)
 
     def answered_prompts(self, queries: Sequence[Query]) -> list[Prompt]:
-        """Prompts that go on with the right letter and the end of the model's turn, to be trained on."""
+        """Return prompts that go on with the right letter and the end of the model's turn, to be trained on."""
         questions = [self.template.render(view(*query)) for query in queries]
         letters = [LETTERS[item.correct_index] for item, _ in queries]
         texts = list(map(self.template.answered, questions, letters))
@@ -114,7 +129,7 @@ class Backbone:
         return [replace(prompt, reply_length=length) for prompt in self.tokenized(queries, texts)]
 
     def tokenized(self, queries: Sequence[Query], texts: Sequence[str]) -> list[Prompt]:
-        """Prompts for texts that are rendered already, each with its query's media and letters."""
+        """Return prompts for texts that are rendered already, each with its query's media and letters."""
         prompts = self.encoder.prompts(
             texts, [item if view(item, condition).media else None for item, condition in queries]
         )
@@ -139,21 +154,33 @@ class Backbone:
                     self.prompts([(item, condition)])
 
     def batches(self, prompts: Sequence[Prompt], *, max_tokens: int = 0, share: bool = True) -> Iterator[Batch]:
-        """Decoder inputs that cover the prompts. Without `share`, each prompt has a row to itself."""
+        """Yield batches of decoder inputs that cover the prompts.
+
+        Args:
+            prompts: What `prompts` returned.
+            max_tokens: The most tokens in a batch. By default it is `batch_tokens`.
+            share: Whether prompts with a common beginning may be packed into one row.
+        """
         return self.encoder.batches(prompts, max_tokens or self.batch_tokens, share=share)
 
     def forward(self, batch: Batch) -> Tensor:
-        """[prompts, d]: the normed state at each prompt's last token."""
+        """Run the decoder, and return the normed state at each prompt's last token, [prompts, d]."""
         return self.decoder(**batch.inputs, use_cache=False).last_hidden_state[batch.last]
 
     def lockstep(self) -> AbstractContextManager[None]:
-        """Surrounds work of which each process has its own amount. Only a sharded backbone needs it."""
+        """Return a context for work of which each process has its own amount. Only a sharded backbone needs it."""
         return nullcontext()
 
     def map_batches(
         self, work: Callable[[Batch], Iterable[Result]], prompts: Sequence[Prompt], *, share: bool = True
     ) -> list[Result]:
-        """Apply `work`, which gives a result for each prompt of a batch. If memory runs out, batches get smaller."""
+        """Run the prompts in batches, which get smaller if memory runs out, and return the results in order.
+
+        Args:
+            work: A function that gives one result for each prompt of a batch.
+            prompts: What `prompts` returned.
+            share: Whether prompts with a common beginning may be packed into one row.
+        """
         found: dict[int, Result] = {}
 
         def work_on_the_rest() -> None:
@@ -174,19 +201,19 @@ class Backbone:
 
     @torch.no_grad()
     def last_states(self, prompts: Sequence[Prompt]) -> Tensor:
-        """[prompts, d], in the order given."""
+        """Return the normed state at each prompt's last token, [prompts, d], in the order given."""
         return torch.stack(self.map_batches(self.forward, prompts))
 
     def letter_logits(self, states: Tensor, count: int) -> Tensor:
-        """[..., d] to the logits of the first `count` letters, [..., count], in float32."""
+        """Turn normed states, [..., d], into the float32 logits of the first `count` letters, [..., count]."""
         return self.head.precise(states, self.template.letter_ids(count))
 
     def log_probabilities(self, states: Tensor) -> Tensor:
-        """[..., d] to [..., vocabulary]."""
+        """Turn normed states, [..., d], into the next token's log-probabilities, [..., vocabulary]."""
         return self.head(states).float().log_softmax(-1)
 
     def letter_mass(self, states: Tensor, prompts: Sequence[Prompt]) -> list[float]:
-        """For each prompt, the probability that the next token is one of its letters."""
+        """Return, for each prompt and its state, the probability that the next token is one of its letters."""
         counts = [len(prompt.letter_ids) for prompt in prompts]
         ids = self.template.letter_ids(max(counts))
         parts = in_batches(lambda rows: self.log_probabilities(states[rows])[:, ids], range(len(states)), ROWS_A_PASS)

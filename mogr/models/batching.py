@@ -11,6 +11,8 @@ from mogr.models.prompt import Prompt
 
 
 class Branch(NamedTuple):
+    """One prompt within a packed sequence."""
+
     place: int
     """The prompt's place in the caller's list."""
     prompt: Prompt
@@ -20,17 +22,20 @@ class Branch(NamedTuple):
 
 @dataclass
 class PackedSequence:
-    """A tree of prompts, written out depth first."""
+    """One row of a batch: prompts that share their beginnings, written out as a tree, depth first."""
 
     branches: list[Branch] = field(default_factory=list)
     length: int = 0
 
     def add(self, branch: Branch) -> None:
+        """Append the part of a prompt that it does not share with the one before."""
         self.branches.append(branch)
         self.length += len(branch.prompt) - branch.shared
 
 
 class Batch(NamedTuple):
+    """The inputs for one pass through the decoder, and where each prompt ends in it."""
+
     indices: list[int]
     """The prompts' places in the caller's list."""
     inputs: dict[str, Any]
@@ -40,11 +45,18 @@ class Batch(NamedTuple):
 
 
 def single_rows(prompts: Sequence[Prompt]) -> list[PackedSequence]:
+    """Give each prompt a row to itself."""
     return [PackedSequence([Branch(index, prompt, 0)], len(prompt)) for index, prompt in enumerate(prompts)]
 
 
 def shared_rows(prompts: Sequence[Prompt], width: int, max_tokens: int) -> list[PackedSequence]:
-    """Join each prompt to its neighbour in dictionary order, wherever that is the cheaper way."""
+    """Pack each prompt into the row of its neighbour in dictionary order, wherever that is the cheaper way.
+
+    Args:
+        prompts: The prompts to lay out.
+        width: The decoder's width, which sets the cost of attention against that of the linear layers.
+        max_tokens: The longest row.
+    """
 
     def cost(tokens: int) -> float:
         return tokens + tokens**2 / (2 * width)  # The linear layers, and masked attention over the whole row.
@@ -80,7 +92,7 @@ def fill_batches(rows: Sequence[PackedSequence], max_tokens: int) -> Iterator[li
 
 
 def collate(rows: Sequence[PackedSequence], embed: nn.Module) -> Batch:
-    """Pad on the right, where causal attention never looks, so that only shared rows need a mask."""
+    """Build a batch from rows, with `embed` for the text. Padding goes on the right, where no token looks."""
     branches = [branch for row in rows for branch in row.branches]
     shape = (len(rows), max(row.length for row in rows))
     axes = max(len(prompt.features.tensors["positions"]) if prompt.features else 1 for _, prompt, _ in branches)

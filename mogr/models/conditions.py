@@ -24,11 +24,12 @@ class View(NamedTuple):
 
 
 def grounded_condition(item: Item) -> str:
+    """Return the condition that shows only the modality which answers the item: `v` or `t`."""
     return "v" if item.label == "vision" else "t"
 
 
 def lacking(item: Item, condition: str) -> str | None:
-    """What the item would need for this condition, if anything."""
+    """Return what the item lacks for this condition, "image" or "caption", or None if it can be shown."""
     if condition not in CONDITIONS:
         raise MogrError(f"unknown condition {condition!r}: choose from {', '.join(CONDITIONS)}")
     if condition != "t" and not item.media:
@@ -40,11 +41,12 @@ def lacking(item: Item, condition: str) -> str | None:
 
 
 def unseen(item: Item) -> Item:
-    """The bare question, to be asked under `t`."""
+    """Return the item without its media and its caption, to be asked under `t`."""
     return replace(item, image=None, video=None, caption=None, label="text")
 
 
 def view(item: Item, condition: str, request: str = REQUEST) -> View:
+    """Return the user turn that shows the item under the condition, and ends with `request`."""
     if missing := lacking(item, condition):
         raise item.error(f"condition {condition} needs the item's {missing}, and it has none")
     lines = [f"{letter}. {option}" for letter, option in zip(LETTERS, item.options, strict=False)]

@@ -8,6 +8,8 @@ from mogr.config import Settings
 
 @dataclass(frozen=True, kw_only=True)
 class ModelSettings(Settings):
+    """Which model to load, and how to run it."""
+
     model: str = "smolvlm-256m"
     """A preset (smolvlm-256m, qwen2.5-vl-3b, ...), a hub id or a folder."""
     revision: str | None = None

@@ -80,7 +80,7 @@ class Encoder(ABC):
         return Prompt(text, ids, torch.isin(ids, self.media_token_ids), features)
 
     def features(self, items: Iterable[Item]) -> dict[Media, Features]:
-        """The features of every item's media, from the cache where it has them."""
+        """Return the features of every item's media, from the cache where it has them."""
         keys: dict[Media, str] = {}
         owners: dict[str, Item] = {}
         for item in items:
@@ -98,7 +98,7 @@ class Encoder(ABC):
         return {media: found[key] for media, key in keys.items()}
 
     def process(self, text: str, media: Media | None, **options: Any) -> BatchFeature:
-        """The processor's own output for a rendered prompt, from pixels."""
+        """Return the processor's own output for a rendered prompt and its media. `options` go to the processor."""
         inputs = self.template.processor(
             text=[text],
             **(self._pixels(media) if media else {}),
@@ -115,7 +115,13 @@ class Encoder(ABC):
     def process_ahead(
         self, texts: Sequence[str], owners: Sequence[Item | None], *, offsets: bool = True
     ) -> Iterator[BatchFeature]:
-        """Decode and preprocess on threads, a few items ahead of the model."""
+        """Yield the processor's output for each text, decoding on threads a few items ahead of the model.
+
+        Args:
+            texts: The rendered prompts.
+            owners: The item whose media each text shows, or None.
+            offsets: Whether the output also says what each media placeholder was expanded into.
+        """
 
         def load(text: str, item: Item | None) -> BatchFeature:
             if item is None:
@@ -168,10 +174,10 @@ class Encoder(ABC):
         return hashlib.sha256(f"{self._recipe} {media.digest} {frames}{self._variant()}".encode()).hexdigest()
 
     def _variant(self) -> str:
-        """Each kind of card rounds in its own way, and the check at load allows for none of that."""
+        """Each card and each release of its kernels rounds in its own way, which the check at load would notice."""
         device = self.model.device
-        card = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type.removeprefix("cpu")
-        return card + self.adapter_key
+        card = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+        return self.adapter_key if device.type == "cpu" else f" {card} {torch.__version__}{self.adapter_key}"
 
     def _pixels(self, media: Media) -> dict[str, Any]:
         processor = self.template.processor

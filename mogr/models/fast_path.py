@@ -19,7 +19,7 @@ DECODER_TENSORS = {
 
 
 class EmbeddingEncoder(Encoder):
-    """For a causal decoder that takes an image as embeddings.
+    """Runs a causal decoder that takes an image as embeddings, without the rest of its model.
 
     It keeps `embeddings`, [media tokens, d], and `positions`, [axes, span + 1], which run from the first media token,
     at 0, to the token after the last. For Qwen3-VL it also keeps `deepstack`, [layers, media tokens, d], which is
@@ -36,6 +36,7 @@ class EmbeddingEncoder(Encoder):
         self.can_share = kinds <= {"full_attention"} and not getattr(config, "sliding_window", None)
 
     def batches(self, prompts: Sequence[Prompt], max_tokens: int, *, share: bool) -> Iterator[Batch]:
+        """Yield batches whose embeddings and positions mogr lays out itself."""
         embed = self.model.get_input_embeddings()
         width = self.model.config.get_text_config().hidden_size
         rows = shared_rows(prompts, width, max_tokens) if share and self.can_share else single_rows(prompts)
@@ -43,6 +44,7 @@ class EmbeddingEncoder(Encoder):
             yield collate(group, embed)
 
     def encode(self, inputs: BatchFeature) -> dict[str, Tensor]:
+        """Return what the model gives its decoder for the media tokens. A model that gives it more is an error."""
         length = inputs["input_ids"].shape[1]
         places = torch.isin(inputs["input_ids"][0].cpu(), self.media_token_ids).nonzero()[:, 0]
         passed = self.decoder_arguments(inputs.to(self.model.device))

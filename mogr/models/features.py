@@ -18,6 +18,8 @@ ENTRIES = f"{'[0-9a-f]' * 64}.safetensors"
 
 @dataclass(frozen=True, eq=False)
 class Features:
+    """What the vision tower makes of one image or video."""
+
     key: str
     """A hash of the content and of everything that shaped its encoding."""
     expansions: list[tuple[str, str]]
@@ -27,7 +29,12 @@ class Features:
 
 
 class FeatureCache:
-    """A file an entry, least recently used out first. Entries appear whole, so processes can share a folder."""
+    """Keeps features on disk, a file for each. Files appear whole, so processes can share a folder.
+
+    Args:
+        folder: Where the files go.
+        max_bytes: The cap on their size, past which the least recently used go. 0 turns the cache off.
+    """
 
     def __init__(self, folder: Path, max_bytes: int) -> None:
         self.folder = folder
@@ -35,6 +42,7 @@ class FeatureCache:
         self._bytes_until_trim = 0
 
     def get(self, key: str) -> Features | None:
+        """Return the features stored under `key`, or None if there are none or their file is damaged."""
         if not self.max_bytes:
             return None
         try:
@@ -48,6 +56,7 @@ class FeatureCache:
         return features
 
     def put(self, features: Features) -> None:
+        """Store the features under their key, if the disk lets it."""
         if sum(tensor.nbytes for tensor in features.tensors.values()) > self.max_bytes:
             return
         content = save(features.tensors, {"expansions": json.dumps(features.expansions)})

@@ -13,10 +13,13 @@ from mogr.runs.processes import process_group
 
 
 class ShardedBackbone(Backbone):
-    """Every pass needs every process's part of the weights, so one without work makes idle passes."""
+    """A backbone whose decoder layers are split over the processes.
+
+    Every pass needs every process's part of the weights, so a process without work makes idle passes.
+    """
 
     def shard(self, device: torch.device) -> None:
-        """From the CPU to `device`, a layer at a time. An adapter added later is whole on every device."""
+        """Move the model from the CPU to `device`, a layer at a time. An adapter added later is whole on each."""
         from torch.distributed.device_mesh import init_device_mesh
         from torch.distributed.fsdp import fully_shard, share_comm_ctx
 
@@ -28,12 +31,14 @@ class ShardedBackbone(Backbone):
         share_comm_ctx(layers)  # With a stream each, every layer would keep a buffer of its whole size.
 
     def forward(self, batch: Batch) -> Tensor:
+        """Tell the other processes that a pass is coming, and run it."""
         process_group().gather(True)
         with _without_retry():
             return super().forward(batch)
 
     @contextmanager
     def lockstep(self) -> Iterator[None]:
+        """After the block, make idle passes until every process has finished its own."""
         with _without_retry():
             yield
         one_token = torch.zeros(1, 1, dtype=torch.long, device=self.device)

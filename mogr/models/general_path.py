@@ -31,6 +31,7 @@ class VisionOutputEncoder(Encoder):
     description = "its own forward, with cached vision outputs"
 
     def batches(self, prompts: Sequence[Prompt], max_tokens: int, *, share: bool) -> Iterator[Batch]:
+        """Yield batches of one prompt a row, whose decoder inputs the model's own forward has prepared."""
         alike: dict[Any, list[PackedSequence]] = defaultdict(list)
         for row, prompt in zip(single_rows(prompts), prompts, strict=True):
             alike[_layout(prompt)].append(row)
@@ -62,6 +63,7 @@ class VisionOutputEncoder(Encoder):
         return inputs
 
     def encode(self, inputs: BatchFeature) -> dict[str, Tensor]:
+        """Return the vision tower's outputs, with everything but the pixels of the processor's."""
         kind = "video" if "pixel_values_videos" in inputs else "image"
         get_features = getattr(self.model.base_model, f"get_{kind}_features")
         wanted = inspect.signature(get_features).parameters
@@ -72,6 +74,7 @@ class VisionOutputEncoder(Encoder):
         return dict(_flattened({VISION_OUTPUTS: {kind: used}} | beside))
 
     def prompt(self, text: str, features: Features | None) -> Prompt:
+        """Tokenize one rendered text, and give it the inputs that the processor would."""
         if features is None:
             return self.processed_prompt(text, self.process(text, None))
         prompt, inputs = super().prompt(text, features), dict(features.tensors)
@@ -99,6 +102,7 @@ class PixelEncoder(VisionOutputEncoder):
     description = "its own forward, from pixels"
 
     def prompts(self, texts: Sequence[str], owners: Sequence[Item | None]) -> list[Prompt]:
+        """Run the processor on each text and its media."""
         return list(map(self.processed_prompt, texts, self.process_ahead(texts, owners, offsets=False)))
 
 

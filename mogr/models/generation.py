@@ -14,13 +14,15 @@ from mogr.models.prompt import Prompt
 
 
 class Continuation(NamedTuple):
+    """What a model wrote, and whether it was stopped before it had finished."""
+
     text: str
     cut_off: bool
 
 
 @torch.no_grad()
 def generate(backbone: Backbone, prompts: Sequence[Prompt], max_tokens: int) -> list[Continuation]:
-    """What the model writes after each prompt, in the order given."""
+    """Return what the model writes after each prompt, greedily and for at most `max_tokens` tokens."""
     end_tokens = backbone.template.end_tokens(backbone.model.generation_config)
 
     def write(batch: Batch) -> Iterator[Continuation]:

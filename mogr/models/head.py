@@ -38,7 +38,7 @@ class OutputHead:
         return self.layer(states) if self.is_linear else self._through_model(states)
 
     def precise(self, states: Tensor, ids: Sequence[int]) -> Tensor:
-        """[..., d] to these tokens' logits, [..., ids], in float32. Bfloat16 logits tie, and a tie goes to A."""
+        """Return the logits of the tokens `ids` in float32, [..., ids]. Bfloat16 logits tie, and a tie goes to A."""
         if self.is_linear:
             return self._precise_layer(states, ids)
         parts = states.reshape(-1, self.width).split(ROWS_A_PASS)
@@ -77,4 +77,4 @@ class OutputHead:
         return logits[..., ids] if ids else logits
 
     def _any_tokens(self, count: int) -> Tensor:
-        return torch.full((count, 1), 100, device=self.layer.weight.device)  # Special tokens have the ids at the ends.
+        return torch.full((count, 1), 100, device=self.layer.weight.device)  # Any token that stands for no image.

@@ -20,7 +20,14 @@ TRIAL_SIZES = ((640, 480), (3000, 700), (20, 20))
 
 
 def with_defaults(processor: Any, settings: Mapping[str, Any], frames: int, *, cap_pixels: bool = True) -> Any:
-    """Return a copy of the processor with mogr's cap on pixels, and with `settings`, which are known to be good."""
+    """Return a copy of the processor with mogr's defaults.
+
+    Args:
+        processor: The processor as the model ships it.
+        settings: A preset's or an adapter's image settings, which are not checked.
+        frames: How many frames share the video processor's limit on pixels.
+        cap_pixels: Whether to hold images to `MAX_PIXELS`.
+    """
     # Some processors override their image processor's fields, so those are the values in force.
     overrides = getattr(processor, "images_kwargs", {})
     in_force = {name: value for name, value in overrides.items() if hasattr(processor.image_processor, name)}
@@ -114,10 +121,8 @@ def _changed(processor: Any, settings: Mapping[str, Any], frames: int) -> Any:
         size = processor.image_processor.size
         size.shortest_edge = min(size.shortest_edge, size.longest_edge)
         if _counts_pixels(videos := getattr(processor, "video_processor", None)):
-            # Qwen2's limit is for each frame, and its successors' for the whole video.
-            count = 1 if type(videos).__name__.startswith("Qwen2") else frames
             processor.video_processor = copy.deepcopy(videos)
-            processor.video_processor.size.longest_edge = count * limits["max_pixels"]
+            processor.video_processor.size.longest_edge = frames * limits["max_pixels"]
     return processor
 
 

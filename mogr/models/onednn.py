@@ -12,7 +12,7 @@ AVAILABLE = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`x @ weight.T + bias` on any device, without autograd."""
+    """Return `x @ weight.T + bias`, on any device and without autograd."""
     if AVAILABLE and x.is_cpu and x.dtype == weight.dtype == torch.float32 and x.numel():
         return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
     return nn.functional.linear(x, weight, bias)
@@ -30,7 +30,10 @@ class _FrozenProduct(torch.autograd.Function):
 
 
 class OneDnnLinear(nn.Linear):
+    """A linear layer that runs through oneDNN while its weights are frozen."""
+
     def forward(self, x: Tensor) -> Tensor:
+        """Apply the layer. Gradients still reach its input."""
         if any(parameter.requires_grad for parameter in self.parameters()):
             return super().forward(x)
         return _FrozenProduct.apply(x, self.weight, self.bias)

@@ -2,7 +2,31 @@
 
 import re
 from pathlib import PurePath
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+
+class Family(NamedTuple):
+    """What is particular to an architecture. One that `FAMILIES` does not list has these defaults."""
+
+    trains_end_of_turn: bool = False
+    """Recipe `paper` averages the loss over the letter and the end of the turn, as MoGround's script does for Qwen."""
+    limits_each_frame: bool = False
+    """Its video processor's limit on pixels is for each frame, and not for the whole video."""
+    attention_gates: tuple[str, ...] = ()
+    """Projections in its attention that are none of q, k, v and o, and so get no LoRA."""
+
+
+_QWEN2 = Family(trains_end_of_turn=True, limits_each_frame=True)
+_QWEN3 = Family(trains_end_of_turn=True)
+_QWEN3_5 = Family(trains_end_of_turn=True, attention_gates=("in_proj_a", "in_proj_b", "in_proj_z"))
+FAMILIES = {
+    "qwen2_vl": _QWEN2,
+    "qwen2_5_vl": _QWEN2,
+    "qwen3_vl": _QWEN3,
+    "qwen3_vl_moe": _QWEN3,
+    "qwen3_5": _QWEN3_5,
+    "qwen3_5_moe": _QWEN3_5,
+}
 
 
 class Preset(NamedTuple):
@@ -57,9 +81,9 @@ def same_model(first: str, second: str) -> bool:
     return _bare_name(first) == _bare_name(second)
 
 
-def trains_end_of_turn(architecture: str) -> bool:
-    """Tell whether MoGround's script averages this family's loss over the letter and the end of the turn."""
-    return architecture.startswith("qwen")
+def find_family(config: Any) -> Family:
+    """Return what is particular to the architecture of a model with this transformers config."""
+    return FAMILIES.get(config.model_type, Family())
 
 
 def _bare_name(model: str) -> str:
@@ -68,3 +92,8 @@ def _bare_name(model: str) -> str:
         return _bare_name(path.parents[1].name.rpartition("--")[2])
     preset = find_preset(path.name)
     return QUANTIZED_SUFFIX.sub("", PurePath(preset.hub_id if preset else model).name.lower())
+
+
+def trains_end_of_turn(architecture: str) -> bool:
+    """Tell whether recipe `paper` averages this architecture's loss over the letter and the end of the turn."""
+    return FAMILIES.get(architecture, Family()).trains_end_of_turn

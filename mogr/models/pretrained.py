@@ -10,11 +10,15 @@ from mogr.models.source import ModelSource, find_source
 
 
 class Pretrained(ModelSource):
+    """The files of a model that is only ever run, and never trained or traced."""
+
     @classmethod
     def find(cls, model: str) -> "Pretrained":
+        """Find a preset, a hub id or a folder."""
         return cls(**asdict(find_source(str(model))))
 
     def frozen(self, auto_class: Any, dtype: torch.dtype, device: torch.device, quantize: str | None = None) -> Any:
+        """Load the model for inference, with the transformers class `auto_class`."""
         model = self.model(dtype, device, auto_class, unused=("pooler.",), quantize=quantize)
         onednn.speed_up(model)
         return model.eval().requires_grad_(False)

@@ -11,6 +11,8 @@ from mogr.models.features import Features
 
 @dataclass(frozen=True, eq=False)
 class Prompt:
+    """A rendered and tokenized question, with the features of its image or video."""
+
     text: str
     """The exact text for the processor."""
     ids: Tensor
@@ -29,7 +31,7 @@ class Prompt:
         return len(self.ids)
 
     def positions(self) -> Tensor:
-        """[axes, tokens]. Qwen lays media out on three axes, and the text after it resumes from where they end."""
+        """Return the position ids, [axes, tokens]. Qwen lays media out on three axes, and text resumes after it."""
         positions = torch.arange(len(self))[None]
         if self.features is None:
             return positions

@@ -18,7 +18,7 @@ from transformers.utils import cached_file
 from mogr.errors import MogrError
 from mogr.models.devices import avoid_cudnn_attention
 from mogr.models.image_settings import trained_image_settings, with_defaults, with_settings
-from mogr.models.presets import PRESETS, Preset, find_preset, same_model
+from mogr.models.presets import PRESETS, Preset, find_family, find_preset, same_model
 from mogr.models.quantization import keep_trainable, quantization_config
 
 METADATA_FILE = "mogr.json"
@@ -28,6 +28,8 @@ SMALL_MODEL_BYTES = 2**31
 
 @dataclass(frozen=True)
 class ModelSource:
+    """A model's files at one revision, on the hub or in a folder."""
+
     name: str
     """A hub id, or a folder's absolute path."""
     revision: str
@@ -40,6 +42,7 @@ class ModelSource:
         return json.loads(path.read_bytes()) if path.is_absolute() and path.is_file() else {}
 
     def config(self) -> Any:
+        """Return the model's transformers config."""
         return self.part(AutoConfig)
 
     @cached_property
@@ -64,6 +67,8 @@ class ModelSource:
         processor = self.part(AutoProcessor)
         if not getattr(processor, "image_processor", None) or not processor.chat_template:
             raise MogrError(f"{self.name} is not an image-text-to-text model with a chat template")
+        if find_family(self.config()).limits_each_frame:
+            frames = 1
         if self.metadata:
             processor = with_defaults(processor, trained_image_settings(self.metadata) or {}, frames, cap_pixels=False)
         else:
@@ -78,7 +83,15 @@ class ModelSource:
         unused: tuple[str, ...] = (),
         quantize: str | None = None,
     ) -> Any:
-        """Load the weights. Every one must be in its files, but for those whose names start as one of `unused`."""
+        """Load the weights, from safetensors only. A weight that the files lack is an error.
+
+        Args:
+            dtype: The dtype to load them in, or "auto" for the stored one.
+            device: The device to put them on.
+            auto_class: The transformers class that builds the model.
+            unused: The beginnings of the names of weights that may be missing.
+            quantize: "4bit" or "8bit", to quantize the language model.
+        """
         transformers.logging.disable_progress_bar()
         options: dict[str, Any] = {"dtype": dtype, "device_map": device, "use_safetensors": True}
         if quantize and isinstance(dtype, torch.dtype):
@@ -93,6 +106,7 @@ class ModelSource:
         return model
 
     def part(self, auto_class: Any, **options: Any) -> Any:
+        """Load one part of the model with `auto_class.from_pretrained`, which is given `options` too."""
         version = {} if Path(self.name).is_absolute() else {"revision": self.revision}
         with _explained(self.name):
             return auto_class.from_pretrained(self.name, trust_remote_code=False, **version, **options)
@@ -108,6 +122,7 @@ def weights_fingerprint(decoder: torch.nn.Module) -> str:
 
 
 def find_source(model: str, revision: str | None = None) -> ModelSource:
+    """Find a preset, a hub id or a folder, and pin a hub model to the commit that `revision` names."""
     folder = Path(model).expanduser()
     preset = find_preset(model)
     if not preset and folder.is_dir():

@@ -16,6 +16,14 @@ Message = dict[str, Any]
 
 
 class Template:
+    """Turns a user turn into a model's own text, and that text into token ids.
+
+    Args:
+        processor: The model's transformers processor.
+        answer_prefix: What the model writes before its letter.
+        frames: How many frames stand for a video.
+    """
+
     def __init__(self, processor: Any, answer_prefix: str, frames: int) -> None:
         self.processor = processor
         self.tokenizer = processor.tokenizer
@@ -24,9 +32,12 @@ class Template:
         self._letter_ids: list[int] = []
 
     def render(self, view: View, *, prefixed: bool = True, reply: str | None = None) -> str:
-        """The exact text for the processor, up to where the model's next token is its letter or its reply begins.
+        """Return the exact text for the processor, up to where the model's next token is its letter.
 
-        With the model's earlier `reply`, a second turn follows it and asks for the bare letter.
+        Args:
+            view: The user turn.
+            prefixed: Whether the answer prefix follows it. Without it, the model begins its own reply.
+            reply: An earlier reply of the model's. A second turn then follows it, and asks for the bare letter.
         """
         before, after = self._defused(view.before), self._defused(view.after)
         slots = [{"type": kind} for kind in self.slots(view.media)]
@@ -36,7 +47,7 @@ class Template:
         return self._turn([*slots, _text(before + after)], prefixed, later)
 
     def answered(self, text: str, letter: str) -> str:
-        """A rendered prompt, followed by the letter and by the text that ends the model's turn."""
+        """Return a rendered prompt, followed by the letter and by the text that ends the model's turn."""
         return _continued(text, letter) + self.end_of_turn
 
     @cached_property
@@ -45,7 +56,7 @@ class Template:
         return self._conversation([_message("user", "?"), _message("assistant", "REPLY")]).rpartition("REPLY")[2]
 
     def end_tokens(self, generation_config: Any) -> list[int]:
-        """The tokens that end a reply. Some models' generation configs lack the one that ends a turn."""
+        """Return the tokens that end a reply. Some models' generation configs lack the one that ends a turn."""
         configured = generation_config.eos_token_id
         closing = self.tokenizer.encode(self.end_of_turn.strip(), add_special_tokens=False)[:1]
         tokens = [*(configured if isinstance(configured, list) else [configured]), self.tokenizer.eos_token_id]
@@ -53,7 +64,7 @@ class Template:
         return sorted(set(tokens) - {None})
 
     def slots(self, media: Media | None) -> list[str]:
-        """How the media goes in. A family without a video input sees a video as a series of images."""
+        """Return the kinds of placeholder for the media. Without a video input, a video is a series of images."""
         if media is None:
             return []
         if isinstance(media, Image):
@@ -61,7 +72,7 @@ class Template:
         return ["video"] if getattr(self.processor, "video_processor", None) else ["image"] * self.frames
 
     def needs_special_tokens(self, text: str) -> bool:
-        """False where the template wrote the BOS token, which the tokenizer would then double."""
+        """Tell whether the tokenizer should add its BOS token, which it would double if the template wrote one."""
         return not (self.tokenizer.bos_token and text.startswith(self.tokenizer.bos_token))
 
     def token_ids(self, text: str, expansions: Sequence[tuple[str, str]] = ()) -> list[int]:
@@ -74,7 +85,7 @@ class Template:
         return self.tokenizer.encode(whole, add_special_tokens=self.needs_special_tokens(text), verbose=False)
 
     def letter_ids(self, count: int) -> list[int]:
-        """The tokens that spell the first `count` letters right after a rendered prompt."""
+        """Return the tokens that spell the first `count` letters right after a rendered prompt."""
         for letter in LETTERS[len(self._letter_ids) : count]:
             prompt = self._turn([_text("?")])
             *stem, last = self.token_ids(_continued(prompt, letter))

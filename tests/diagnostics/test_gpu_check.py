@@ -3,10 +3,12 @@ import socket
 
 import pytest
 import torch
+from transformers import AutoConfig, AutoModelForImageTextToText
 
 import mogr
 from mogr.cli import COMMANDS
 from mogr.diagnostics import command, numerics
+from mogr.diagnostics.architectures import full_size_qwen
 from mogr.models.presets import PRESETS
 from tests.pretend_device import pretend_device
 
@@ -65,3 +67,15 @@ def test_a_users_file_is_not_replaced(tmp_path):
     (tmp_path / "mine.json").write_text("{}")
     with pytest.raises(mogr.MogrError, match="is in the way"):
         mogr.gpu_check(out=tmp_path / "mine.json", device="cpu")
+
+
+def test_the_full_size_model_has_the_published_shapes(shared):
+    def shapes(config):
+        with torch.device("meta"):
+            model = AutoModelForImageTextToText.from_config(config)
+        return {name: weight.shape for name, weight in model.named_parameters()}
+
+    ours, published = full_size_qwen()[0], AutoConfig.from_pretrained(shared / "backbones/qwen2.5-vl-3b")
+    assert shapes(ours) == shapes(published)
+    assert ours.text_config.rope_parameters["mrope_section"] == published.text_config.rope_parameters["mrope_section"]
+    assert ours.vision_config.window_size == published.vision_config.window_size

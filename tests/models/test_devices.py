@@ -84,7 +84,9 @@ def test_a_card_without_native_bfloat16_gets_float32_and_is_told_so(qwen, capsys
 
 
 def test_training_fits_itself_to_a_small_card(qwen, capsys):
-    items = [question(str(number), image=picture(160, 160, number), caption="A cat. " * 40) for number in range(8)]
+    items = [
+        question(str(number), image=picture(160, 160, number), caption=f"{number} cats. " * 30) for number in range(8)
+    ]
     settings = TrainingSettings(recipe="paper", epochs=1, p_dropped=0, p_adversarial=0, p_true=1)
     with pretend_device() as device:
         backbone = qwen()

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
+from mogr.evaluation.reading import cues
 from mogr.evaluation.reading.claims import Claim, Force, Mention, answering_labels, claim_of, gives_up, has, mentions_in
 from mogr.evaluation.reading.mentions import BY_LETTER, sentences
-from mogr.measure.reading import cues
 
 
 def standing_choice(text: str, options: Sequence[str], *, cut_off: bool) -> int | None:

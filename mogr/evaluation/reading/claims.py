@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
+from mogr.evaluation.reading import cues
 from mogr.evaluation.reading.mentions import BY_LETTER, BY_TEXT, MARKED, MENTION, option_of
-from mogr.measure.reading import cues
 
 REACH = 240
 """How many characters on each side of a mention are read with it."""

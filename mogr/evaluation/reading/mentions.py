@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from mogr.data.item import LETTERS
-from mogr.measure.reading import cues
+from mogr.evaluation.reading import cues
 
 BARE, MARKED, SPELLED = 0xE000, 0xE100, 0xE200
 """Where the characters start for a letter alone, for one that is set off as a label, and for an option's text."""
