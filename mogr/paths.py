@@ -9,8 +9,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from mogr.errors import MogrError
+
 if TYPE_CHECKING:
     from mogr.runs.written import WrittenFiles
+
+OneOrMorePaths = str | os.PathLike[str] | Iterable[str | os.PathLike[str] | None] | None
 
 PROGRESS = ".progress"
 """The folder in a run that is wholly the run's, so its files need no listing."""
@@ -80,6 +84,39 @@ def _owner(path: Path) -> tuple["WrittenFiles | None", str]:
     return None, ""
 
 
+def require_apart(inputs: OneOrMorePaths, out: OneOrMorePaths, *, outputs: Iterable[str] = ()) -> None:
+    """Raise a `MogrError` if a run would overwrite something that it reads.
+
+    Paths are compared by what they point to, so `~`, links and `..` make no difference. None is ignored.
+
+    Args:
+        inputs: The file or folder that the run reads, or several.
+        out: The file or folder that the run writes, or several. It may lie inside an input, or hold one.
+        outputs: Globs, such as `layer*`, for what the run replaces inside `out`. No input may be or lie in those.
+    """
+    targets, read = _paths(out), _paths(inputs)
+    written = {_identity(path) for path in targets}
+    replaced = {_identity(path) for pattern in outputs for target in targets for path in target.glob(pattern)}
+    for path in sorted(read):
+        inside_replaced = replaced and any(_identity(place) in replaced for place in (path, *path.resolve().parents))
+        if _identity(path) in written or inside_replaced:
+            raise MogrError(f"this run reads {path}, which writing there would delete: choose another --out")
+
+
+def _paths(given: OneOrMorePaths) -> list[Path]:
+    names = [given] if given is None or isinstance(given, str | os.PathLike) else given
+    return [Path(name).expanduser() for name in names if name]
+
+
+def _identity(path: Path) -> tuple[int, int] | Path:
+    """The same value for every name of one file, even on a disk that ignores case."""
+    try:
+        status = path.stat()
+    except OSError:
+        return path.resolve()
+    return status.st_dev, status.st_ino
+
+
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
@@ -91,9 +128,9 @@ def public_name(name: str) -> str:
     return path.resolve().name if path.exists() or name.count("/") > 1 else name
 
 
-def short_name(name: str, in_process_group: Iterable[str]) -> str:
+def short_name(name: str, all_names: Iterable[str]) -> str:
     """As few of a path's last parts as tell it from the others."""
-    parts, others = Path(name).parts, [Path(other).parts for other in in_process_group if other != name]
+    parts, others = Path(name).parts, [Path(other).parts for other in all_names if other != name]
     tails = (parts[-count:] for count in range(1, len(parts) + 1))
     return next((str(Path(*tail)) for tail in tails if all(other[-len(tail) :] != tail for other in others)), name)
 
@@ -103,6 +140,18 @@ def write_json(path: Path, content: Any, *, listed: bool = True) -> None:
         scratch.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n")
 
 
-def write_json_lines(path: Path, rows: Iterable[Any]) -> None:
-    with atomic_write(path) as scratch, scratch.open("w") as file:
-        file.writelines(json.dumps(row, allow_nan=False) + "\n" for row in rows)
+def write_json_lines(path: Path, rows: Iterable[Any], *, strict: bool = True) -> None:
+    """Write each row as one line of JSON, in UTF-8.
+
+    Args:
+        path: The file to write.
+        rows: The rows, which are read one at a time.
+        strict: Whether a value that JSON cannot hold is an error. Turn it off for rows that carry a user's own
+            cells: NaN is then written as Python writes it, and any other such value, like a date, as text.
+    """
+    encoder = json.JSONEncoder(ensure_ascii=False, allow_nan=not strict, default=None if strict else str)
+    with (
+        atomic_write(path) as scratch,
+        scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file,
+    ):
+        file.writelines(encoder.encode(row) + "\n" for row in rows)

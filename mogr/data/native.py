@@ -1,6 +1,5 @@
 """Write items in the native format: JSON Lines, with media beside it."""
 
-import json
 import os
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,8 +9,7 @@ from typing import Any
 from mogr.data.image import Image
 from mogr.data.item import Item, Media
 from mogr.data.media import map_media
-from mogr.errors import MogrError
-from mogr.paths import atomic_write
+from mogr.paths import atomic_write, require_apart, write_json_lines
 
 ITEMS_FILE = "items.jsonl"
 OPTIONAL_TEXT = ("caption", "adv_caption", "hint", "domain", "split")
@@ -26,7 +24,7 @@ def native_fields(item: Item) -> dict[str, Any]:
 def write_items(items: Sequence[Item], folder: Path, *, copy_media: bool) -> Path:
     """Write `folder/items.jsonl`. Media goes into `folder/media`, unless it is a file and `copy_media` is off."""
     target = folder / ITEMS_FILE
-    refuse_source(target, items)
+    require_apart(source_files(items), target)
     home = folder.resolve()
 
     def place(media: Media) -> str:
@@ -36,7 +34,7 @@ def write_items(items: Sequence[Item], folder: Path, *, copy_media: bool) -> Pat
         return Path(os.path.relpath(path, home)).as_posix()
 
     paths = map_media(place, items)
-    write_rows(target, (native_row(item, paths) for item in items))
+    write_json_lines(target, (native_row(item, paths) for item in items), strict=False)
     return target
 
 
@@ -51,17 +49,13 @@ def native_row(item: Item, paths: Mapping[Media, str]) -> dict[str, Any]:
 
 
 def write_rows(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
-    with (
-        atomic_write(path) as scratch,
-        scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file,
-    ):
-        file.writelines(json.dumps(row, ensure_ascii=False, default=str) + "\n" for row in rows)
+    """Write rows that carry a user's own cells as JSON Lines."""
+    write_json_lines(path, rows, strict=False)
 
 
-def refuse_source(target: Path, items: Sequence[Item]) -> None:
-    sources = {item.origin.rpartition(", ")[0] for item in items} - {""}
-    if target.exists() and any(Path(source).exists() and target.samefile(source) for source in sources):
-        raise MogrError(f"{target} is where these items were read from; write to another folder")
+def source_files(items: Iterable[Item]) -> set[str]:
+    """The files that the items were read from."""
+    return {item.origin.rpartition(", ")[0] for item in items} - {""}
 
 
 def stored_name(media: Media) -> str:

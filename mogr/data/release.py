@@ -8,12 +8,12 @@ from typing import Any
 from mogr.data.image import Image
 from mogr.data.item import Item, Media
 from mogr.data.media import map_media
-from mogr.data.native import ITEMS_FILE, copy_media_to, native_row, refuse_source, stored_name, write_rows
+from mogr.data.native import ITEMS_FILE, copy_media_to, native_row, source_files, stored_name
 from mogr.data.pool import Pool, summarise
 from mogr.data.readers.moground import MANIFEST, OWN_SOURCE
 from mogr.data.sources import MOGROUND_POOLS
 from mogr.data.splits import SHARES, make_splits
-from mogr.paths import remove_written
+from mogr.paths import remove_written, require_apart, write_json_lines
 from mogr.report.cards import CARD, write_card
 
 RELEASE_FILES = (ITEMS_FILE, CARD, "images", "videos", *(f"moground_{pool}" for pool in MOGROUND_POOLS))
@@ -52,7 +52,7 @@ def with_splits(items: Sequence[Item], seed: int) -> list[Item]:
 
 def write_release(items: Sequence[Item], folder: Path, summary: Sequence[str]) -> None:
     """Every item needs a split. In every file, image paths are relative to `folder`."""
-    refuse_source(folder / ITEMS_FILE, items)
+    require_apart(source_files(items), folder / ITEMS_FILE)
 
     def place(media: Media) -> str:
         name = release_name(media)
@@ -68,7 +68,7 @@ def write_release(items: Sequence[Item], folder: Path, summary: Sequence[str]) -
             tables.setdefault(f"moground_base/splits/{item.split}.jsonl", []).append(row)
     _remove_earlier_tables(folder)
     for name, table in {**tables, MANIFEST: _manifest(items, paths, folder), ITEMS_FILE: rows}.items():
-        write_rows(folder / name, table)
+        write_json_lines(folder / name, table, strict=False)
     _write_card(items, tables, folder, summary)
 
 

@@ -19,7 +19,7 @@ from mogr.data.item import Item
 from mogr.data.pairs import Pair
 from mogr.data.tables.files import unzipped
 from mogr.errors import MogrError
-from mogr.paths import PROGRESS, SCRATCH, listing_in, write_json, write_json_lines
+from mogr.paths import PROGRESS, SCRATCH, listing_in, require_apart, write_json, write_json_lines
 from mogr.report.cards import CARD
 from mogr.report.publishing import without_paths
 from mogr.runs.config import RunSettings
@@ -193,9 +193,9 @@ def _make_room(
     if resumes:
         return files
 
-    inside = {path for path in inputs if path.is_relative_to(folder)}
-    if read := [path for path in own if inside & {path, *path.parents}]:
-        raise MogrError(f"this run reads {min(read)}, which replacing the run there would delete: choose another --out")
+    # An input that is a folder is harmed too when the earlier run's files are taken out of it.
+    cleared = {place for path in own for place in (path, *path.parents) if place.is_relative_to(folder)}
+    require_apart((path for path in inputs if path.is_relative_to(folder)), cleared)
     # Progress goes first, so that after a kill it cannot vouch for a file that is gone.
     if progress.is_symlink():
         progress.unlink()
