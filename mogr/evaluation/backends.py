@@ -9,7 +9,8 @@ from mogr.data.pool import Pool, digest_items
 from mogr.errors import MogrError
 from mogr.evaluation.config import BackendSettings
 from mogr.evaluation.loaded_model import load_items_of, load_model
-from mogr.evaluation.replies import Failed, Outcome, Unreadable, WrittenAnswer, ask
+from mogr.evaluation.outcomes import Failed, Outcome, Unreadable, WrittenAnswer
+from mogr.evaluation.replies import ask
 from mogr.models.backbone import Query
 from mogr.models.chat import Chat
 from mogr.models.chat_config import ENDPOINT_IMAGES

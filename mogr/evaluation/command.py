@@ -23,8 +23,8 @@ from mogr.evaluation.distraction import (
     without_placebos,
 )
 from mogr.evaluation.loaded_model import LoadedModel, letter_mass_notes
+from mogr.evaluation.outcomes import Failed, Unreadable
 from mogr.evaluation.profiles import PROFILES, Profile
-from mogr.evaluation.replies import Failed, Unreadable
 from mogr.evaluation.report import (
     breakdown_tables,
     circular_table,

@@ -3,14 +3,41 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
 
 from mogr.data.item import Item, Label
 from mogr.data.pool import grouped
+from mogr.evaluation.outcomes import Answer, Failed, Outcome, Prediction
 from mogr.evaluation.profiles import PLACEBOS
-from mogr.evaluation.replies import Answer, Failed, Outcome
-from mogr.evaluation.scoring import Prediction
 from mogr.models.conditions import CONDITIONS, grounded_condition
 from mogr.stats import Paired, Rate
+
+Flags = TypeVar("Flags", bool, np.ndarray)
+
+
+def is_distracted(item: Item, alone: int | None, together: int | None) -> bool:
+    """Return whether the model is right from the item's own modality alone, and not right once the other is added.
+
+    Args:
+        item: The question, which may be a vision item or a text item.
+        alone: The index of the option that the model picks from the item's own modality (`v` or `t`).
+        together: The index of the option that it picks from both modalities (`vt`). For either pick, None stands for
+            a reply that picks nothing, which is not right.
+    """
+    return turns_wrong(item.is_right(alone), item.is_right(together))
+
+
+def turns_wrong(right_alone: Flags, right_together: Flags) -> Flags:
+    """Return whether an item is distracted, for answers that are already marked as right or not.
+
+    Args:
+        right_alone: Whether the answer from the item's own modality is right, as a bool or a boolean array.
+        right_together: Whether the answer from both modalities is right, in the same form.
+    """
+    # True > False is "and not" for single values and for arrays alike.
+    return right_alone > right_together
 
 
 class Answers:
@@ -49,7 +76,8 @@ class Answers:
         return [item for item in self.having(self.grounded(items), "vt") if self.solves(item)]
 
     def flipped(self, items: Iterable[Item]) -> list[Item]:
-        return [item for item in self.solved(items) if not self.right(item, "vt")]
+        """Return the items that the model is distracted on."""
+        return [item for item in self.solved(items) if turns_wrong(self.solves(item), self.right(item, "vt"))]
 
 
 @dataclass(frozen=True)
@@ -132,7 +160,14 @@ def mean_letter_mass(predictions: Iterable[Answer]) -> float | None:
 def compare(items: Sequence[Item], base: Answers, tuned: Answers) -> Comparison:
     def distraction(label: Label) -> Paired:
         solved = tuned.having(base.solved(item for item in items if item.label == label), "vt")
-        return Paired.of((not base.right(item, "vt"), not tuned.right(item, "vt")) for item in solved)
+        # Both models are held to what the base model solves, so that the tuned one gains nothing by solving less.
+        return Paired.of(
+            (
+                turns_wrong(base.solves(item), base.right(item, "vt")),
+                turns_wrong(base.solves(item), tuned.right(item, "vt")),
+            )
+            for item in solved
+        )
 
     accuracy = {
         condition: Paired.of((base.right(item, condition), tuned.right(item, condition)) for item in scored)
@@ -166,7 +201,7 @@ def _rates(items: Sequence[Item], answers: Answers, conditions: Sequence[str]) -
         own = answers.having((item for item in items if item.label == label), alone)
         pairs = [(answers.right(item, alone), answers.right(item, "vt")) for item in answers.having(own, "vt")]
         rates[f"{alone}_grounding"] = Rate.of(answers.right(item, alone) for item in own)
-        rates[f"{alone}_distraction"] = Rate.of(not both for solved, both in pairs if solved)
+        rates[f"{alone}_distraction"] = Rate.of(turns_wrong(solved, both) for solved, both in pairs if solved)
         rates[f"{alone}_recovery"] = Rate.of(both for solved, both in pairs if not solved)
     accuracy = {
         condition: Rate.of(answers.right(item, condition) for item in answers.having(items, condition))

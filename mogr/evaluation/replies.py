@@ -1,10 +1,10 @@
 """Asks a chat model each question and reads the letter that it writes. A reply is never guessed at."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from mogr.evaluation.outcomes import Answer as Answer
+from mogr.evaluation.outcomes import Failed, Outcome, Unreadable, WrittenAnswer
 from mogr.evaluation.reading.choice import standing_choice
-from mogr.evaluation.scoring import Prediction
 from mogr.models.backbone import Query
 from mogr.models.chat import OUT_OF_TOKENS, Chat, Reply, Request, without_reasoning
 from mogr.models.conditions import View, view
@@ -12,50 +12,6 @@ from mogr.models.conditions import View, view
 BARE_LETTER = "Which one option do you choose? Write its letter and nothing else."
 QUOTED_CHARACTERS = 2000
 """How much of the end of an unclear reply is shown to the model again."""
-
-
-@dataclass(frozen=True)
-class WrittenAnswer(Prediction):
-    """A reply that picks an option. It has no logits."""
-
-    reply: str
-    second_reply: str | None = None
-    """The reply to the request for the bare letter, if the first was unclear."""
-
-
-@dataclass(frozen=True)
-class Unreadable:
-    """A reply that picks no one option. It counts as not right, and is left out of the readable-only rates."""
-
-    uid: str
-    condition: str
-    prompt: str = ""
-    predicted: None = None
-    reply: str = ""
-    status: str = "whole"
-    """The last reply's, such as `refused` or `cut off`."""
-    correct: bool = False
-    second_reply: str | None = None
-    logits: Sequence[float] = ()
-
-
-@dataclass(frozen=True)
-class Failed:
-    """A request that the server failed. It is no answer of the model's, and is in no rate."""
-
-    uid: str
-    condition: str
-    prompt: str
-    reason: str
-    """In the server's own words."""
-    reply: str = ""
-    """The unclear first reply, if it was the request for the bare letter that failed."""
-    predicted: None = None
-    status: str = "rejected"
-
-
-Answer = Prediction | Unreadable
-Outcome = Answer | Failed
 
 
 def read_choice(reply: str, options: Sequence[str], *, cut_off: bool = False) -> int | None:

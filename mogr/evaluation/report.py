@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from mogr.data.item import Item
 from mogr.evaluation.distraction import Answers, Comparison, Measures, Rates
-from mogr.evaluation.replies import Unreadable
+from mogr.evaluation.outcomes import Unreadable
 from mogr.models.conditions import CONDITIONS, grounded_condition
 from mogr.report.page import Card, Figure, Gallery, Table
 from mogr.report.plots import rate_bars

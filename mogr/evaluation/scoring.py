@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -11,6 +10,7 @@ import torch
 
 from mogr.data.item import Item
 from mogr.errors import MogrError
+from mogr.evaluation.outcomes import Prediction
 from mogr.models.backbone import Backbone, Query
 from mogr.models.conditions import grounded_condition, lacking
 from mogr.progress import progress_bar
@@ -23,20 +23,6 @@ OTHER_WINDOWS = (
     "this run was begun on another copy of the data, whose images are filed differently: resume it with the --data "
     "that it was begun with, or start again with --overwrite"
 )
-
-
-@dataclass(frozen=True)
-class Prediction:
-    uid: str
-    condition: str
-    prompt: str
-    """The exact text given to the processor."""
-    token_ids: list[int]
-    logits: list[float]
-    predicted: int
-    correct: bool
-    letter_mass: float | None
-    """The probability that the next token is any of the options' letters."""
 
 
 def queries_for(items: Sequence[Item], conditions: Sequence[str]) -> list[Query]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from mogr.data.degradation import INTACT, Degradation
+from mogr.evaluation.distraction import turns_wrong
 from mogr.evaluation.profiles import Profile
 from mogr.stats import Paired, Rate
 
@@ -43,7 +44,7 @@ def grounding(rows: Iterable[Observation]) -> Rate:
 
 
 def distraction(rows: Iterable[Observation]) -> Rate:
-    return Rate.of(not row.right_with_both for row in rows if row.solved)
+    return Rate.of(turns_wrong(row.solved, row.right_with_both) for row in rows if row.solved)
 
 
 def readable_distraction(rows: Sequence[Observation]) -> Rate | None:
@@ -55,7 +56,10 @@ def paired_distraction(base: Iterable[Observation], other: Iterable[Observation]
     """Wrong from both modalities, among the items that `base` solves and `other` has too."""
     others = {row.item.key: row for row in other}
     solved = (row for row in base if row.solved and row.item.key in others)
-    return Paired.of((not row.right_with_both, not others[row.item.key].right_with_both) for row in solved)
+    return Paired.of(
+        (turns_wrong(row.solved, row.right_with_both), turns_wrong(row.solved, others[row.item.key].right_with_both))
+        for row in solved
+    )
 
 
 def group_by(rows: Iterable[Observation], key: Callable[[Observation], Key]) -> dict[Key, list[Observation]]:

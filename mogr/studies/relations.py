@@ -8,8 +8,8 @@ from statistics import mean
 import numpy as np
 from scipy import special
 
-from mogr.stats import Estimate, Rate
-from mogr.studies.correlation import Correlation, bootstrap_mean, held_out_errors
+from mogr.stats import Estimate, Rate, bootstrap
+from mogr.studies.correlation import Correlation, held_out_errors
 from mogr.studies.observations import Observation, distraction, grounding, group_by, readable_distraction
 
 MIN_BACKBONES = 3
@@ -91,7 +91,10 @@ def compare_predictors(cells: Sequence[Cell], seed: int) -> Predictors:
         return Predictors({}, len(whole), f"too few backbones with logits ({count}; {MIN_BACKBONES} are needed)")
     columns = {name: [cell.predictors[name] for cell in whole] for name in names} | {BASELINE: [0.0] * len(whole)}
     targets = [cell.point[1] for cell in whole]
-    errors = {name: bootstrap_mean(held_out_errors(x, targets, groups), seed) for name, x in columns.items()}
+    errors = {
+        name: bootstrap(np.mean, [held_out_errors(x, targets, groups)], np.random.default_rng(seed))
+        for name, x in columns.items()
+    }
     return Predictors(dict(sorted(errors.items(), key=lambda pair: pair[1].value)), len(whole))
 
 

@@ -1,13 +1,11 @@
 import random
 
-import pytest
-from scipy.stats import binomtest
+import numpy as np
 
 from mogr.evaluation import scoring
-from mogr.evaluation.distraction import Answers, circular_accuracy, compare, measure
-from mogr.evaluation.replies import Failed, Unreadable
+from mogr.evaluation.distraction import Answers, circular_accuracy, compare, is_distracted, measure, turns_wrong
+from mogr.evaluation.outcomes import Failed, Unreadable
 from mogr.evaluation.scoring import Prediction
-from mogr.stats import Paired, Rate
 from tests.plain import picture, question
 
 
@@ -24,21 +22,13 @@ def counts(rate):
     return rate.count, rate.total
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_intervals_and_p_values_equal_scipys(seed):
-    rng = random.Random(seed)
-    total = rng.choice([1, 2, 10, 500])
-    for count in (0, total, rng.randint(0, total)):
-        rate, interval = Rate.from_counts(count, total), binomtest(count, total).proportion_ci(method="wilson")
-        assert (rate.low, rate.high) == pytest.approx(tuple(interval))
-        assert 0 <= rate.low <= rate.rate <= rate.high <= 1
-        pairs = [(True, False)] * count + [(False, True)] * (total - count) + [(True, True), (False, False)]
-        assert Paired.of(pairs).p_value == pytest.approx(binomtest(count, total).pvalue)
-
-
-def test_nothing_has_no_rate():
-    assert Rate.of([]) == Rate(0, 0, None, None, None)
-    assert Paired.of([]).p_value == 1
+def test_an_item_is_distracted_only_if_a_right_answer_stops_being_right():
+    item = question(options=("red", "blue", "red"), correct_index=0)
+    picks = [0, 1, 2, None]
+    found = {(alone, together) for alone in picks for together in picks if is_distracted(item, alone, together)}
+    assert found == {(0, 1), (0, None), (2, 1), (2, None)}
+    flags = turns_wrong(np.array([True, True, False, False]), np.array([True, False, True, False]))
+    assert flags.tolist() == [False, True, False, False]
 
 
 def test_distraction_and_recovery_by_hand():

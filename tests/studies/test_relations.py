@@ -5,14 +5,13 @@ import numpy as np
 import pytest
 from scipy import stats
 from sklearn.linear_model import LinearRegression
-from sklearn.metrics import cohen_kappa_score
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 
 from mogr.data.degradation import Degradation
 from mogr.evaluation.profiles import Profile
-from mogr.stats import Agreement
+from mogr.stats import bootstrap
 from mogr.studies.controls import compare_placebos, turn_knob
-from mogr.studies.correlation import Correlation, bootstrap_mean, held_out_errors
+from mogr.studies.correlation import Correlation, held_out_errors
 from mogr.studies.observations import Observation, Variant
 from mogr.studies.relations import BASELINE, asymmetry, compare_predictors, make_cells
 
@@ -41,9 +40,18 @@ def test_correlation_and_intervals_agree_with_scipy(seed):
     interval = reference.confidence_interval(method=stats.BootstrapMethod(method="percentile", random_state=seed))
     r = Correlation.of(list(zip(x, noise - x, strict=True)), seed).r
     assert r.value == pytest.approx(reference.statistic) and (r.low, r.high) == pytest.approx(interval, abs=0.015)
-    mean = bootstrap_mean(x, seed)
+    mean = bootstrap(np.mean, [x], np.random.default_rng(seed))
     interval = stats.bootstrap([x], np.mean, method="percentile", random_state=seed).confidence_interval
     assert (mean.low, mean.high) == pytest.approx(interval, abs=0.03)
+
+
+@seeds
+def test_resamples_in_which_a_measure_is_constant_are_left_out_of_the_interval(seed):
+    points = np.array([(0, 0.3), (0, 0.1), (0, 0.2), (0.5, 0.2), (1, 0.9)])
+    resamples = points[np.random.default_rng(seed).integers(5, size=(2000, 5))]
+    defined = [np.corrcoef(each.T)[0, 1] for each in resamples if np.ptp(each, axis=0).all()]
+    r = Correlation.of(points.tolist(), seed).r
+    assert len(defined) < 1900 and [r.low, r.high] == pytest.approx(np.percentile(defined, [2.5, 97.5]))
 
 
 def test_few_or_constant_points_give_a_reason():
@@ -59,14 +67,6 @@ def test_held_out_errors_agree_with_scikit_learn(seed):
     for column in (x, np.ones(12)):
         predicted = cross_val_predict(LinearRegression(), column[:, None], y, groups=groups, cv=LeaveOneGroupOut())
         assert held_out_errors(column, y, groups) == pytest.approx(abs(predicted.clip(0, 1) - y))
-
-
-@seeds
-def test_kappa_agrees_with_scikit_learn(seed):
-    first, noise = np.random.default_rng(seed).random((2, 40)) < 0.3
-    pairs = list(zip(first.tolist(), (first ^ noise).tolist(), strict=True))
-    assert Agreement.of(pairs).kappa == pytest.approx(cohen_kappa_score(first, first ^ noise))
-    assert Agreement.of([(True, True)] * 3).kappa is Agreement.of([]).kappa is None
 
 
 def test_placebos_are_compared_on_the_same_solved_items():
