@@ -1,4 +1,4 @@
-"""Shrunk random-weight models with their published configs and processors, and two families that have no preset."""
+"""Shrunk random-weight models with their published configs and processors, and a few families that have no preset."""
 
 import json
 import shutil
@@ -164,9 +164,26 @@ def molmo2():
     )
 
 
+def llama4():
+    """Its language model holds the output layer, and attends within chunks."""
+    markers = ("image", "image_start", "image_end", "patch", "tile_x_separator", "tile_y_separator")
+    tokenizer = small_tokenizer(*(f"<|{marker}|>" for marker in markers), bos=True)
+    sizes = dict.fromkeys(("vision_output_dim", "projector_input_dim", "projector_output_dim"), 32)
+    config = AutoConfig.for_model(
+        "llama4",
+        text_config=text_config(
+            tokenizer, head_dim=32, intermediate_size_mlp=64, num_local_experts=2, attention_chunk_size=32
+        ),
+        vision_config=VISION | sizes | {"intermediate_size": 128, "image_size": 56},
+        image_token_index=tokenizer.convert_tokens_to_ids("<|patch|>"),
+    )
+    images = transformers.Llama4ImageProcessor(size={"height": 56, "width": 56}, max_patches=4)
+    return config, transformers.Llama4Processor(images, tokenizer, chat_template=chat_template("<|image|>", bos=True))
+
+
 def granite():
     """Granite Vision is a `llava_next` that scales its logits."""
     return architectures.ARCHITECTURES["llava_next"]("granite", logits_scaling=8.0, embedding_multiplier=12.0)
 
 
-UNPLANNED = {"mllama": mllama, "molmo2": molmo2, "granite": granite}
+UNPLANNED = {"mllama": mllama, "molmo2": molmo2, "llama4": llama4, "granite": granite}

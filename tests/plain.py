@@ -34,7 +34,9 @@ def mixed_items():
 
 def plain_inputs(processor, text, **pixels):
     bos = processor.tokenizer.bos_token
-    return processor(text=[text], **pixels, add_special_tokens=not (bos and text.startswith(bos)), return_tensors="pt")
+    special = not (bos and text.startswith(bos))
+    inputs = processor(text=[text], **pixels, add_special_tokens=special, return_tensors="pt")
+    return inputs.to(torch.float32)  # Llama 4's pixels come in bfloat16.
 
 
 @torch.no_grad()

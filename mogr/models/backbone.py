@@ -22,6 +22,7 @@ from mogr.models.image_settings import describe_images, shaping_settings
 from mogr.models.memory import LESS_MEMORY, in_batches, within_memory
 from mogr.models.prompt import Prompt
 from mogr.models.source import ModelSource, weights_fingerprint
+from mogr.models.structure import find_decoder, find_output_layer
 from mogr.models.template import Template
 from mogr.progress import console
 
@@ -63,8 +64,8 @@ class Backbone:
         self.image_settings = image_settings
         self.quantize = quantize
         self.encoder: Encoder = EmbeddingEncoder(model, template, source.revision, cache)
-        self.decoder: Any = model.get_decoder()
-        self.width: int = model.get_output_embeddings().in_features
+        self.decoder: Any = find_decoder(model)
+        self.width: int = find_output_layer(model).in_features
         self.context_length: int = getattr(model.config.get_text_config(), "max_position_embeddings", 2**31)
         self.image_tokens = 0
         """How many tokens a 512 × 512 image takes, as the check at load found."""
@@ -72,7 +73,7 @@ class Backbone:
     @property
     def device(self) -> torch.device:
         """The device that the model is on."""
-        return self.model.get_output_embeddings().weight.device
+        return find_output_layer(self.model).weight.device
 
     @cached_property
     def head(self) -> OutputHead:

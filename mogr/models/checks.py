@@ -1,5 +1,6 @@
 """What every model goes through at load, before any long work: exactness, and its probability on letters."""
 
+import inspect
 import io
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -84,7 +85,9 @@ def _own_logits(backbone: Backbone, query: Query) -> Tensor:
     seen = view(*query)
     try:
         inputs = backbone.encoder.process(backbone.template.render(seen), seen.media).to(backbone.device)
-        logits = backbone.model(**inputs, use_cache=False, logits_to_keep=1).logits[0, -1]
+        if "logits_to_keep" in inspect.signature(backbone.model.forward).parameters:
+            inputs["logits_to_keep"] = 1
+        logits = backbone.model(**inputs, use_cache=False).logits[0, -1]
     except torch.OutOfMemoryError:
         raise
     except UNSUITED as error:

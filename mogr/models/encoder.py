@@ -27,6 +27,7 @@ from mogr.models.features import FeatureCache, Features
 from mogr.models.image_settings import padded
 from mogr.models.memory import LESS_MEMORY, within_memory
 from mogr.models.prompt import Prompt
+from mogr.models.structure import find_decoder
 from mogr.models.template import Template
 
 CACHE_VERSION = 1
@@ -146,7 +147,7 @@ class Encoder(ABC):
 
         So no family's tiling, merging, masks or rotary layout is written out in mogr.
         """
-        decoder = self.model.get_decoder()
+        decoder = find_decoder(self.model)
         passed: dict[str, Any] = {}
 
         def stop(_module: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:

@@ -8,6 +8,8 @@ from unittest import mock
 import torch
 from torch import Tensor, nn
 
+from mogr.models.structure import find_decoder, find_output_layer
+
 ROWS_A_PASS = 128
 """The whole vocabulary takes up to a megabyte a row."""
 
@@ -21,8 +23,9 @@ class OutputHead:
     @torch.no_grad()
     def __init__(self, model: Any) -> None:
         self.model = model
+        self._body = find_decoder(model) if model.base_model is model else model.base_model
         seen: list[Any] = []
-        with model.base_model.register_forward_hook(lambda _module, _inputs, output: seen.append(output)):
+        with self._body.register_forward_hook(lambda _module, _inputs, output: seen.append(output)):
             logits = model(input_ids=self._any_tokens(1), use_cache=False).logits
         self._output_type = type(seen[0])
         self.width: int = seen[0].last_hidden_state.shape[-1]
@@ -31,7 +34,7 @@ class OutputHead:
     @property
     def layer(self) -> Any:
         """The linear layer, which an adapter may have wrapped."""
-        return self.model.get_output_embeddings()
+        return find_output_layer(self.model)
 
     def __call__(self, states: Tensor) -> Tensor:
         """[..., d] to [..., vocabulary]."""
@@ -67,9 +70,7 @@ class OutputHead:
 
         rows = states.reshape(-1, 1, self.width).to(self.model.dtype)
         with (
-            mock.patch.object(
-                self.model.base_model, "forward", lambda *_, **__: self._output_type(last_hidden_state=rows)
-            ),
+            mock.patch.object(self._body, "forward", lambda *_, **__: self._output_type(last_hidden_state=rows)),
             self.layer.register_forward_hook(refine) if ids else nullcontext(),
         ):
             logits = self.model(input_ids=self._any_tokens(len(rows)), use_cache=False).logits

@@ -8,6 +8,8 @@ from unittest import mock
 import torch
 from transformers import BitsAndBytesConfig
 
+from mogr.models.structure import find_decoder
+
 
 def import_bitsandbytes() -> None:
     """Import bitsandbytes before peft or transformers does.
@@ -24,7 +26,7 @@ def quantization_config(bits: str, auto_class: Any, config: Any, dtype: torch.dt
     import_bitsandbytes()
     with torch.device("meta"):
         model = auto_class.from_config(config, trust_remote_code=False)
-    decoder = set(model.get_decoder().modules()) - {model.get_output_embeddings()}
+    decoder = set(find_decoder(model).modules())
     linear = ((name, module) for name, module in model.named_modules() if isinstance(module, torch.nn.Linear))
     kept = [name for name, module in linear if module not in decoder]
     if bits == "8bit":

@@ -20,6 +20,7 @@ from mogr.models.devices import avoid_cudnn_attention
 from mogr.models.image_settings import trained_image_settings, with_defaults, with_settings
 from mogr.models.presets import PRESETS, Preset, find_family, find_preset, same_model
 from mogr.models.quantization import keep_trainable, quantization_config
+from mogr.models.structure import find_decoder
 
 METADATA_FILE = "mogr.json"
 SMALL_MODEL_BYTES = 2**31
@@ -60,7 +61,7 @@ class ModelSource:
     @cached_property
     def fingerprint(self) -> str:
         """The fingerprint of the weights as they are stored, before any quantization."""
-        return weights_fingerprint(self.model("auto", torch.device("cpu")).get_decoder())
+        return weights_fingerprint(find_decoder(self.model("auto", torch.device("cpu"))))
 
     def processor(self, image_settings: dict[str, Any] | None = None, frames: int = 8) -> Any:
         """Return the processor with the preset's image settings, and then the user's, for videos of `frames` frames."""
@@ -146,5 +147,5 @@ def _explained(name: str) -> Iterator[None]:
     except torch.OutOfMemoryError:
         advice = "add --quantize 4bit or, in evaluate and train-vector, split it over several by --devices and --fsdp"
         raise MogrError(f"{name} does not fit in the device's memory: {advice}") from None
-    except (OSError, ValueError, SafetensorError) as error:
+    except (OSError, ValueError, ImportError, SafetensorError) as error:
         raise MogrError(f"cannot load the model {name}: {str(error).strip().splitlines()[0]}") from error

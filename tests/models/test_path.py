@@ -74,14 +74,20 @@ def test_deepstack_features_matter(open_shrunk):
 
 
 @pytest.mark.parametrize(
-    ("name", "encoder"), [("mllama", PixelEncoder), ("molmo2", VisionOutputEncoder), ("granite", EmbeddingEncoder)]
+    ("name", "encoder"),
+    [
+        ("mllama", PixelEncoder),
+        ("molmo2", VisionOutputEncoder),
+        ("llama4", EmbeddingEncoder),
+        ("granite", EmbeddingEncoder),
+    ],
 )
 def test_a_family_without_a_preset_gives_its_own_logits(open_shrunk, name, encoder):
     assert type(open_shrunk(name).encoder) is encoder
     require_plain_logits(open_shrunk(name))
 
 
-@pytest.mark.parametrize("name", [*FAMILIES, "mllama", "molmo2"])
+@pytest.mark.parametrize("name", [*FAMILIES, "mllama", "molmo2", "llama4"])
 def test_generation_in_a_batch_equals_transformers_one_by_one(open_shrunk, name):
     backbone, items = open_shrunk(name), mixed_items()
     model, processor = stock(backbone)
