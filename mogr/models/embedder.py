@@ -1,122 +1,120 @@
-"""Unit vectors for texts and pictures, each computed once and then kept on disk."""
+"""The sentence encoder, which runs through sentence-transformers with the model's own settings."""
 
 import hashlib
-import sqlite3
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+import os
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+import transformers
+from huggingface_hub import snapshot_download
+from safetensors import SafetensorError
 from torch import Tensor
-from transformers import AutoModel, AutoTokenizer
 
 from mogr.errors import MogrError
-from mogr.models.devices import pick_device
+from mogr.models import onednn
+from mogr.models.devices import avoid_cudnn_attention, pick_device
+from mogr.models.embedding_store import EmbeddingStore, text_batch_size
 from mogr.models.memory import in_batches
-from mogr.models.pretrained import Pretrained
-from mogr.paths import cache_folder
-from mogr.progress import progress_bar
+from mogr.models.source import find_source
 
-STORE_VERSION = 1
+STORE_VERSION = 2
 """Raise it when a change to the encoding changes the vectors."""
-SENTENCE_TOKENS = 384
+DOWNLOADED_FILES = ["*.json", "*.txt", "*.model", "*.safetensors"]
 
 
 class Embedder:
-    """A mean-pooled sentence encoder. Its weights are not loaded until a vector is missing from the store."""
+    """Turns texts into unit vectors. The model is not loaded until a vector is missing from the store.
+
+    Pooling, case, the longest input and any further layers follow the model's sentence-transformers settings. A
+    transformers model that has no such settings is mean-pooled.
+
+    Args:
+        model: A hub id or a folder. Its weights must be safetensors files.
+        device: Such as cpu or cuda:1. By default, the best one that is available.
+        keep: Whether to keep the vectors on disk for later runs.
+    """
 
     def __init__(self, model: str, *, device: str | None = None, keep: bool = True) -> None:
-        self.source = Pretrained.find(model)
+        self.source = find_source(str(model))
         self.device = pick_device(device)
-        self.batch_size = 32 if self.device.type == "cpu" else 256
-        self.computed = 0
-        """How many texts and pictures have gone through the model."""
-        self._store = cache_folder() / "embeddings" / f"{self.source.revision}-{STORE_VERSION}.sqlite" if keep else None
-        self._known: dict[str, np.ndarray] = {}
+        self.batch_size = text_batch_size(self.device)
+        self.version = f"{self._revision()}-{STORE_VERSION}"
+        """Changes whenever the vectors may."""
+        self.store = EmbeddingStore(self.version, keep=keep)
 
     def texts(self, texts: Sequence[str]) -> np.ndarray:
-        """[texts, d]. Case and spacing are ignored."""
-        spellings = list(map(_spelling, texts))
-        keys = [f"text {spelling}" for spelling in spellings]
-        return self._vectors(keys, spellings, self._encode_texts, self.batch_size, "texts")
+        """Return a unit vector for each text, as an array of shape [texts, d]."""
+        task = f"{Path(self.source.name).name[:24]}: texts"
+        return self.store.get_or_compute(texts, texts, self._encode, self.batch_size, task)
 
-    @torch.no_grad()
-    def passing_texts(self, texts: Sequence[str]) -> Tensor:
-        """The same vectors, kept nowhere: a corpus would fill the memory and the store."""
-        spellings = list(map(_spelling, texts))
-        distinct = sorted(set(spellings), key=lambda spelling: (len(spelling), spelling))
-        parts = [part for _, part in in_batches(self._encode_texts, distinct, self.batch_size)]
-        vectors = torch.nn.functional.normalize(torch.cat(parts)).cpu()
-        rows = {spelling: row for row, spelling in enumerate(distinct)}
-        return vectors[[rows[spelling] for spelling in spellings]]
+    def uncached_texts(self, texts: Sequence[str]) -> Tensor:
+        """Return the same vectors as `texts`, without storing them. A whole corpus would fill memory and disk."""
+        distinct = sorted(set(texts), key=lambda text: (len(text), text))
+        vectors = torch.cat([part for _, part in in_batches(self._encode, distinct, self.batch_size)]).cpu()
+        rows = {text: row for row, text in enumerate(distinct)}
+        return vectors[[rows[text] for text in texts]]
 
     @cached_property
     def model(self) -> Any:
-        return self.source.frozen(AutoModel, torch.float32, self.device)
+        """The `SentenceTransformer`, which is loaded on first use."""
+        try:
+            model = _load(self._folder(), self.device)
+        except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+            reason = str(error).strip().partition("\n")[0]
+            raise MogrError(f"cannot load the encoder {self.source.name}: {reason}") from error
+        if model.transformers_model is not None:
+            # sentence-transformers fills missing weights with random ones, whereas this load refuses them.
+            self.source.model("auto", torch.device("meta"), type(model.transformers_model), unused=("pooler.",))
+        onednn.speed_up(model)
+        if self.device.type == "cuda":
+            avoid_cudnn_attention(model)
+        return model.requires_grad_(False)
 
-    @cached_property
+    @property
     def tokenizer(self) -> Any:
-        return self.source.part(AutoTokenizer, split_special_tokens=True)
+        """The model's tokenizer."""
+        return self.model.tokenizer
 
-    def _encode_texts(self, texts: list[str]) -> Tensor:
-        inputs = self._tokenized(texts, "longest", SENTENCE_TOKENS)
-        return (self.model(**inputs).last_hidden_state * inputs["attention_mask"][..., None]).sum(1)
+    def _encode(self, texts: list[str]) -> Tensor:
+        return self.model.encode(
+            texts, batch_size=len(texts), convert_to_tensor=True, normalize_embeddings=True, show_progress_bar=False
+        )
 
-    def _tokenized(self, texts: list[str], padding: str, length: int) -> Any:
-        inputs = self.tokenizer(texts, padding=padding, truncation=True, max_length=length, return_tensors="pt")
-        return inputs.to(self.device)
+    def _folder(self) -> str:
+        if Path(self.source.name).is_absolute():
+            return self.source.name
+        return str(snapshot_download(self.source.name, revision=self.source.revision, allow_patterns=DOWNLOADED_FILES))
 
-    def _vectors(
-        self, keys: Sequence[str], things: Sequence[Any], encode: Callable[[list[Any]], Tensor], size: int, noun: str
-    ) -> np.ndarray:
-        if missing := {key: thing for key, thing in zip(keys, things, strict=True) if key not in self._known}:
-            try:
-                with closing(_connect(self._store)) as store:
-                    self._fill(store, missing, encode, size, noun)
-            except sqlite3.Error as error:
-                advice = "delete it, or turn the cache off with --cache-gb 0"
-                raise MogrError(f"cannot use {self._store} ({error}): {advice}") from error
-        return np.array([self._known[key] for key in keys])
-
-    @torch.no_grad()
-    def _fill(
-        self,
-        store: sqlite3.Connection,
-        missing: Mapping[str, Any],
-        encode: Callable[[list[Any]], Tensor],
-        size: int,
-        noun: str,
-    ) -> None:
-        for key in missing:
-            for (content,) in store.execute("SELECT vector FROM vectors WHERE key = ?", [_hashed(key)]):
-                self._known[key] = np.frombuffer(content, np.float32)
-        if not (keys := sorted((key for key in missing if key not in self._known), key=len)):
-            return
-        with progress_bar(f"{Path(self.source.name).name[:24]}: {noun}", len(keys)) as advance:
-            for batch, encoded in in_batches(lambda batch: encode([missing[key] for key in batch]), keys, size):
-                vectors = torch.nn.functional.normalize(encoded, dim=-1).cpu().numpy()
-                self._known.update(zip(batch, vectors, strict=True))
-                with store:
-                    rows = [(_hashed(key), self._known[key].tobytes()) for key in batch]
-                    store.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
-                self.computed += len(batch)
-                advance(len(batch))
+    def _revision(self) -> str:
+        """A folder's revision leaves out its subfolders, which is where the pooling and further layers are kept."""
+        if not Path(self.source.name).is_absolute():
+            return self.source.revision
+        files = sorted(path for path in Path(self.source.name).glob("[!.]*/*") if path.is_file())
+        listing = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+        return hashlib.sha256(repr([self.source.revision, listing]).encode()).hexdigest()
 
 
-def _spelling(text: str) -> str:
-    return " ".join(text.lower().split())
+def _load(folder: str, device: torch.device) -> Any:
+    from sentence_transformers import SentenceTransformer  # It takes seconds to import.
 
-
-def _connect(path: Path | None) -> sqlite3.Connection:
-    if path:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    store = sqlite3.connect(path or ":memory:", timeout=60)
-    store.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")
-    return store
-
-
-def _hashed(key: str) -> bytes:
-    return hashlib.sha256(key.encode()).digest()
+    # `use_safetensors` reaches only the transformer. The other modules would fall back to a pickle.
+    for parent, _, names in os.walk(folder, followlinks=True):
+        if "pytorch_model.bin" in names and "model.safetensors" not in names:
+            raise ValueError(f"the weights in {parent} are a pickle, and mogr opens only safetensors files")
+    transformers.logging.disable_progress_bar()
+    model = SentenceTransformer(
+        folder,
+        device=str(device),
+        local_files_only=True,
+        trust_remote_code=False,
+        model_kwargs={"dtype": torch.float32, "use_safetensors": True, "use_kernels": False},
+        processor_kwargs={"split_special_tokens": True},  # A user's "[SEP]" is text, and no separator.
+    )
+    # A multimodal encoder would open any option or caption that looks like a file's name or a web address.
+    if model.modalities != ["text"]:
+        raise ValueError("it must be a sentence encoder that takes plain text and nothing else")
+    return model

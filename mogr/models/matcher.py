@@ -4,50 +4,89 @@ import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from transformers import AutoImageProcessor
+from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
 
 from mogr.data.image import Image
 from mogr.data.item import Media
 from mogr.data.media import THREADS
 from mogr.errors import MogrError
-from mogr.models.embedder import Embedder
+from mogr.models.devices import pick_device
+from mogr.models.embedding_store import EmbeddingStore, text_batch_size
 from mogr.models.pictures import pictures, pictures_key
+from mogr.models.pretrained import Pretrained
 
+STORE_VERSION = 1
+"""Raise it when a change to the encoding changes the vectors."""
 # SigLIP reads its last position, padding or not, so every text must be padded as it was in training.
 PADDING = {"clip": "longest", "siglip": "max_length", "siglip2": "max_length"}
 # SigLIP's config inherits two token ids from CLIP's that it never uses, and transformers warns of them at every load.
 logging.getLogger("transformers.configuration_utils").addFilter(lambda note: "got 4940" not in note.getMessage())
 
 
-class Matcher(Embedder):
-    """Texts and pictures in one space, where a dot product says how alike they are."""
+class Matcher:
+    """Embeds texts, images and videos in one space, where the dot product of two vectors is their cosine similarity.
+
+    The model is not loaded until a vector is missing from the store.
+
+    Args:
+        model: The hub id or folder of a SigLIP or CLIP model.
+        frames: How many frames to take from a video.
+        device: Such as cpu or cuda:1. By default, the best one that is available.
+        keep: Whether to keep the vectors on disk for later runs.
+    """
 
     def __init__(self, model: str, *, frames: int = 8, device: str | None = None, keep: bool = True) -> None:
-        super().__init__(model, device=device, keep=keep)
-        self.frames = frames
+        self.source = Pretrained.find(model)
         self.config = self.source.config()
         if self.config.model_type not in PADDING:
             raise MogrError(f"the matcher must be a CLIP or SigLIP model, and {model} is {self.config.model_type}")
+        self.frames = frames
+        self.device = pick_device(device)
+        self.batch_size = text_batch_size(self.device)
+        self.store = EmbeddingStore(f"{self.source.revision}-{STORE_VERSION}", keep=keep)
+        self._label = Path(self.source.name).name[:24]
+
+    def texts(self, texts: Sequence[str]) -> np.ndarray:
+        """Return a unit vector for each text, as an array of shape [texts, d].
+
+        The texts are lower-cased and their spacing is collapsed, as it was when these models were trained.
+        """
+        lowered = [" ".join(text.lower().split()) for text in texts]
+        keys = [f"text {text}" for text in lowered]
+        return self.store.get_or_compute(keys, lowered, self._encode_texts, self.batch_size, f"{self._label}: texts")
 
     def media(self, media: Sequence[Media]) -> np.ndarray:
-        """[media, d]. A video is the mean of its frames."""
+        """Return a unit vector for each image or video, of shape [media, d]. A video is the mean of its frames."""
         keys = [f"media {pictures_key(each, self.frames)}" for each in media]
         weight = 2 if all(isinstance(each, Image) for each in media) else 2 * self.frames
-        return self._vectors(keys, media, self._encode_media, max(1, self.batch_size // weight), "images")
+        batch_size = max(1, self.batch_size // weight)
+        return self.store.get_or_compute(keys, media, self._encode_media, batch_size, f"{self._label}: images")
+
+    @cached_property
+    def model(self) -> Any:
+        """The transformers model, which is loaded on first use."""
+        return self.source.frozen(AutoModel, torch.float32, self.device)
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        """The model's tokenizer, which reads a special token in a user's text as ordinary text."""
+        return self.source.part(AutoTokenizer, split_special_tokens=True)
 
     @cached_property
     def image_processor(self) -> Any:
+        """The model's image processor."""
         return self.source.part(AutoImageProcessor)
 
     def _encode_texts(self, texts: list[str]) -> Tensor:
-        length = self.config.text_config.max_position_embeddings
-        inputs = self._tokenized(texts, PADDING[self.config.model_type], length)
-        return self.model.get_text_features(input_ids=inputs["input_ids"]).pooler_output
+        padding, length = PADDING[self.config.model_type], self.config.text_config.max_position_embeddings
+        inputs = self.tokenizer(texts, padding=padding, truncation=True, max_length=length, return_tensors="pt")
+        return self.model.get_text_features(input_ids=inputs["input_ids"].to(self.device)).pooler_output
 
     def _encode_media(self, media: list[Media]) -> Tensor:
         process = self.image_processor

@@ -43,7 +43,7 @@ def retrieve(
     asked = [query_text(item, with_options=with_options) for item in items]
     rows = {text: row for row, text in enumerate(dict.fromkeys(asked))}
     queries = torch.from_numpy(encoder.texts(list(rows)))
-    scores, places = nearest(queries, corpus.captions(), corpus.size, encoder.passing_texts, NEIGHBOURS, journal)
+    scores, places = nearest(queries, corpus.captions(), corpus.size, encoder.uncached_texts, NEIGHBOURS, journal)
     pairs = corpus.pairs_at(set(places.flatten().tolist()))
     images_of = defaultdict(list)
     for pair in pairs.values():

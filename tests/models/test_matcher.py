@@ -15,7 +15,7 @@ pytestmark = pytest.mark.usefixtures("no_stored_replies")
 def test_real_siglip_reads_text_as_it_was_trained_to(photos):
     matcher = Matcher(BiasAuditorSettings.matcher, device="cpu", keep=False)
     alone = matcher.texts(["a living room"])[0]
-    matcher._known.clear()
+    matcher.store._known.clear()
     words = [f"word{number}" for number in range(200)]
     room, zebra, long, longer = matcher.texts(["A LIVING Room", "a zebra", " ".join(words), " ".join([*words, "cat"])])
     np.testing.assert_allclose(room, alone, atol=1e-5)
@@ -25,7 +25,7 @@ def test_real_siglip_reads_text_as_it_was_trained_to(photos):
 
 
 @torch.no_grad()
-def test_likeness_is_the_plain_models(matcher, tiny_matcher, photos, shared):
+def test_the_embeddings_are_the_plain_models(matcher, tiny_matcher, photos, shared):
     model, processor = AutoModel.from_pretrained(tiny_matcher), AutoProcessor.from_pretrained(tiny_matcher)
     texts, video = ["a cat", "two dogs on a long couch"], Video(str(shared / "data/clips/eat.mkv"))
     shown = [photos[0].image.load(), *video.load(8).pictures]
@@ -42,7 +42,7 @@ def test_each_text_and_image_is_embedded_once_across_runs(tiny_matcher, photos, 
     first, second = Matcher(tiny_matcher), Matcher(tiny_matcher)
     for embed, things in ((Matcher.texts, texts), (Matcher.media, images)):
         np.testing.assert_array_equal(embed(first, things), embed(second, things))
-    assert (first.computed, second.computed) == (3, 0)
+    assert (first.store.computed, second.store.computed) == (3, 0)
     assert "model" not in vars(second)
 
     next(Path(tmp_path).rglob("*.sqlite")).write_text("damaged " * 100)

@@ -35,9 +35,9 @@ def test_the_chunked_search_equals_one_product_and_resumes(total, monkeypatch, t
         assert places.equal(expected.indices) and torch.allclose(scores.float(), expected.values, atol=1e-5)
 
 
-def test_passing_texts_equal_kept_ones(encoder):
+def test_uncached_texts_equal_kept_ones(encoder):
     texts = ["A much longer caption about a dog.", "cat", "Cat ", "a bird"]
-    assert np.allclose(encoder.passing_texts(texts), encoder.texts(texts), atol=1e-5)
+    assert np.allclose(encoder.uncached_texts(texts), encoder.texts(texts), atol=1e-5)
 
 
 def test_no_item_gets_its_own_images_caption(encoder, photos, tmp_path):
@@ -64,7 +64,7 @@ def test_memory_does_not_grow_with_the_corpus(tmp_path, monkeypatch):
         def texts(self, texts):
             return np.float32([[np.cos(len(text)), np.sin(len(text))] for text in texts])
 
-        def passing_texts(self, texts):
+        def uncached_texts(self, texts):
             return torch.from_numpy(self.texts(texts))
 
     monkeypatch.setattr(search, "CHUNK_TEXTS", 100)
