@@ -16,10 +16,10 @@ from mogr.cli import COMMANDS, main
 
 ROOT = Path(__file__).resolve().parents[2]
 BLOCK = re.compile(r"^ *```(sh|bash|python)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
-PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if BLOCK.search(page.read_text())]
+PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))) if BLOCK.search(page.read_text())]
 ADAPTER = "checkpoints/mine/adapter"
 NOT_RUN = {
-    r"^make (test|lint|bench|gpu-check)\b": "takes minutes, and would run this test",
+    r"^make (test|lint|docs|bench|gpu-check)\b": "takes minutes, or is a step of CI itself",
     r"^(make setup|pip|source)\b": "changes the environment",
     r"\b(sbatch|srun)\b": "needs a cluster",
     r"\btorchrun\b|--devices\b": "starts processes, which have no stand-ins",
