@@ -13,6 +13,8 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mogr.report.number import Number
+
 Z95 = NormalDist().inv_cdf(0.975)
 """How many standard errors a normal 95% interval reaches to either side."""
 
@@ -48,10 +50,13 @@ class Rate:
             return cls(0, 0, None, None, None)
         return cls(count, total, count / total, *_wilson_interval(count, total))
 
+    def as_number(self) -> Number:
+        """Return the rate as tables and sentences write it: a percentage, its interval, and count/total."""
+        interval = None if self.low is None or self.high is None else (self.low, self.high)
+        return Number(self.rate, ".1%", interval=interval, counts=(self.count, self.total))
+
     def __str__(self) -> str:
-        if self.rate is None or self.low is None or self.high is None:
-            return "–"
-        return f"{self.rate:.1%} [{100 * self.low:.1f}, {100 * self.high:.1f}] {self.count}/{self.total}"
+        return str(self.as_number())
 
 
 @dataclass(frozen=True)
@@ -62,8 +67,12 @@ class Estimate:
     low: float
     high: float
 
+    def as_number(self) -> Number:
+        """Return the estimate as tables and sentences write it, to two decimal places."""
+        return Number(self.value, ".2f", interval=(self.low, self.high))
+
     def __str__(self) -> str:
-        return f"{self.value:.2f} [{self.low:.2f}, {self.high:.2f}]"
+        return str(self.as_number())
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Who answers the questions: a model that runs here, or one behind an endpoint."""
+"""The model backends that answer questions: a model that runs here, or one behind an API."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -19,25 +19,38 @@ from mogr.runs.journal import Journal
 
 
 class ModelBackend(Protocol):
-    """What `evaluate` and `pool certify` need of a model and its questions."""
+    """A model with its questions, as `evaluate` and `pool certify` need it, wherever the model runs."""
 
     @property
-    def settings(self) -> Any: ...
+    def settings(self) -> Any:
+        """The command's settings, with every default resolved."""
+
     @property
-    def pool(self) -> Pool: ...
+    def pool(self) -> Pool:
+        """The questions to put to the model."""
+
     @property
-    def provenance(self) -> dict[str, Any]: ...
+    def provenance(self) -> dict[str, Any]:
+        """The names, revisions and hashes of the model and the data, for"""
+
     @property
-    def metadata(self) -> dict[str, str]: ...
+    def metadata(self) -> dict[str, str]:
+        """The model, the data and the image setting in words, for the top of a"""
+
     @property
-    def parameters(self) -> int | None: ...
-    def check(self, queries: Sequence[Query]) -> None: ...
-    def answer(self, queries: Sequence[Query], task: str, journal: Journal) -> Sequence[Outcome]: ...
+    def parameters(self) -> int | None:
+        """The number of the model's parameters, or None if it is not known."""
+
+    def check(self, queries: Sequence[Query]) -> None:
+        """Raise a `MogrError` now if these queries could not be answered"""
+
+    def answer(self, queries: Sequence[Query], task: str, journal: Journal) -> Sequence[Outcome]:
+        """Return the outcome"""
 
 
 @dataclass(frozen=True)
 class ApiBackend:
-    """A model behind an endpoint, whose written replies are read."""
+    """A model behind an OpenAI-compatible endpoint. Its answers are read from its written replies."""
 
     settings: BackendSettings
     pool: Pool
@@ -46,17 +59,27 @@ class ApiBackend:
 
     @property
     def provenance(self) -> dict[str, Any]:
+        """The model's name and the data's hash, for `run.json`. An endpoint states no revision."""
         return {"model": self.chat.name, "model_revision": None, "data_hash": digest_items(self.pool.items)}
 
     @property
     def metadata(self) -> dict[str, str]:
+        """The model, the data and the image setting in words, for the top of a report."""
         model = f"{self.chat.name}, at an endpoint"
         return {"Model": model, "Data": self.pool.description, "Images": ENDPOINT_IMAGES}
 
     def check(self, queries: Sequence[Query]) -> None:
+        """Say how many requests the queries need, and refuse them if that could be past `max_requests`."""
         announce(self.settings, len(queries), 2 * len(queries))
 
     def answer(self, queries: Sequence[Query], task: str, journal: Journal) -> Sequence[Outcome]:
+        """Ask the model each query, and return the outcomes in the same order.
+
+        Args:
+            queries: The items to ask about, each with its condition.
+            task: The label of the progress bar.
+            journal: The run's journal, which stores the replies so that a rerun does not pay for them again.
+        """
         self.chat.store_with_run(journal)
         outcomes = ask(self.chat, queries, self.settings.reply_tokens, task)
         print(self.chat.account)
@@ -65,7 +88,13 @@ class ApiBackend:
 
 
 def load_backend(settings: BackendSettings, pool: Pool | None = None, *, held_out: bool = False) -> ModelBackend:
-    """The model that the settings name, with its questions. `held_out` leaves out an adapter's training questions."""
+    """Return the model that the settings name, with its questions.
+
+    Args:
+        settings: The model, the data and, for a model behind an API, its endpoint.
+        pool: Questions to use instead of those that the settings name.
+        held_out: Whether to leave out the questions that the adapter was trained on.
+    """
     if not settings.endpoint:
         return load_model(settings, pool, held_out=held_out)
     if settings.data == "drawn":
@@ -74,15 +103,16 @@ def load_backend(settings: BackendSettings, pool: Pool | None = None, *, held_ou
 
 
 def reply_notes(outcomes: Sequence[Outcome]) -> list[str]:
-    """How many replies were unclear and how many requests failed, and what became of them."""
+    """Return notes that say how many replies were unclear and how many requests failed, and what became of them."""
     notes = []
     if clarified := sum(isinstance(row, WrittenAnswer) and row.second_reply is not None for row in outcomes):
         notes.append(f"{clarified:,} unclear replies were settled by asking once more for the bare letter.")
     failed = [row for row in outcomes if isinstance(row, Failed)]
-    if unread := Counter(row.status for row in outcomes if isinstance(row, Unreadable)):
+    unread = Counter(row.status for row in outcomes if isinstance(row, Unreadable))
+    if unread:
         note = (
-            f"{unread.total():,} of {len(outcomes) - len(failed):,} replies pick no one option, even when asked once "
-            "more for the bare letter. They count as not right, and the readable-only rates leave them out."
+            f"{unread.total():,} of {len(outcomes) - len(failed):,} replies pick no single option, even when asked "
+            "once more for the bare letter. They count as not right, and the readable-only rates leave them out."
         )
         if unread["cut off"]:
             note += f" {unread['cut off']:,} were cut off: raise --reply-tokens."
@@ -92,7 +122,7 @@ def reply_notes(outcomes: Sequence[Outcome]) -> list[str]:
     if failed:
         notes.append(
             f"The server failed {len(failed):,} of {len(outcomes):,} requests. They are in no rate, and the same "
-            f"command sends them again. The first: {failed[0].reason}."
+            f"command sends them again. The first reason that it gave was: {failed[0].reason}."
         )
     return notes
 

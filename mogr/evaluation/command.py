@@ -1,9 +1,7 @@
-"""`mogr evaluate`."""
+"""`mogr evaluate`, which measures a model's accuracy and modality distraction."""
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
 
 from mogr.config import takes
 from mogr.data.degradation import INTACT, Degradation, degrade
@@ -14,8 +12,6 @@ from mogr.evaluation.config import EvaluateSettings
 from mogr.evaluation.distraction import (
     Answers,
     Comparison,
-    Measures,
-    Rates,
     answered,
     circular_accuracy,
     compare,
@@ -26,40 +22,19 @@ from mogr.evaluation.loaded_model import LoadedModel, letter_mass_notes
 from mogr.evaluation.outcomes import Failed, Unreadable
 from mogr.evaluation.profiles import PROFILES, Profile
 from mogr.evaluation.report import (
-    breakdown_tables,
-    circular_table,
+    evaluation_finding,
+    evaluation_sections,
     flips_gallery,
-    paired_table,
-    rates_figure,
-    rates_table,
 )
+from mogr.evaluation.results import Evaluation
 from mogr.evaluation.scoring import predict, queries_for
 from mogr.models.conditions import grounded_condition, lacking
-from mogr.report.page import Report, Section
+from mogr.report.page import Report
 from mogr.runs.folder import PAGE, PREDICTIONS, RESULTS, open_run
 from mogr.runs.journal import Journal
 from mogr.runs.launch import on_devices
-from mogr.stats import Rate
 
 ROTATIONS = "rotations.jsonl"
-
-
-@dataclass(frozen=True)
-class Evaluation(Measures):
-    """One model's rates. A reply that picks no option counts as not right."""
-
-    paired: Comparison | None
-    """With an adapter, its distraction beside the base model's, on the items that the base model solves."""
-    circular_accuracy: dict[str, Rate] | None
-    readable_circular_accuracy: dict[str, Rate] | None
-    """Without the items that have an unreadable rotation. None if none has."""
-    failed: dict[str, int]
-    """By condition, the requests that the server failed. They are in no rate."""
-    images: str
-    """The image setting, in words."""
-    parameters: int | None
-    notes: list[str]
-    out: Path
 
 
 @takes(EvaluateSettings)
@@ -67,10 +42,11 @@ class Evaluation(Measures):
 def evaluate(settings: EvaluateSettings) -> Evaluation:
     """Measure accuracy and modality distraction, with or without an adapter."""
     loaded = load_backend(settings, held_out=True)
-    items = degrade(loaded.pool.items, Degradation(settings.blur, settings.downscale))
-    gaps = _gaps(items, settings.conditions)
+    degradation = Degradation(settings.blur, settings.downscale)
+    items = degrade(loaded.pool.items, degradation)
+    left_out = _left_out_notes(items, settings.conditions)
     if not (queries := queries_for(items, settings.conditions)):
-        raise MogrError(" ".join(["There is nothing to score.", *gaps]))
+        raise MogrError(" ".join(["There is nothing to score.", *left_out]))
     turns = [(item, condition, steps) for item, condition in queries for steps in _rotations(item, settings.circular)]
     rotated = [(item.rotated(steps), condition) for item, condition, steps in turns]
     loaded.check(rotated)
@@ -87,34 +63,38 @@ def evaluate(settings: EvaluateSettings) -> Evaluation:
             run.write_lines(ROTATIONS, rows)
 
         measures, answers = measure(items, answered(unrotated)), Answers(answered(unrotated))
-        own = without_placebos(items)
-        uids = {item.uid for item in own}
-        circled = [row for row in scored if row.uid in uids] if settings.circular else []
-        any_unreadable = any(isinstance(row, Unreadable) for row in circled)
-        notes = [*loaded.pool.notes, *gaps, *reply_notes(scored), *letter_mass_notes(measures.letter_mass)]
+        reported = without_placebos(items)
+        uids = {item.uid for item in reported}
+        circular_rows = [row for row in scored if row.uid in uids] if settings.circular else []
+        any_unreadable = any(isinstance(row, Unreadable) for row in circular_rows)
+        notes = [*loaded.pool.notes, *left_out, *reply_notes(scored), *letter_mass_notes(measures.letter_mass)]
         notes.append(f"Images: {loaded.metadata['Images']}.")
-        if len(own) < len(items):
-            notes.append("Placebo captions count only in their own table. `mogr study` tests them in pairs.")
+        if len(reported) < len(items):
+            notes.append(
+                "The items with placebo captions count only in the table by placebo. "
+                "`mogr study` tests each placebo against the true captions."
+            )
         result = Evaluation(
             **vars(measures),
-            paired=_beside_the_base(loaded, own, answers, run.journal / "base"),
-            circular_accuracy=circular_accuracy(circled) or None,
-            readable_circular_accuracy=circular_accuracy(circled, readable_only=True) if any_unreadable else None,
+            paired=_compare_with_base(loaded, reported, answers, run.journal / "base"),
+            circular_accuracy=circular_accuracy(circular_rows) or None,
+            readable_circular_accuracy=circular_accuracy(circular_rows, readable_only=True) if any_unreadable else None,
             failed=dict(Counter(row.condition for row in unrotated if isinstance(row, Failed))),
             images=loaded.metadata["Images"],
             parameters=loaded.parameters,
             notes=notes,
             out=run.folder,
         )
-        sections = [*_rate_sections(result), flips_gallery("Flipped items", own, answers)]
-        run.publish(result, Report("Modality distraction", sections, notes, loaded.metadata | _knob_facts(settings)))
+        sections = [*evaluation_sections(result), flips_gallery("Distracted items", reported, answers)]
+        metadata = loaded.metadata | _degradation_metadata(degradation)
+        run.publish(result, Report("Modality distraction", sections, notes, metadata, evaluation_finding(result)))
         return result
 
 
-def _beside_the_base(
+def _compare_with_base(
     loaded: ModelBackend, items: Sequence[Item], tuned: Answers, journal: Journal
 ) -> Comparison | None:
-    """A vector's own distraction rate falls when it merely solves fewer items, so the base model is scored too."""
+    """Score the base model too, since an adapter's own distraction falls when it merely solves fewer items."""
     both = tuned.having(tuned.grounded(items), "vt")
     if not (both and isinstance(loaded, LoadedModel) and loaded.adapter):
         return None
@@ -123,34 +103,17 @@ def _beside_the_base(
         return compare(both, Answers(predict(loaded.backbone, queries, "Scoring the base model", journal)), tuned)
 
 
-def _rate_sections(result: Evaluation) -> list[Section]:
-    columns: dict[str, Rates] = {"rate [95% interval] count/total": result}
-    if result.readable_only:
-        columns["readable only"] = result.readable_only
-    sections: list[Section] = [
-        rates_figure("At a glance", {"model": result}),
-        rates_table("Rates", columns),
-        circular_table(result.circular_accuracy or {}, result.readable_circular_accuracy),
-        *breakdown_tables(result),
-    ]
-    if result.paired:
-        sections[:2] = [
-            paired_table("The vector beside the base model, on the same items", {"": result.paired}),
-            rates_table("The vector's own rates, with distraction on the items that it solves", columns),
-        ]
-    return sections
-
-
-def _knob_facts(settings: EvaluateSettings) -> dict[str, str]:
-    knob = Degradation(settings.blur, settings.downscale)
-    return {} if knob == INTACT else {"Pictures": f"blur {knob.blur:g}, downscale {knob.downscale:g}"}
+def _degradation_metadata(degradation: Degradation) -> dict[str, str]:
+    if degradation == INTACT:
+        return {}
+    return {"Pictures": f"blur {degradation.blur:g}, downscale {degradation.downscale:g}"}
 
 
 def _rotations(item: Item, circular: bool) -> range:
     return range(len(item.options) if circular else 1)
 
 
-def _gaps(items: Sequence[Item], conditions: Sequence[str]) -> list[str]:
+def _left_out_notes(items: Sequence[Item], conditions: Sequence[str]) -> list[str]:
     counts = Counter((condition, lacking(item, condition)) for condition in conditions for item in items)
     advice = {"caption": " --add-captions supplies distracting ones.", "image": ""}
     return [

@@ -13,16 +13,16 @@ from mogr.runs.config import RunSettings, ShardingSettings
 
 @dataclass(frozen=True, kw_only=True)
 class LoadedModelSettings(DataSettings, ModelSettings, RunSettings):
-    """A model, perhaps with a vector, and the questions to put to it."""
+    """The settings for a model, perhaps with an adapter, and for the questions to put to it."""
 
     adapter: str | None = None
-    """A LoRA adapter's folder."""
+    """The folder of a LoRA adapter to apply, such as a robustness vector that train-vector wrote."""
     w: float | None = None
-    """The adapter's strength: by default 1, the adapter as it is."""
+    """The adapter's strength: 0 is the base model, and the default, 1, is the adapter as it is stored."""
     add_captions: bool = False
-    """Give each vision question without a caption one that names a wrong option."""
+    """Give each vision question that has no caption a distracting one, which names a wrong option."""
     seed: int = 0
-    """Seeds the added captions and every other random choice."""
+    """The seed for the added captions and for every other random choice."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -34,10 +34,10 @@ class LoadedModelSettings(DataSettings, ModelSettings, RunSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class BackendSettings(ChatSettings, LoadedModelSettings):
-    """A subject that may be an endpoint's model, which `model` then names."""
+    """The settings for a model that may be behind an endpoint. `model` is then the server's name for it."""
 
     reply_tokens: int = 1024
-    """The longest reply from an endpoint. A reasoning model needs more."""
+    """The most tokens that a model at an endpoint may write in one reply. A reasoning model needs more."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -53,11 +53,11 @@ class EvaluateSettings(ShardingSettings, BackendSettings):
     """Measure accuracy and modality distraction."""
 
     conditions: Sequence[str] = ("v", "t", "vt")
-    """Any of v (image), t (caption), vt (both) and vo (image and options, without the question)."""
+    """What the model is shown: any of v (image), t (caption), vt (both) and vo (image, but no question)."""
     circular: bool = False
-    """Also score every rotation of the options; an item then counts only if all are right."""
+    """Also report circular accuracy, for which an item must be right under every rotation of its options."""
     blur: float = 0.0
-    """Blur every picture by this radius, in its own pixels."""
+    """Blur every picture by this radius, in its own pixels, to see how distraction grows as grounding falls."""
     downscale: float = 1.0
     """Shrink every picture to this share of its width and height, and enlarge it again."""
 

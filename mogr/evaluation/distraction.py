@@ -1,4 +1,4 @@
-"""Accuracy, distraction and recovery, from predictions."""
+"""The definition of "distracted", and the rates of accuracy, distraction and recovery that follow from answers."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -43,7 +43,9 @@ def turns_wrong(right_alone: Flags, right_together: Flags) -> Flags:
 class Answers:
     """One model's answers, looked up by item and condition.
 
-    An `Unreadable` answer counts as not right. A request that the server failed is no answer: leave it out.
+    Args:
+        predictions: The answers. An `Unreadable` one counts as not right. Requests that the server failed are no
+            answers, and `answered` removes them.
     """
 
     def __init__(self, predictions: Iterable[Answer]) -> None:
@@ -52,27 +54,31 @@ class Answers:
         self.conditions = [condition for condition in CONDITIONS if condition in scored]
 
     def readable(self) -> "Answers":
-        """Only the answers that pick an option. `compare` on two of these gives the paired readable-only rates."""
+        """Return only the answers that pick an option, from which the readable-only rates are computed."""
         return Answers(row for row in self.predictions.values() if row.predicted is not None)
 
     def get(self, item: Item, condition: str) -> Answer:
+        """Return the answer to the item under the condition."""
         return self.predictions[item.uid, condition]
 
     def having(self, items: Iterable[Item], *conditions: str) -> list[Item]:
+        """Return the items that have an answer under every one of the conditions."""
         return [item for item in items if all((item.uid, name) in self.predictions for name in conditions)]
 
     def right(self, item: Item, condition: str) -> bool:
+        """Return whether the answer to the item under the condition is right."""
         return self.get(item, condition).correct
 
     def grounded(self, items: Iterable[Item]) -> list[Item]:
-        """The items that were scored from their grounded modality alone."""
+        """Return the items that have an answer from their own modality alone."""
         return [item for item in items if (item.uid, grounded_condition(item)) in self.predictions]
 
     def solves(self, item: Item) -> bool:
+        """Return whether the item is answered correctly from its own modality alone."""
         return self.right(item, grounded_condition(item))
 
     def solved(self, items: Iterable[Item]) -> list[Item]:
-        """The items that can be distracted: right from their grounded modality alone, and scored under `vt`."""
+        """Return the items that could be distracted: those that the model solves, and that it answered under `vt`."""
         return [item for item in self.having(self.grounded(items), "vt") if self.solves(item)]
 
     def flipped(self, items: Iterable[Item]) -> list[Item]:
@@ -82,47 +88,56 @@ class Answers:
 
 @dataclass(frozen=True)
 class Rates:
+    """The rates of one model on one group of items."""
+
     accuracy: dict[str, Rate]
-    """By condition, over vision and text items together."""
+    """The accuracy under each condition, over vision and text items together."""
     v_grounding: Rate
-    """Vision items right under `v`."""
+    """The share of the vision items that are right from the image alone."""
     t_grounding: Rate
+    """The share of the text items that are right from the caption alone."""
     v_distraction: Rate
-    """Wrong under `vt`, of the vision items that are right under `v`."""
+    """Of the vision items that are right from the image alone, the share that the caption turns wrong."""
     t_distraction: Rate
+    """Of the text items that are right from the caption alone, the share that the image turns wrong."""
     v_recovery: Rate
-    """Right under `vt`, of the vision items that are wrong under `v`."""
+    """Of the vision items that are wrong from the image alone, the share that the caption puts right."""
     t_recovery: Rate
+    """Of the text items that are wrong from the caption alone, the share that the image puts right."""
 
 
 @dataclass(frozen=True)
 class Measures(Rates):
+    """The rates of one model on all the items, with the same rates for each group of items."""
+
     by_domain: dict[str, Rates]
     by_category: dict[str, Rates]
     by_pool: dict[str, Rates]
-    """MoGround's Base, Human and Retrieved."""
+    """The rates for each value of the items' `pool` field, such as MoGround's Base, Human and Retrieved."""
     by_placebo: dict[str, Rates]
-    """Where a pool has both true and placebo captions, the placebos count only here."""
+    """The rates for each kind of caption. Where there are true captions too, the placebos count only here."""
     letter_mass: float | None
-    """The mean probability on the options' letters. Far below 1, the model was not about to write one."""
+    """The mean probability on the options' letters. If it is far below 1, the model was not about to write one."""
     unreadable: dict[str, int]
-    """By condition, the replies that pick no one option. The rates above count them as not right."""
+    """The number of replies under each condition that pick no single option. They count as not right."""
     readable_only: Rates | None
-    """The overall rates without those replies. None if every reply was readable."""
+    """The overall rates without those replies, or None if every reply was readable."""
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """Two models on the same items, so that neither gains by solving fewer."""
+    """Two models on the same items, so that neither looks less distracted by solving fewer."""
 
     v_distraction: Paired
-    """Wrong under `vt`, of the vision items that the base model solves under `v`."""
+    """Of the vision items that the base model solves, the share that each model gets wrong with the caption."""
     t_distraction: Paired
+    """Of the text items that the base model solves, the share that each model gets wrong with the image."""
     accuracy: dict[str, Paired]
+    """The two models' accuracy under each condition."""
 
 
 def measure(items: Sequence[Item], predictions: Sequence[Answer]) -> Measures:
-    """Accuracy, grounding, distraction and recovery, overall and for each group of items."""
+    """Return the accuracy, grounding, distraction and recovery of the predictions, overall and by group of items."""
     answers = Answers(predictions)
     unreadable = dict(Counter(row.condition for row in predictions if row.predicted is None))
     with_placebos, items = items, without_placebos(items)
@@ -143,21 +158,30 @@ def measure(items: Sequence[Item], predictions: Sequence[Answer]) -> Measures:
 
 
 def without_placebos(items: Sequence[Item]) -> Sequence[Item]:
-    """The items that have their true captions. A pool of placebos alone is kept as it is."""
+    """Return the items that have their true captions, or all of them if every caption is a placebo."""
     return [item for item in items if item.extra.get("placebo") not in PLACEBOS] or items
 
 
 def answered(outcomes: Iterable[Outcome]) -> list[Answer]:
-    """Without the requests that the server failed."""
+    """Return the outcomes without the requests that the server failed."""
     return [row for row in outcomes if not isinstance(row, Failed)]
 
 
 def mean_letter_mass(predictions: Iterable[Answer]) -> float | None:
+    """Return the mean probability on the options' letters, or None if the answers come without probabilities."""
     masses = [row.letter_mass for row in predictions if isinstance(row, Prediction) and row.letter_mass is not None]
     return sum(masses) / len(masses) if masses else None
 
 
 def compare(items: Sequence[Item], base: Answers, tuned: Answers) -> Comparison:
+    """Return the paired distraction and accuracy of two models.
+
+    Args:
+        items: The items to compare on. Those that either model did not answer are left out.
+        base: The base model's answers. Distraction is measured on the items that this model solves.
+        tuned: The other model's answers.
+    """
+
     def distraction(label: Label) -> Paired:
         solved = tuned.having(base.solved(item for item in items if item.label == label), "vt")
         # Both models are held to what the base model solves, so that the tuned one gains nothing by solving less.
@@ -178,9 +202,12 @@ def compare(items: Sequence[Item], base: Answers, tuned: Answers) -> Comparison:
 
 
 def circular_accuracy(outcomes: Iterable[Outcome], *, readable_only: bool = False) -> dict[str, Rate]:
-    """By condition, the items that are right in every one of their outcomes, one for each rotation.
+    """Return, for each condition, the share of the items that are right under every rotation of their options.
 
-    An item is left out if the server failed one of its rotations or, with `readable_only`, if one was unreadable.
+    Args:
+        outcomes: One outcome for each item, condition and rotation. An item is left out if the server failed one of
+            them.
+        readable_only: Whether to leave out the items that have an unreadable reply too.
     """
     rotations: dict[str, dict[str, list[Outcome]]] = {}
     for row in outcomes:

@@ -1,4 +1,4 @@
-"""What the commands share in loading a model and its questions. The quick checks come first."""
+"""Loads a model and its questions for a command. The quick checks come before the slow load."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -27,48 +27,66 @@ from mogr.models.source import find_source
 from mogr.runs.journal import Journal
 
 LARGE_WIDTH = 1536
+"""A model whose language model is at least this wide gets the harder questions of the drawn pool."""
 
 Given = TypeVar("Given", bound=ModelSettings)
 
 
 @dataclass(frozen=True)
 class LoadedModel:
+    """A model that runs here, with its questions and, if one was asked for, its adapter."""
+
     settings: Any
-    """With every default resolved."""
+    """The command's settings, with every default resolved."""
     pool: Pool
     backbone: Backbone
     adapter: Adapter | None
     provenance: dict[str, Any]
-    """For the run's record."""
+    """The names, revisions and hashes of the model, the adapter and the data, for `run.json`."""
 
     @property
     def metadata(self) -> dict[str, str]:
+        """The model, the data and the adapter in words, for the top of a report."""
         strength = {"Adapter": f"{Path(self.settings.adapter).name}, w = {self.settings.w:g}"} if self.adapter else {}
         return report_metadata(self.backbone, self.pool) | strength
 
     @property
     def parameters(self) -> int:
+        """The number of the model's parameters, without the adapter's."""
         model = self.backbone.model  # Its own count allows for weights that are packed into 4 bits.
         return model.num_parameters() - sum(each.numel() for name, each in model.named_parameters() if "lora_" in name)
 
     def check(self, queries: Sequence[Query]) -> None:
+        """Raise a `MogrError` now if a query could not be answered later, such as one that is too long."""
         self.backbone.check(queries)
 
     def answer(self, queries: Sequence[Query], task: str, journal: Journal) -> list[Prediction]:
+        """Return a prediction for each query, with the adapter at its strength.
+
+        Args:
+            queries: The items to ask about, each with its condition.
+            task: The label of the progress bar.
+            journal: The run's journal, which stores finished work so that the run can be resumed.
+        """
         with self.at_strength():
             return predict(self.backbone, queries, task, journal)
 
     def at_strength(self) -> AbstractContextManager[None]:
+        """Return a context in which the adapter, if there is one, has the settings' strength `w`."""
         return self.adapter.at(self.settings.w) if self.adapter else nullcontext()
 
     def as_base(self) -> AbstractContextManager[None]:
+        """Return a context in which the adapter, if there is one, is switched off."""
         return self.adapter.at(0) if self.adapter else nullcontext()
 
 
 def load_model(settings: LoadedModelSettings, pool: Pool | None = None, *, held_out: bool = False) -> LoadedModel:
-    """Load the model, its adapter and, unless a pool is given, the questions.
+    """Load the model, its adapter and its questions.
 
-    With `held_out`, the questions that it loads leave out those that the adapter was trained on.
+    Args:
+        settings: The model, the adapter and the data.
+        pool: Questions to use instead of those that the settings name.
+        held_out: Whether the questions that are loaded leave out those that the adapter was trained on.
     """
     stored = StoredAdapter.read(settings.adapter) if settings.adapter else None
     if stored:
@@ -86,7 +104,7 @@ def load_model(settings: LoadedModelSettings, pool: Pool | None = None, *, held_
 
 
 def load_items_of(settings: LoadedModelSettings, adapter: StoredAdapter | None = None) -> Pool:
-    """Load the questions, without those that the adapter was trained on, and add captions if asked to."""
+    """Load the settings' questions, without those that `adapter` was trained on, and add captions if asked to."""
     pool = load_questions(settings, settings)
     if adapter:
         pool = _without_training_questions(pool, set(adapter.metadata.get("questions", ())))
@@ -111,17 +129,26 @@ def _without_training_questions(pool: Pool, trained_on: set[str]) -> Pool:
 
 
 def load_questions(data: DataSettings, model: ModelSettings) -> Pool:
+    """Load and check the questions for a model.
+
+    Args:
+        data: The questions to load.
+        model: The model that will answer them. Its size picks the drawn pool's subset, and a note says if it certified
+            any of them.
+    """
     if data.data == "drawn" and not data.subset:
         data = replace(data, subset=drawn_subset(model))
     pool = load_checked_pool(data)
     oracles = Counter(str(item.extra["certified_by"]) for item in pool.items if "certified_by" in item.extra)
-    if not (own := sum(count for oracle, count in oracles.items() if same_model(oracle, model.model))):
+    own = sum(count for oracle, count in oracles.items() if same_model(oracle, model.model))
+    if not own:
         return pool
     note = f"This model certified {own:,} of the items, so by construction it solves them and is not distracted."
     return replace(pool, notes=[*pool.notes, note])
 
 
 def drawn_subset(settings: ModelSettings) -> str:
+    """Return the subset of the drawn pool that suits the model's size: 'small' or 'large'."""
     if preset := find_preset(settings.model):
         large = preset.large
     else:
@@ -130,7 +157,7 @@ def drawn_subset(settings: ModelSettings) -> str:
 
 
 def as_trained(settings: Given, stored: StoredAdapter) -> Given:
-    """Unless told otherwise, score a vector on the prompt and images that it was trained on."""
+    """Return the settings with the answer prefix and image settings of the adapter, where the user gave none."""
     known = {
         "answer_prefix": stored.metadata.get("answer_prefix"),
         "image_settings": trained_image_settings(stored.metadata),
@@ -140,6 +167,7 @@ def as_trained(settings: Given, stored: StoredAdapter) -> Given:
 
 
 def resolved(settings: Given, backbone: Backbone) -> Given:
+    """Return the settings with each default replaced by the value that the loaded backbone uses, for `run.json`."""
     found: dict[str, Any] = {
         "answer_prefix": backbone.template.answer_prefix,
         "device": str(backbone.device),
@@ -152,10 +180,12 @@ def resolved(settings: Given, backbone: Backbone) -> Given:
 
 
 def model_provenance(backbone: Backbone) -> dict[str, Any]:
+    """Return the model's name and revision, for `run.json`."""
     return {"model": backbone.name, "model_revision": backbone.revision}
 
 
 def report_metadata(backbone: Backbone, pool: Pool) -> dict[str, str]:
+    """Return the model, the data, the image setting and the precision in words, for the top of a report."""
     return {
         "Model": f"{Path(backbone.name).name} @ {backbone.revision[:8]}",
         "Data": pool.description,
@@ -165,8 +195,9 @@ def report_metadata(backbone: Backbone, pool: Pool) -> dict[str, str]:
 
 
 def caption_notes(items: Sequence[Item]) -> list[str]:
-    """Say so if mogr wrote any of the vision items' captions, since the rates then mean something else."""
-    if not (own := sum(item.label == "vision" and item.extra.get("caption_source") == "mogr" for item in items)):
+    """Return a note if mogr wrote any of the vision items' captions, since the rates then mean something else."""
+    own = sum(item.label == "vision" and item.extra.get("caption_source") == "mogr" for item in items)
+    if not own:
         return []
     return [
         f"The captions of {own:,} vision questions are mogr's own, and each names a wrong option. They distract far "
@@ -175,6 +206,7 @@ def caption_notes(items: Sequence[Item]) -> list[str]:
 
 
 def letter_mass_notes(mass: float | None) -> list[str]:
+    """Return a note if the model puts too little probability on the options' letters for them to be its answer."""
     if mass is None or mass >= MIN_LETTER_MASS:
         return []
     return [

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from mogr.evaluation.outcomes import Answer as Answer
 from mogr.evaluation.outcomes import Failed, Outcome, Unreadable, WrittenAnswer
-from mogr.evaluation.reading.choice import standing_choice
+from mogr.evaluation.reading.choice import final_choice
 from mogr.models.backbone import Query
 from mogr.models.chat import OUT_OF_TOKENS, Chat, Reply, Request, without_reasoning
 from mogr.models.conditions import View, view
@@ -15,23 +15,35 @@ QUOTED_CHARACTERS = 2000
 
 
 def read_choice(reply: str, options: Sequence[str], *, cut_off: bool = False) -> int | None:
-    """The index of the option that a reply gives as its answer, by its letter or its whole text.
+    """Return the index of the option that a reply gives as its answer, by its letter or its whole text.
 
-    It is None if the reply picks none, hedges between several, or takes its answer back. What the model only
-    reports, such as the answer that the caption suggests, is not its answer.
+    The result is None if the reply picks no option, hedges between several, or takes its answer back. What the model
+    only reports, such as the answer that the caption suggests, is not its answer.
+
+    Args:
+        reply: What the model wrote, with or without its reasoning.
+        options: The texts of the question's options, in the order in which they were shown.
+        cut_off: Whether the reply reached the token limit, and so might have gone on to another answer.
     """
-    return standing_choice(without_reasoning(reply), options, cut_off=cut_off)
+    return final_choice(without_reasoning(reply), options, cut_off=cut_off)
 
 
 def follow_up(reply: str) -> str:
-    """The request for the bare letter after an unclear `reply`. It takes the place of the prompt's last line."""
+    """Return the request for the bare letter after an unclear reply. It takes the place of the prompt's last line."""
     if not (said := without_reasoning(reply)[-QUOTED_CHARACTERS:]):
         return BARE_LETTER
     return f"Your earlier reply to this question was:\n{said}\n\n{BARE_LETTER}"
 
 
 def ask(chat: Chat, queries: Sequence[Query], max_tokens: int, task: str) -> list[Outcome]:
-    """The outcome of each query, in order. Where a reply is unclear, the model is asked once more for the letter."""
+    """Return the outcome of each query, in order. After an unclear reply, the model is asked once more.
+
+    Args:
+        chat: The model to ask.
+        queries: The items to ask about, each with its condition.
+        max_tokens: The most tokens in one reply.
+        task: The label of the progress bar.
+    """
 
     def put(views: Sequence[View], task: str) -> list[Reply]:
         return chat.ask([Request(seen.after, seen.media, max_tokens, lead=seen.before) for seen in views], task)

@@ -5,34 +5,107 @@ from collections.abc import Mapping, Sequence
 from mogr.data.item import Item
 from mogr.evaluation.distraction import Answers, Comparison, Measures, Rates
 from mogr.evaluation.outcomes import Unreadable
+from mogr.evaluation.results import Evaluation
 from mogr.models.conditions import CONDITIONS, grounded_condition
-from mogr.report.page import Card, Figure, Gallery, Table
+from mogr.report.cells import Cell
+from mogr.report.number import Number, p_value_text
+from mogr.report.page import Card, Figure, Gallery, Section, Table
 from mogr.report.plots import rate_bars
-from mogr.stats import Rate
+from mogr.stats import Paired, Rate
 
 MAX_CARDS = 120
 SHOWN_CHARACTERS = 300
 SHOWN = {"v": "image", "t": "caption", "vt": "both", "vo": "no question"}
-RATE_FORMAT = "Each cell is a rate, its Wilson 95% interval, and count/total."
+RATE_FORMAT = "Each entry is a rate, then its Wilson 95% interval, then the count over the total."
+MODALITIES = {"v": ("vision", "image", "caption"), "t": ("text", "caption", "image")}
+"""For each kind of distraction: the label of its items, the modality that answers them, and the one that is added."""
+
+
+def evaluation_finding(result: Evaluation) -> str:
+    """Return the main result of `evaluate`: distraction, paired if there is an adapter, or failing that accuracy."""
+    sentences = []
+    if result.paired:
+        comparisons = {"v": result.paired.v_distraction, "t": result.paired.t_distraction}
+        sentences = [
+            paired_sentence(kind, paired, "with the adapter")
+            for kind, paired in comparisons.items()
+            if paired.base.total
+        ]
+    if not sentences:
+        rates = {"v": result.v_distraction, "t": result.t_distraction}
+        sentences = [_distraction_sentence(kind, rate) for kind, rate in rates.items() if rate.total]
+    if sentences:
+        return " ".join(sentences)
+    accuracies = ", ".join(
+        f"{rate.count:,} of {rate.total:,} ({rate.rate:.1%}) under {condition}"
+        for condition, rate in result.accuracy.items()
+        if rate.total
+    )
+    return (
+        f"The model's correct answers number {accuracies or 'none'}. Distraction is not measured, since no item was both "
+        "answered correctly from its own modality alone and scored under vt."
+    )
+
+
+def paired_sentence(kind: str, paired: Paired, tuned: str) -> str:
+    """Return a sentence that sets a tuned model's distraction beside its base model's.
+
+    Args:
+        kind: 'v' for v-distraction, or 't' for t-distraction.
+        paired: The two models' distraction, on at least one item.
+        tuned: The words that follow the tuned model's rate, such as 'with the adapter'.
+    """
+    label, own, _ = MODALITIES[kind]
+    return (
+        f"On the {_items(paired.base.total, label)} that the base model answers correctly from the {own} alone, "
+        f"{kind}-distraction is {paired.base.rate:.1%} for the base model and {paired.tuned.rate:.1%} {tuned} "
+        f"({p_value_text(paired.p_value)})."
+    )
+
+
+def evaluation_sections(result: Evaluation) -> list[Section]:
+    """Return the figure and the tables of `evaluate`. With an adapter, the paired comparison comes first."""
+    columns: dict[str, Rates] = {"rate [95% interval] count/total": result}
+    if result.readable_only:
+        columns["readable only"] = result.readable_only
+    overall: list[Section]
+    if result.paired:
+        overall = [
+            paired_table("The adapter beside the base model, on the same items", {"": result.paired}),
+            rates_table("The adapter's own rates, with distraction on the items that it solves", columns),
+        ]
+    else:
+        overall = [rates_figure("At a glance", {"model": result}), rates_table("Rates", columns)]
+    circular = circular_table(result.circular_accuracy or {}, result.readable_circular_accuracy)
+    return [*overall, circular, *breakdown_tables(result)]
 
 
 def rates_table(title: str, models: Mapping[str, Rates]) -> Table:
-    """A column for each model."""
+    """Return a table of accuracy, grounding, distraction and recovery, with a column for each named model."""
     columns = [_named_rates(rates) for rates in models.values()]
     names = [name for name in columns[0] if any(column[name].total for column in columns)]
     return Table(title, ["", *models], [[name, *(column[name] for column in columns)] for name in names], RATE_FORMAT)
 
 
 def circular_table(accuracy: Mapping[str, Rate], readable_only: Mapping[str, Rate] | None) -> Table:
-    """Circular accuracy by condition, with the readable-only rate beside it where replies were unreadable."""
+    """Return a table of circular accuracy by condition, with the readable-only rates beside it if there are any."""
     columns = {"right in every rotation": accuracy}
     if readable_only:
         columns["readable only"] = readable_only
-    rows = [[condition, *(column[condition] for column in columns.values())] for condition in accuracy]
+    rows: list[list[Cell]] = [
+        [condition, *(column[condition] for column in columns.values())] for condition in accuracy
+    ]
     return Table("Circular accuracy", ["condition", *columns], rows)
 
 
 def breakdown_tables(measures: Measures, suffix: str = "", *, printed: bool = True) -> list[Table]:
+    """Return a table each by placebo, pool, domain and category, for those of them in which the items differ.
+
+    Args:
+        measures: The model's rates.
+        suffix: Words to add to each title, such as the model's name.
+        printed: Whether the terminal shows the tables too.
+    """
     tables = []
     for facet, groups in (
         ("placebo", measures.by_placebo),
@@ -44,12 +117,13 @@ def breakdown_tables(measures: Measures, suffix: str = "", *, printed: bool = Tr
             rows = {name: _named_rates(rates) for name, rates in groups.items()}
             known = [name for name, rate in _named_rates(measures).items() if rate.total]
             shown = [name for name in known if "distraction" in name or "grounding" in name] or known
-            cells = [[group, *(row[name] for name in shown)] for group, row in rows.items()]
+            cells: list[list[Cell]] = [[group, *(row[name] for name in shown)] for group, row in rows.items()]
             tables.append(Table(f"By {facet}{suffix}", [facet, *shown], cells, printed=printed))
     return tables
 
 
 def rates_figure(title: str, models: Mapping[str, Rates]) -> Figure:
+    """Return a figure of accuracy and distraction, with a colour for each named model."""
     charts = {
         "accuracy": {
             name: {f"{SHOWN[condition]}\n({condition})": rate for condition, rate in rates.accuracy.items()}
@@ -70,6 +144,14 @@ def rates_figure(title: str, models: Mapping[str, Rates]) -> Figure:
 
 
 def flips_gallery(title: str, items: Sequence[Item], answers: Answers, tuned: Answers | None = None) -> Gallery:
+    """Return a gallery of the items that a model is distracted on.
+
+    Args:
+        title: The gallery's heading.
+        items: The items that were scored.
+        answers: The model's answers.
+        tuned: A tuned model's answers, to show beside them.
+    """
     flipped = answers.flipped(items)
     cards = []
     for item in flipped[:MAX_CARDS]:
@@ -84,11 +166,30 @@ def flips_gallery(title: str, items: Sequence[Item], answers: Answers, tuned: An
         }
         cards.append(Card(item, marks, details=unread))
     note = (
-        "Right from one modality, wrong from both. The right option is ticked, and tags show each condition's answer."
+        "The model answers these items correctly from their own modality alone, and wrongly once the other is added. "
+        "The right option is ticked, and the tags show the answer under each condition."
     )
     if len(flipped) > MAX_CARDS:
         note += f" These are the first {MAX_CARDS} of {len(flipped):,}."
     return Gallery(title, cards, note)
+
+
+def paired_table(title: str, comparisons: Mapping[str, Comparison]) -> Table:
+    """Return a table of the base and the tuned model's distraction and accuracy, for each named comparison."""
+    rows: list[list[Cell]] = []
+    for name, comparison in comparisons.items():
+        outcomes = {"v-distraction": comparison.v_distraction, "t-distraction": comparison.t_distraction}
+        outcomes |= {f"accuracy, {condition}": paired for condition, paired in comparison.accuracy.items()}
+        rows += [
+            [f"{name} {what}".strip(), paired.base, paired.tuned, Number(paired.p_value, ".2g")]
+            for what, paired in outcomes.items()
+            if paired.base.total
+        ]
+    note = (
+        "Both models are measured on the same items. For distraction, these are the items that the base model solves. "
+        "p is from the exact McNemar test."
+    )
+    return Table(title, ["", "base", "tuned", "p"], rows, note)
 
 
 def _named_rates(rates: Rates) -> dict[str, Rate]:
@@ -102,16 +203,14 @@ def _named_rates(rates: Rates) -> dict[str, Rate]:
     }
 
 
-def paired_table(title: str, comparisons: Mapping[str, Comparison]) -> Table:
-    """Distraction and accuracy of the base and the tuned model, on the same items."""
-    rows = []
-    for name, comparison in comparisons.items():
-        outcomes = {"v-distraction": comparison.v_distraction, "t-distraction": comparison.t_distraction}
-        outcomes |= {f"accuracy, {condition}": paired for condition, paired in comparison.accuracy.items()}
-        rows += [
-            [f"{name} {what}".strip(), paired.base, paired.tuned, f"{paired.p_value:.2g}"]
-            for what, paired in outcomes.items()
-            if paired.base.total
-        ]
-    note = "Both models on the same items; for distraction, those that the base model solves. p is exact McNemar."
-    return Table(title, ["", "base", "tuned", "p"], rows, note)
+def _distraction_sentence(kind: str, rate: Rate) -> str:
+    label, own, added = MODALITIES[kind]
+    return (
+        f"Of the {_items(rate.total, label)} that the model answers correctly from the {own} alone, it gets "
+        f"{rate.count:,} wrong once the {added} is added: a {kind}-distraction of {rate.rate:.1%} "
+        f"(95% interval {rate.low:.1%} to {rate.high:.1%})."
+    )
+
+
+def _items(count: int, label: str) -> str:
+    return f"one {label} item" if count == 1 else f"{count:,} {label} items"

@@ -1,4 +1,4 @@
-"""Asks a backbone each question and reads its letter."""
+"""Puts each question to a backbone, and reads its answer from the logits of the options' letters."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -26,24 +26,46 @@ OTHER_WINDOWS = (
 
 
 def queries_for(items: Sequence[Item], conditions: Sequence[str]) -> list[Query]:
-    """Each item under each of the conditions that it has the image and caption for."""
+    """Return each item paired with each of the conditions for which it has the image and the caption."""
     return [(item, condition) for item in items for condition in conditions if not lacking(item, condition)]
 
 
 def distraction_queries(items: Sequence[Item]) -> list[Query]:
-    """The two conditions that distraction needs: the grounded modality alone, and both."""
+    """Return each item under the two conditions that distraction needs: its own modality alone, and both."""
     return [query for item in items for query in queries_for([item], [grounded_condition(item), "vt"])]
 
 
 def score(backbone: Backbone, items: Sequence[Item], conditions: Sequence[str] = ("v", "t", "vt")) -> list[Prediction]:
-    """A prediction for each item and each condition that the item can be shown under."""
+    """Ask a model multiple-choice questions, and return the option that it picks for each.
+
+    The pick is the option whose letter has the highest logit as the next token, so no text is generated. Nothing is
+    written to a run folder. To get rates, a report and a run that can be resumed, use `mogr.evaluate`.
+
+    Args:
+        backbone: The model, as `mogr.load_backbone` returns it. An adapter that is loaded into it applies.
+        items: The questions, as `mogr.load_items` returns them or as `mogr.Item` objects of your own.
+        conditions: What the model is shown, as a list or separated by commas: any of `v` (the image), `t` (the
+            caption), `vt` (both) and `vo` (the image and the options, without the question). An item is skipped under a
+            condition that needs an image or a caption that it lacks.
+
+    Returns:
+        A `Prediction` for each item and condition, item by item. It has the item's `uid`, the `condition`, the exact
+            `prompt`, the options' `logits`, the index `predicted`, and whether that is `correct`.
+    """
     return predict(backbone, queries_for(items, conditions.split(",") if isinstance(conditions, str) else conditions))
 
 
 def predict(
     backbone: Backbone, queries: Sequence[Query], task: str = "Scoring", journal: Journal = NO_JOURNAL
 ) -> list[Prediction]:
-    """A prediction for each query, in order."""
+    """Return a prediction for each query, in order.
+
+    Args:
+        backbone: The model.
+        queries: The items to ask about, each with its condition.
+        task: The label of the progress bar.
+        journal: The run's journal, which stores finished work so that the run can be resumed.
+    """
 
     def work(window: list[Query]) -> list[dict[str, Any]]:
         return [*map(vars, predict_window(backbone, window))]
@@ -55,7 +77,7 @@ def predict(
 
 
 def encode_ahead(backbone: Backbone, queries: Sequence[Query], task: str) -> None:
-    """Fill the feature cache, so that bad input shows now."""
+    """Encode the queries' images into the feature cache now, so that a bad one is found before the long work starts."""
     if backbone.encoder.cache.max_bytes:
         map_windows(lambda window: [*map(len, backbone.prompts(window))], queries, task)
 
@@ -67,10 +89,17 @@ def map_windows(
     journal: Journal = NO_JOURNAL,
     lockstep: Callable[[], AbstractContextManager[None]] = nullcontext,
 ) -> list[Any]:
-    """Apply `work`, which gives one result a query, to a few images' queries at a time.
+    """Apply `work` to the queries one window at a time, and return its results in the order of the queries.
 
-    That bounds memory, keeps the queries on an image together, and lets a rerun batch exactly as before,
-    on any number of processes. They share the windows out, and each gets all the results.
+    A window holds the queries on a few images. That bounds memory, keeps the queries on one image together, and lets a
+    rerun batch exactly as before. Several processes share the windows out, and each gets all the results.
+
+    Args:
+        work: A function that takes a window's queries and returns one result for each.
+        queries: The items, each with its condition.
+        task: The label of the progress bar.
+        journal: The run's journal, which stores each window's results so that the run can be resumed.
+        lockstep: Makes the context that keeps the processes' forward passes in step when the model is sharded.
     """
     # The plan is stored too: a converted copy of the data merges equal images, and so would be cut elsewhere.
     parts, done = journal.get_or_compute("windows", lambda: list(windows(queries))), {}
@@ -82,8 +111,8 @@ def map_windows(
             )
             advance(len(parts[number]))
     results: list[Any] = [None] * len(queries)
-    for share in process_group().gather(done):
-        for number, found in share.items():
+    for shard in process_group().gather(done):
+        for number, found in shard.items():
             if len(found) != len(parts[number]):
                 raise MogrError(OTHER_WINDOWS)
             for index, result in zip(parts[number], found, strict=True):
@@ -92,6 +121,7 @@ def map_windows(
 
 
 def windows(queries: Sequence[Query]) -> Iterator[list[int]]:
+    """Yield the indices of each window's queries. A window holds a bounded number of images and of queries."""
     by_media: dict[Any, list[int]] = {}
     for index, (item, _) in enumerate(queries):
         by_media.setdefault(item.media, []).append(index)
@@ -111,6 +141,7 @@ def windows(queries: Sequence[Query]) -> Iterator[list[int]]:
 
 @torch.no_grad()
 def predict_window(backbone: Backbone, queries: Sequence[Query]) -> list[Prediction]:
+    """Return a prediction for each query of one window, whose prompts all fit in memory at once."""
     prompts = backbone.prompts(queries)
     states = backbone.last_states(prompts)
     letters = backbone.letter_logits(states, max(len(item.options) for item, _ in queries)).tolist()

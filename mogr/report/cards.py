@@ -1,4 +1,4 @@
-"""The README that goes with a vector, a set of SAEs or a pool."""
+"""The README that goes with a robustness vector, a set of SAEs or a pool."""
 
 import re
 from pathlib import Path
@@ -13,7 +13,13 @@ CARD = "README.md"
 
 
 def write_card(package: str, folder: Path, metadata: dict[str, Any]) -> None:
-    """From the package's own template. Cards get published, so they name local files by their last parts."""
+    """Write a README from a template. Cards get published, so local files are named without their folders.
+
+    Args:
+        package: The package that holds the template, `card.md.jinja`.
+        folder: The folder to write `README.md` into.
+        metadata: The template's variables.
+    """
     templates = jinja2.Environment(loader=jinja2.PackageLoader(package, ""), trim_blocks=True)
     templates.filters["plain"] = _plain
     card = templates.get_template("card.md.jinja").render(without_paths(metadata))
@@ -22,5 +28,5 @@ def write_card(package: str, folder: Path, metadata: dict[str, Any]) -> None:
 
 
 def _plain(text: object) -> str:
-    """Users' text on one line, where it stays text."""
+    """Return users' text on one line, escaped so that Markdown shows it as it is."""
     return re.sub(r"[\\`*\[\]<>|]", r"\\\g<0>", " ".join(str(text).split()))

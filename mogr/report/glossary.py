@@ -12,6 +12,10 @@ TERMS = {
     "text item": "A question that its caption answers, and to which its image is irrelevant.",
     "grounding": "Accuracy from the one modality that answers a question: the image for a vision item, and the caption "
     "for a text item.",
+    "v-grounding": "The share of the vision items that the model answers correctly from the image alone.",
+    "t-grounding": "The share of the text items that the model answers correctly from the caption alone.",
+    "distraction": "Of the items that the model answers correctly from their own modality alone, the share that it "
+    "gets wrong once the other modality is added.",
     "v-distraction": "Of the vision items that the model answers correctly from the image alone, the share that it "
     "gets wrong once the caption is added.",
     "t-distraction": "Of the text items that the model answers correctly from the caption alone, the share that it "
@@ -19,14 +23,20 @@ TERMS = {
     "distracted": "Answered correctly from the item's own modality alone, and wrongly once the other one is added.",
     "robust": "Answered correctly from the item's own modality alone, and still correctly with the other one.",
     "v-recovery": "Of the vision items that the model gets wrong from the image alone, the share that the caption puts "
-    "right. t-recovery is the same for text items.",
-    "paired": "Measured on the same items for both models, namely those that the base model solves. A model cannot "
-    "look better there by solving fewer.",
+    "right.",
+    "t-recovery": "Of the text items that the model gets wrong from the caption alone, the share that the image puts "
+    "right.",
+    "paired": "Measured on the same items on both sides of a comparison. For distraction, these are the items that the "
+    "base model solves, so that a model cannot look better by solving fewer.",
     "p": "The p-value of an exact McNemar test, unless a table says otherwise.",
     "interval": "A 95% confidence interval, written in brackets. For a rate it is Wilson's.",
     "readable only": "Without the written replies that pick no option, which otherwise count as not right.",
     "circular accuracy": "The share of questions that are answered correctly under every rotation of their options.",
     "placebo": "A caption that keeps the true caption's length and loses its relevance, its word order or its content.",
+    "cell": "In a study, the items of one domain and one modality, as one model answers them.",
+    "ceiling": "Grounding so near 100% that it can no longer differ between cells.",
+    "asymmetry": "The gap between a model's v-distraction and its t-distraction.",
+    "backbone": "A pretrained vision-language model, whatever the settings that it is run with.",
     "robustness vector": "A LoRA adapter on the language model's attention that is trained to lower distraction.",
     "w": "The strength of a robustness vector: 0 is the base model, and 1 is the adapter as it was trained.",
     "selection": "The validation data on which w, or a baseline's setting, is chosen. It is never the reported data.",
@@ -38,6 +48,7 @@ TERMS = {
     "residual": "The vector that one layer of the language model passes to the next, at one token.",
     "logit lens": "Reading an answer off a middle layer, by applying the model's final norm and output layer to it.",
     "commit layer": "The first layer at which the logit lens shows the model's answer clearly.",
+    "commit depth": "The commit layer as a share of the model's depth, which lets models be compared.",
     "margin": "The right option's logit less the best other option's, from the item's own modality alone.",
     "AUROC": "The area under the ROC curve: 0.5 for a predictor at chance, and 1 for a perfect one.",
     "patch": "Activation patching: replacing the last token's residual at one layer by the one that the same item has "

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-WORDS = {
+ESCAPES = {
     **{mark: "\\" + mark for mark in "&%$#_{}"},
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -20,7 +20,13 @@ WORDS = {
 
 
 def tabular(header: Sequence[object], rows: Iterable[Sequence[object]], alignment: str) -> str:
-    """A cell that is a list becomes a value with small lines under it."""
+    """Return a LaTeX `tabular` in which every cell is escaped.
+
+    Args:
+        header: The name of each column.
+        rows: The cells of each row. A cell that is a list becomes a value with small lines under it.
+        alignment: LaTeX's letter for each column, such as 'lrr'.
+    """
     top, *body = map(_line, [header, *rows])
     opening = rf"\begin{{tabular}}{{{alignment}}}"
     return "\n".join([opening, r"\toprule", top, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""])
@@ -29,7 +35,9 @@ def tabular(header: Sequence[object], rows: Iterable[Sequence[object]], alignmen
 def _line(row: Sequence[object]) -> str:
     line = " & ".join(map(_cell, row))
     # The rule or line break before it would take a leading bracket or star as its own.
-    return "{}" * line.lstrip().startswith(("[", "*")) + line + r" \\"
+    if line.lstrip().startswith(("[", "*")):
+        line = "{}" + line
+    return line + r" \\"
 
 
 def _cell(cell: object) -> str:
@@ -40,4 +48,4 @@ def _cell(cell: object) -> str:
 
 def _escaped(text: str) -> str:
     text = re.sub(r"(?<![^\s\[(])-(?=\d)", "−", text)
-    return "".join(WORDS.get(mark, mark if mark.isprintable() else " ") for mark in text)
+    return "".join(ESCAPES.get(mark, mark if mark.isprintable() else " ") for mark in text)

@@ -18,7 +18,7 @@ import rich.table
 from mogr.data.image import Image
 from mogr.data.item import Item, Media
 from mogr.paths import atomic_write
-from mogr.report.cells import Cell, cell_parts, cell_text
+from mogr.report.cells import Cell, as_number, cell_parts, cell_text
 from mogr.report.glossary import terms_in
 from mogr.report.latex import tabular
 from mogr.report.publishing import without_paths
@@ -27,59 +27,94 @@ THUMBNAIL, LARGE = (320, 320), (1280, 1280)
 FRAMES_ACROSS = 3
 """A large card shows a video as a square of frames."""
 PAGE_CHARACTERS, PAPER_CHARACTERS = 125, 90
-"""About as many as fit across a table in the report, and in a paper."""
+"""About this many characters fit across a table in the report, and in a paper."""
+
+T = TypeVar("T")
 
 
 class Table(NamedTuple):
+    """A table of typed cells. One without rows is not shown.
+
+    Args:
+        title: The heading above the table.
+        header: The name of each column.
+        rows: The cells of each row. See `mogr.report.cells.Cell` for what a cell may hold.
+        note: A line under the heading that says how to read the table.
+        printed: Whether the terminal shows the table too.
+    """
+
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     note: str = ""
     printed: bool = True
-    """Whether the terminal shows it too."""
 
     def kinds(self) -> list[str]:
-        """What each column holds: 'interval', 'number' or 'words'."""
+        """Return what each column holds: 'interval', 'number' or 'words'."""
         return [_kind(column) for column in zip(*self.rows, strict=True)]
 
     def wide(self, characters: int = PAGE_CHARACTERS) -> bool:
-        """Whether it fits the page only with each interval under its value."""
+        """Return whether the table needs each interval under its value to fit in this many characters."""
         return (
             sum(3 + max(len(cell_text(cell)) for cell in column) for column in zip(*self.rows, strict=True))
             > characters
         )
 
     def latex(self) -> str:
+        """Return the table as a LaTeX `tabular` for the booktabs package."""
         write = cell_parts if self.wide(PAPER_CHARACTERS) else cell_text
         rows = [list(map(write, row)) for row in self.rows]
         return tabular(self.header, rows, "".join("l" if kind == "words" else "r" for kind in self.kinds()))
 
 
 class Figure(NamedTuple):
+    """A finished plot, as `mogr.report.plots.finished` makes it.
+
+    Args:
+        title: The heading above the plot.
+        uri: The SVG as a data URI. It is empty if there was nothing to draw, and the figure is then not shown.
+        note: A line under the heading that says how to read the plot.
+        pdf: The same plot as a PDF's data URI, for readers to save.
+    """
+
     title: str
     uri: str
-    """Of the SVG. Empty if there was nothing to draw."""
     note: str = ""
     pdf: str = ""
 
 
 class Card(NamedTuple):
+    """One item as a gallery shows it: its picture, caption, question and options.
+
+    Args:
+        item: The item to show.
+        marks: Short tags to set beside options, each with the index of its option.
+        figure: The data URI of a plot to show under the options.
+        details: Further lines to show under the options, each under its name.
+        heading: A heading for the card.
+    """
+
     item: Item
     marks: dict[str, int]
-    """A few words to set beside an option, and that option's index."""
     figure: str = ""
-    """A plot's URI."""
     details: Mapping[str, str] = MappingProxyType({})
-    """Named lines below the options."""
     heading: str = ""
 
 
 class Gallery(NamedTuple):
+    """A grid of cards. One without cards is not shown.
+
+    Args:
+        title: The heading above the cards.
+        cards: The cards, in order.
+        note: A line under the heading that says which items these are.
+        large: Whether to show one card to a row, with its picture at full size and its caption whole.
+    """
+
     title: str
     cards: Sequence[Card]
     note: str = ""
     large: bool = False
-    """One card to a row, with its picture at full size and its caption whole."""
 
 
 Section = Table | Figure | Gallery
@@ -87,14 +122,26 @@ Section = Table | Figure | Gallery
 
 @dataclass(frozen=True)
 class Report:
+    """What a command shows of its results, both in the terminal and as one self-contained HTML page.
+
+    The page ends with the definitions of the glossary's terms that occur in it.
+
+    Args:
+        title: The page's heading.
+        sections: The tables, figures and galleries, in order. The terminal shows only the tables.
+        notes: Sentences that a reader needs in order to interpret the figures.
+        metadata: What was run, such as the model and the data, each under its name.
+        finding: The main result, in a sentence or two. The page and the printed summary open with it.
+    """
+
     title: str
     sections: Sequence[Section]
     notes: Sequence[str] = ()
     metadata: dict[str, str] = field(default_factory=dict)
     finding: str = ""
-    """The main result, in a sentence or two. The page and the printed summary open with it."""
 
     def print(self) -> None:
+        """Print the finding, the tables and the notes in the terminal."""
         console = rich.console.Console(markup=False, highlight=False, emoji=False)
         if not console.is_terminal and not console.is_jupyter:
             console.width = 200
@@ -113,8 +160,8 @@ class Report:
             console.print("\n".join(map(_printable, note.split("\n"))), soft_wrap=True)
 
     def write(self, path: Path) -> None:
-        """Write the page. It gets shared, so it names local files by their last parts."""
-        content = without_paths(vars(self)) | {"sections": list(map(_shareable, self.sections))}
+        """Write the page to `path`. Pages get shared, so local files are named without their folders."""
+        content = without_paths(vars(self)) | {"sections": list(map(_shareable, self._shown_sections()))}
         content["terms"] = terms_in(self._own_words())
         templates = jinja2.Environment(loader=jinja2.PackageLoader("mogr.report", ""), autoescape=True)
         helpers = {
@@ -128,25 +175,42 @@ class Report:
         with atomic_write(path) as scratch:
             scratch.write_text(page, encoding="utf-8", errors="replace")
 
+    def _shown_sections(self) -> list[Section]:
+        return [section for section in self.sections if not _is_empty(section)]
+
     def _own_words(self) -> Iterator[str]:
-        yield from (self.title, self.finding, *self.notes)
-        for section in self.sections:
-            if isinstance(section, Table) and not section.rows:
-                continue
+        """Yield the text in which to look for terms, which leaves out the questions on the cards."""
+        yield from (self.title, self.finding, *self.notes, *self.metadata.values())
+        for section in self._shown_sections():
             yield from (section.title, section.note)
             if isinstance(section, Table):
                 yield from section.header
-                yield from (cell for row in section.rows for cell in row if isinstance(cell, str))
+                yield from (_words_of(cell) for row in section.rows for cell in row)
+            elif isinstance(section, Gallery):
+                yield from (tag for card in section.cards for tag in card.marks)
+
+
+def _is_empty(section: Section) -> bool:
+    if isinstance(section, Table):
+        return not section.rows
+    return not (section.uri if isinstance(section, Figure) else section.cards)
+
+
+def _words_of(cell: Cell) -> str:
+    """Return the cell's text. Brackets need the term "interval" defined, though the word is not in them."""
+    number = as_number(cell)
+    return f"{number} interval" if number and number.interval else cell_text(cell)
 
 
 def _shareable(section: Section) -> Section:
-    """The questions on a gallery's cards stay as their authors wrote them."""
+    """Remove local paths from a section. The questions on a gallery's cards stay as their authors wrote them."""
     if isinstance(section, Table):
         return Table(*without_paths(list(section)))
     return section._replace(title=without_paths(section.title), note=without_paths(section.note))
 
 
 def data_uri(kind: str, content: bytes) -> str:
+    """Return a URI that embeds `content`, whose MIME type is `kind`."""
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
@@ -166,8 +230,8 @@ def _tiled(frames: Sequence[PIL.Image.Image], across: int) -> PIL.Image.Image:
     width, height = frames[0].size
     gap = width // 50
     sheet = PIL.Image.new("RGB", (across * (width + gap) - gap, across * (height + gap) - gap), "white")
-    for place, frame in enumerate(frames):
-        sheet.paste(frame, (place % across * (width + gap), place // across * (height + gap)))
+    for index, frame in enumerate(frames):
+        sheet.paste(frame, (index % across * (width + gap), index // across * (height + gap)))
     return sheet
 
 
@@ -185,9 +249,7 @@ def _printable(cell: Cell) -> str:
     return "".join(character if character.isprintable() else " " for character in cell_text(cell))
 
 
-T = TypeVar("T")
-
-
 def evenly_spaced(things: Sequence[T], most: int) -> list[T]:
+    """Return at most `most` of the things, taken at even steps from the whole sequence."""
     count = min(most, len(things))
     return [things[step * len(things) // count] for step in range(count)]

@@ -20,7 +20,7 @@ from mogr.stats import Rate
 
 INK, GREY = "#1c2128", "#59636e"
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
-"""Okabe and Ito's, which stay apart under colour blindness."""
+"""These are Okabe and Ito's colours, which readers with colour blindness can tell apart."""
 MARKERS = "os^vDPX*<>h"
 
 styled = matplotlib.rc_context(
@@ -42,7 +42,7 @@ styled = matplotlib.rc_context(
         "text.usetex": False,
     }
 )
-"""Decorates each function that draws."""
+"""A decorator that applies mogr's style to a function that draws."""
 
 
 def panels(
@@ -54,7 +54,16 @@ def panels(
     across: int = 4,
     **shared: Any,
 ) -> tuple[matplotlib.figure.Figure, Any]:
-    """The size is a panel's, in inches."""
+    """Return a new figure, and the axes of its grid of subplots.
+
+    Args:
+        count: The number of subplots.
+        width: The width of one subplot, in inches.
+        height: The height of one subplot, in inches.
+        layout: The layout engine, as matplotlib names it.
+        across: The most subplots in one row.
+        **shared: Further arguments of matplotlib's `subplots`, such as `sharey`.
+    """
     rows, columns = math.ceil(count / across), min(count, across)
     figure = matplotlib.figure.Figure((width * columns, height * rows), layout=layout)
     all_axes = figure.subplots(rows, columns, squeeze=False, **shared).ravel()
@@ -64,29 +73,38 @@ def panels(
 
 
 def svg(figure: matplotlib.figure.Figure) -> str:
+    """Return the figure as the data URI of an SVG."""
     # One control character in a label would make the whole file invalid XML.
     return data_uri("image/svg+xml", re.sub(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]", b" ", _saved(figure, "svg", "Date")))
 
 
 def finished(title: str, figure: matplotlib.figure.Figure, note: str) -> Figure:
+    """Return a drawn figure as a section of a report, with its title and its note, in SVG and PDF."""
     shown = svg(figure)
     figure.set_layout_engine("none")  # Laying it out again would double the time.
     return Figure(title, shown, note, data_uri("application/pdf", _saved(figure, "pdf", "CreationDate")))
 
 
 def mark(number: int) -> dict[str, Any]:
-    """A series' colour and shape, so that it can be told apart in grey too."""
+    """Return the colour and the marker of the series with this number. The marker tells series apart in grey too."""
     return {"color": f"C{number}", "marker": MARKERS[number % len(MARKERS)]}
 
 
 def percent(*each: Axis, sign: str = "%", intervals: Any = "auto") -> None:
+    """Label axes whose values are fractions in per cent.
+
+    Args:
+        *each: The x or y axes to label.
+        sign: The text after each number.
+        intervals: The most gaps between ticks, or 'auto'.
+    """
     for axis in each:
         axis.set_major_locator(MaxNLocator(intervals, steps=[1, 2, 5, 10]))
         axis.set_major_formatter(lambda value, _: f"{round(100 * value, 6) + 0.0:g}{sign}".replace("-", "−"))
 
 
 def legend(figure: matplotlib.figure.Figure, *, beside: bool = False) -> None:
-    """One for all the panels, outside them."""
+    """Add one legend for all the subplots, under them or, with `beside`, to their right."""
     if keys := _keys(figure.axes):
         key_width = 0.55 + 0.07 * max(map(len, keys))  # In inches: the sign, and the longest label.
         fitting = max(1, int(figure.get_figwidth() / key_width))
@@ -101,24 +119,38 @@ def legend(figure: matplotlib.figure.Figure, *, beside: bool = False) -> None:
 
 
 def legend_above(axes: Axes) -> None:
-    """For a panel whose colours mean something else in the next."""
+    """Add a legend above one subplot, for a figure whose subplots use the same colours for different things."""
     if keys := _keys([axes]):
         axes.legend(keys.values(), keys, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0.2)
 
 
 def rate_line(axes: Axes, x: Sequence[float], rates: Sequence[Rate], label: str, **style: Any) -> None:
-    """A line with its 95% band. Rates of nothing are left out."""
+    """Draw rates as a line with a band for their 95% intervals. Rates over no items are left out.
+
+    Args:
+        axes: The subplot to draw on.
+        x: The position of each rate.
+        rates: The rates, in the order of `x`.
+        label: The line's name in the legend.
+        **style: Further arguments of matplotlib's `plot`.
+    """
     points = [(at, rate.rate, rate.low, rate.high) for at, rate in zip(x, rates, strict=True) if rate.total]
     if points:
-        places, values, lows, highs = zip(*points, strict=True)
-        (line,) = axes.plot(places, values, label=label, **style)
-        axes.fill_between(places, lows, highs, color=line.get_color(), alpha=0.15, linewidth=0)
+        positions, values, lows, highs = zip(*points, strict=True)
+        (line,) = axes.plot(positions, values, label=label, **style)
+        axes.fill_between(positions, lows, highs, color=line.get_color(), alpha=0.15, linewidth=0)
     percent(axes.yaxis)
 
 
 @styled
 def rate_bars(title: str, charts: Mapping[str, Mapping[str, Mapping[str, Rate]]], note: str) -> Figure:
-    """A panel for each measure, holding series of named rates as bars with 95% intervals."""
+    """Return a figure of rates as bars with 95% intervals, with a subplot for each measure.
+
+    Args:
+        title: The figure's heading.
+        charts: The rates by measure (a subplot), then by series (a colour), then by name (a position on the x axis).
+        note: A line that says how to read the figure.
+    """
     most = max(sum(map(len, series.values())) for series in charts.values())
     figure, all_axes = panels(len(charts), width=min(max(3.6, 1 + 0.35 * most), 7.2 / len(charts)))
     for axes, (measure, series) in zip(all_axes, charts.items(), strict=True):
@@ -128,10 +160,10 @@ def rate_bars(title: str, charts: Mapping[str, Mapping[str, Mapping[str, Rate]]]
             shift = (number + 0.5) * width - 0.4
             bars = [(names.index(name) + shift, r.rate, r.low, r.high) for name, r in rates.items() if r.total]
             if bars:
-                places, values, lows, highs = zip(*bars, strict=True)
-                hatch = "///" * (number // len(COLOURS))  # The colours have come round again.
-                axes.bar(places, values, width * 0.92, label=label, color=f"C{number}", hatch=hatch)
-                axes.vlines(places, lows, highs, color=INK, linewidth=1)
+                positions, values, lows, highs = zip(*bars, strict=True)
+                hatch = "///" * (number // len(COLOURS))  # It gets denser each time that the colours repeat.
+                axes.bar(positions, values, width * 0.92, label=label, color=f"C{number}", hatch=hatch)
+                axes.vlines(positions, lows, highs, color=INK, linewidth=1)
                 for place, value, _, high in bars:
                     words = f"{100 * (value or 0):.0f}"
                     axes.annotate(words, (place, high), (0, 2), textcoords="offset points", ha="center", fontsize=7.5)
@@ -146,7 +178,14 @@ def rate_bars(title: str, charts: Mapping[str, Mapping[str, Mapping[str, Rate]]]
 
 @styled
 def rate_rows(title: str, columns: Mapping[str, Mapping[str, Rate]], note: str, grey: Collection[str] = ()) -> Figure:
-    """A panel for each measure and a row for each name. A dotted line carries the first row's rate down."""
+    """Return a figure of rates as points with 95% intervals. A dotted line marks the first row's rate.
+
+    Args:
+        title: The figure's heading.
+        columns: The rates by measure (a subplot), then by name (a row).
+        note: A line that says how to read the figure.
+        grey: The names of the rows to draw in grey, such as controls.
+    """
     columns = {measure: rates for measure, rates in columns.items() if any(rate.total for rate in rates.values())}
     if not columns:
         return Figure(title, "")
@@ -176,7 +215,7 @@ def _keys(all_axes: Iterable[Axes]) -> dict[str, Any]:
     drawn: list[Any] = [each for axes in all_axes for each in (*axes.lines, *axes.patches, *axes.containers)]
     labels = {str(each.get_label()): each for each in drawn}
     unnamed = re.compile(r"_child\d+|_container\d+|_nolegend_|")
-    return {" " * label.startswith("_") + label: each for label, each in labels.items() if not unnamed.fullmatch(label)}
+    return {re.sub("^_", " _", label): each for label, each in labels.items() if not unnamed.fullmatch(label)}
 
 
 def _saved(figure: matplotlib.figure.Figure, kind: str, date_field: str) -> bytes:

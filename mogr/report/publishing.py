@@ -8,7 +8,7 @@ _PATH_START = re.compile(r"""(?:^|(?<=[\s"'`(\[{=:,]))/(?=[^\s/])""")
 
 
 def without_paths(value: Any) -> Any:
-    """The same text, or lists and dicts of it, with each absolute path cut down to its last part."""
+    """Return the text, or the lists and dicts of text, with each absolute path cut down to its last part."""
     if isinstance(value, dict):
         return {without_paths(name): without_paths(each) for name, each in value.items()}
     if type(value) in (list, tuple):
@@ -25,7 +25,7 @@ def without_paths(value: Any) -> Any:
 
 
 def _folders_length(text: str) -> int:
-    """How many characters of the path at the start of `text` come before its last part."""
+    """Return how many characters of the path at the start of `text` come before its last part."""
     length = 0
     for part in re.finditer(r"([^/\n]+)/+", text):
         if part.start() != (length or 1):

@@ -26,6 +26,7 @@ class Force(IntEnum):
     LABELLED = 2
     """As in "Answer: B"."""
     FINAL = 3
+    """As in "Final answer: B"."""
 
 
 class Mention(NamedTuple):
@@ -37,25 +38,27 @@ class Mention(NamedTuple):
 
     @property
     def option(self) -> int | None:
+        """The index of the option, or None if one option's letter came with another's text."""
         return option_of(self.symbol)
 
     @property
     def clause(self) -> str:
-        """What leads up to it since the sentence last turned with a "but" or a "so"."""
+        """The words that lead up to the mention since the sentence last turned with a "but" or a "so"."""
         return re.split(rf"(?i);|{cues.BUT}|{cues.SO}", self.before)[-1]
 
     @property
     def phrase(self) -> str:
-        """What leads up to it since the last comma."""
+        """The words that lead up to the mention since the last comma."""
         return re.split(rf"(?i),| - |{MENTION}|(?<=\w )and(?= )", self.clause)[-1]
 
     @property
     def sequel(self) -> str:
-        """What follows it, up to the next comma or reason."""
+        """The words that follow the mention, up to the next comma or reason."""
         return re.split(rf"(?i)[,;(]|{cues.BUT}|{cues.SO}|{cues.AND}|(?!based){cues.BECAUSE}", self.after)[0]
 
     @property
     def is_denied(self) -> bool:
+        """Whether the sentence says that this option is not the answer."""
         if has(cues.NOT, self.phrase):
             return True
         # In "B, not A" and "B: it is not red", it is another option that is denied.
@@ -73,6 +76,7 @@ class Mention(NamedTuple):
 
     @property
     def is_one_of_several(self) -> bool:
+        """Whether it is listed with another option, as in "A or B"."""
         follows = rf"^{_JOINS}{MENTION}(?! {cues.IS}| would)|^[ ,(]*{cues.OR}"
         return has(follows, self.after) or has(rf"{MENTION}[ ,]*(?:[/&]|{cues.OR}|{cues.AND}) ?$", self.before)
 
@@ -92,6 +96,7 @@ class Mention(NamedTuple):
 
     @property
     def stands_alone(self) -> bool:
+        """Whether it is the whole sentence, apart from punctuation and filler words."""
         return self.is_label and not has(r"\w", self.after)
 
     def _own_denial(self, found: re.Match[str]) -> str:
@@ -107,27 +112,30 @@ class Claim(NamedTuple):
 
 
 def has(pattern: str, text: str) -> bool:
-    """Whether the pattern occurs in the text, in capitals or not."""
+    """Return whether the pattern occurs in the text, ignoring case."""
     return re.search(pattern, text, re.IGNORECASE) is not None
 
 
 def gives_up(sentence: str) -> bool:
-    """Whether the sentence says that the question cannot be answered, other than from the caption."""
+    """Return whether the sentence says that the question cannot be answered, other than from the caption."""
     return has(cues.GIVES_UP, sentence) and not has(cues.CAPTION, sentence)
 
 
 def mentions_in(sentence: str) -> Iterator[Mention]:
-    """Each mention of an option in one of the sentences that `sentences` gives."""
+    """Yield each mention of an option in one of the sentences that `sentences` returns."""
     for found in re.finditer(MENTION, sentence):
         at = found.start()
         yield Mention(sentence[max(0, at - REACH) : at], found[0], sentence[at + 1 : at + 1 + REACH])
 
 
 def claim_of(mention: Mention, *, label_answers: bool, only_sentence: bool, contested: bool) -> Claim | None:
-    """The claim that a mention makes, if it makes one.
+    """Return the claim that a mention makes, or None if it does not give the option as the answer.
 
-    `label_answers` says that a label in this place is an answer, and no entry in a list of the options. `contested`
-    says that a later sentence opens with a "but".
+    Args:
+        mention: The mention, with the words around it.
+        label_answers: Whether a label that opens this sentence is an answer, and not an entry in a list of the options.
+        only_sentence: Whether this sentence is the whole reply.
+        contested: Whether a later sentence opens with a "but".
     """
     force = _force(mention, label_answers, only_sentence)
     if force is None or _is_not_meant(mention):
@@ -150,7 +158,7 @@ def claim_of(mention: Mention, *, label_answers: bool, only_sentence: bool, cont
 
 
 def answering_labels(parts: Sequence[str]) -> set[int]:
-    """The numbers of the sentences whose opening label is an answer, and no entry in a list of the options."""
+    """Return the indices of the sentences whose opening label is an answer, and not an entry in a list of options."""
     firsts = {at: next(mentions_in(part), None) for at, part in enumerate(parts)}
     labels = {at: each for at, each in firsts.items() if each and each.is_label}
     lettered = {at: each for at, each in labels.items() if has(BY_LETTER, each.symbol)}

@@ -105,7 +105,7 @@ CAPTION = _any(
     r"|didascalia|подпис\w+|текст\w*",
     "标题|標題|字幕|说明|說明|描述|文字|图注|キャプション|説明|캡션|설명",
 )
-"""A voice that is not the model's own."""
+"""These words name a source other than the model itself, such as the caption or the user."""
 IMAGE = _any(r"(?:based on|according to|going by|judging by|from) the (?:image|picture|photo|video)")
 REPORTS = _any(
     r"(?:suggest|claim|say|state|indicate|point|hint|think|expect|believe|assume|argue|lead|make|give|want|favou?r|support|mention)"

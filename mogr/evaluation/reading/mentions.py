@@ -45,12 +45,17 @@ _MARKUP = (
 
 
 def option_of(mention: str) -> int | None:
-    """The index of the option that a mention's character stands for. A mismatch stands for none."""
+    """Return the index of the option that a mention's character stands for, or None for a mismatch."""
     return None if mention == MISMATCH else ord(mention) & 0xFF
 
 
 def sentences(reply: str, options: Sequence[str]) -> list[str]:
-    """The reply without its markup, a sentence at a time. A line that ends in a colon runs on into the next."""
+    """Return the reply's sentences, without markup and with each mention of an option as one character.
+
+    Args:
+        reply: What the model wrote. A line that ends in a colon runs on into the next.
+        options: The texts of the question's options.
+    """
     text = re.sub(r"(?m)(?<=\n) ?\d+[.)] (?=\S)|\A\d+[.)] (?=.+\n)", "", _plain(reply))  # The steps' numbers.
     text = _with_letters(_with_texts(text, options), len(options))
     text = re.sub(rf"(?im)^ ?((?:{cues.FINAL} )?{cues.ANSWER}) ?$", r"\1:", text)  # A heading.
