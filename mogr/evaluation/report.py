@@ -7,8 +7,7 @@ from mogr.evaluation.distraction import Answers, Comparison, Measures, Rates
 from mogr.evaluation.outcomes import Unreadable
 from mogr.evaluation.results import Evaluation
 from mogr.models.conditions import CONDITIONS, grounded_condition
-from mogr.report.cells import Cell
-from mogr.report.number import Number, p_value_text
+from mogr.report.cells import Cell, Number, p_value_text
 from mogr.report.page import Card, Figure, Gallery, Section, Table
 from mogr.report.plots import rate_bars
 from mogr.stats import Paired, Rate
@@ -37,13 +36,13 @@ def evaluation_finding(result: Evaluation) -> str:
     if sentences:
         return " ".join(sentences)
     accuracies = ", ".join(
-        f"{rate.count:,} of {rate.total:,} ({rate.rate:.1%}) under {condition}"
+        f"{rate.count:,} of {rate.total:,} items correctly under {condition} ({rate.rate:.1%})"
         for condition, rate in result.accuracy.items()
         if rate.total
     )
     return (
-        f"The model's correct answers number {accuracies or 'none'}. Distraction is not measured, since no item was both "
-        "answered correctly from its own modality alone and scored under vt."
+        f"The model answers {accuracies or 'no item'}. Distraction is not measured, since no item was "
+        "both answered correctly from its own modality alone and scored under vt."
     )
 
 
@@ -132,14 +131,14 @@ def rates_figure(title: str, models: Mapping[str, Rates]) -> Figure:
     }
     note = "Lines are Wilson 95% intervals."
     if any(rates.v_distraction.total or rates.t_distraction.total for rates in models.values()):
-        charts["right answers flipped"] = {
+        charts["distraction"] = {
             name: {
                 "by a caption\n(v-distraction)": rates.v_distraction,
                 "by an image\n(t-distraction)": rates.t_distraction,
             }
             for name, rates in models.items()
         }
-        note = f"Distraction is the share of right answers from one modality that adding the other flips. {note}"
+        note = f"Distraction is the share of right answers from one modality that the other turns wrong. {note}"
     return rate_bars(title, charts, note)
 
 

@@ -18,7 +18,7 @@ from mogr.runs.journal import Journal
 
 Status = Literal["whole", "cut off", "empty", "refused", "rejected"]
 STORED: tuple[Status, ...] = ("whole", "cut off", "refused")
-"""Any other reply is asked for again by the next run."""
+"""Replies with these statuses are stored. Any other is asked for again by the next run."""
 OUT_OF_TOKENS = "the model used up its tokens before it began its answer"
 """The reason for an empty reply from a model that was still reasoning."""
 MAX_CHARACTERS = 200_000
@@ -26,64 +26,97 @@ _REASONING = re.compile(r"\A.*</(?:think|thinking|reasoning)>|<(?:think|thinking
 
 
 def without_reasoning(reply: str) -> str:
-    """The reply without a reasoning model's thinking, whether or not that was closed."""
+    """Return the reply without a reasoning model's thinking, whether or not its closing tag was written."""
     return _REASONING.sub("", reply[:MAX_CHARACTERS]).strip()
 
 
 class Request(NamedTuple):
-    """One user turn. A video is shown as a series of frames."""
+    """One message from the user to a chat model, for `LocalChat.ask` or `EndpointChat.ask`.
+
+    Equal requests to one model share one stored reply.
+
+    Args:
+        text: The words of the message, which follow the image if there is one.
+        media: A `mogr.Image` or a `mogr.Video` to show. A video is shown as a series of frames.
+        max_tokens: The most tokens that the reply may have. A reply that reaches it has the status `cut off`.
+        temperature: The sampling temperature. At 0, the model always writes its likeliest token.
+        seed: The seed for sampling. Change it to get a new reply to the same words.
+        lead: Words that come before `text`. An endpoint gets them before the image, and a local model after it.
+    """
 
     text: str
     media: Media | None = None
     max_tokens: int = 512
     temperature: float = 0.0
     seed: int = 0
-    """Change it to get a new reply to the same words."""
     lead: str = ""
-    """Text that an endpoint shows before the media. A local model reads it after."""
 
 
 class Reply(NamedTuple):
+    """What a chat model wrote in answer to one `Request`.
+
+    Args:
+        text: The reply, which is empty unless the status is `whole` or `cut off`.
+        status: How the reply ended. It is `whole`, `cut off` at the token limit, `empty`, `refused` by the model, or
+            `rejected` by the server, which failed, aborted or filtered the request.
+        prompt_tokens: The number of tokens in the request.
+        reply_tokens: The number of tokens in the reply.
+        reason: Why the reply was refused, rejected or empty, where that is known.
+    """
+
     text: str
     status: Status
-    """`refused` is the model's doing. `rejected` is the server's: it failed, aborted or filtered the request."""
     prompt_tokens: int = 0
     reply_tokens: int = 0
     reason: str = ""
-    """Why it was refused, rejected or empty, where that is known."""
 
     @classmethod
     def written(cls, text: str, *, cut_off: bool, prompt_tokens: int, reply_tokens: int) -> "Reply":
+        """Return the reply for a text that the model wrote, with the status that fits it.
+
+        Args:
+            text: What the model wrote.
+            cut_off: Whether it stopped at the token limit.
+            prompt_tokens: The number of tokens in the request.
+            reply_tokens: The number of tokens in the reply.
+        """
         status: Status = "empty" if not text.strip() else "cut off" if cut_off else "whole"
         return cls(text.strip().encode(errors="replace").decode(), status, prompt_tokens, reply_tokens)
 
 
 @dataclass
 class Usage:
+    """How many requests and tokens a chat model has been used for."""
+
     sent: int = 0
-    """Requests made by this run."""
+    """The number of requests that were sent."""
     recalled: int = 0
-    """Replies that were stored already."""
+    """The number of replies that were already stored, and so cost nothing."""
     prompt_tokens: int = 0
-    """Of the requests sent."""
+    """The number of tokens in the requests that were sent."""
     reply_tokens: int = 0
     statuses: dict[str, int] = field(default_factory=dict)
-    """Of all replies, sent or recalled."""
+    """The number of replies with each status, whether they were new or stored."""
 
 
 Deliver = Callable[[Request, Reply], None]
 
 
 class Chat(ABC):
-    """A chat model. Its replies are stored in the cache that all runs share, unless `store_with_run` moves them."""
+    """A chat model. Its replies are stored in the cache that all runs share, unless `store_with_run` moves them.
+
+    Args:
+        name: The model's name, for messages.
+        identity: Everything apart from the request that shapes a reply, as a value that JSON can hold.
+        frames: How many frames of a video the model is shown.
+    """
 
     sees = True
-    """False for a model that is known to take no images."""
+    """Whether the model may be shown images. It is False for a model that is known to take none."""
     can_change = False
-    """True where another model may come to answer under the same `identity`, as behind a server's URL."""
+    """Whether another model may come to answer under the same `identity`, as it may behind a server's URL."""
 
     def __init__(self, name: str, identity: Any, frames: int) -> None:
-        """`identity` is whatever, apart from the request, shapes a reply."""
         self.name = name
         self.frames = frames
         self.usage = Usage()
@@ -96,7 +129,17 @@ class Chat(ABC):
             self._folder = journal.folder / "replies"
 
     def ask(self, requests: Sequence[Request], task: str = "Asking") -> list[Reply]:
-        """A reply to each request, in order."""
+        """Return a `Reply` to each request, in order.
+
+        Each reply is stored as it arrives, and a request whose reply is already stored is not sent again.
+
+        Args:
+            requests: The messages to answer. Each is a conversation of its own.
+            task: The label of the progress bar.
+
+        Raises:
+            MogrError: If every request is rejected, or the model cannot be reached.
+        """
         keys = {request: self._key(request) for request in requests}
         distinct = {key: request for request, key in keys.items()}
         replies = {key: reply for key in distinct if (reply := self._stored(key))}
@@ -119,12 +162,13 @@ class Chat(ABC):
                 raise MogrError(f"{self.name} rejected every request: {reasons[0]}")
             console.print(
                 f"{task}: {len(reasons):,} of {len(replies):,} requests were rejected, and count as unanswered. "
-                f"The same command sends them again. The first: {reasons[0]}"
+                f"The same command sends them again. The first reason given was: {reasons[0]}"
             )
         return [replies[keys[request]] for request in requests]
 
     @property
     def account(self) -> str:
+        """A line that says how many requests and tokens have been used, and how the replies ended."""
         used, statuses = self.usage, ", ".join(f"{count:,} {name}" for name, count in self.usage.statuses.items())
         return (
             f"{public_name(self.name)}: {used.sent:,} requests ({used.prompt_tokens:,} tokens in, "

@@ -28,24 +28,24 @@ ONLY_REASONING = (
 
 
 @dataclass
-class Fault(Exception):
-    """A request that brought no reply of the model's."""
+class RequestError(Exception):
+    """A request that brought no reply from the model."""
 
-    words: str
-    """The server's own, where it gave any."""
+    message: str
+    """The cause, in the server's own words where it gave any."""
     status: int | None = None
-    """As in HTTP. None if there was no response, or a broken one."""
+    """The HTTP status, or None if the response was missing or broken."""
     wait: float | None = None
     """The seconds that the server asks for before the next try."""
 
     @property
-    def may_pass(self) -> bool:
+    def is_retryable(self) -> bool:
         """Whether trying again could help."""
         return self.status is None or self.status in (408, 409, 429) or self.status >= 500
 
 
 class Client:
-    """A connection to the endpoint. It sends the endpoint's key to that server alone, and tries each request once."""
+    """A connection to the settings' endpoint. It sends the key to that server alone, and tries each request once."""
 
     def __init__(self, settings: ChatSettings) -> None:
         self.settings = settings
@@ -65,19 +65,19 @@ class Client:
         self._openai.close()
 
     def send(self, body: dict[str, Any]) -> Reply:
-        """The model's reply to a chat completion request. Raises `Fault` if there is none."""
+        """Send the body of a chat completion request, and return the model's reply or raise `RequestError`."""
         try:
             response = self._openai.chat.completions.with_raw_response.create(**body).http_response
         except openai.APIStatusError as error:
             response = error.response
         except openai.APITimeoutError:
-            raise Fault(f"no reply came within the {self.settings.timeout:g} seconds of --timeout") from None
+            raise RequestError(f"no reply came within the {self.settings.timeout:g} seconds of --timeout") from None
         except openai.APIConnectionError as error:
-            raise Fault(self._quoted(f"the connection failed ({error.__cause__})")) from None
+            raise RequestError(self._quoted(f"the connection failed ({error.__cause__})")) from None
         try:
             return _read(response.status_code, response.text)
-        except Fault as fault:
-            raise Fault(self._quoted(fault.words), fault.status, _asked_wait(response.headers)) from None
+        except RequestError as fault:
+            raise RequestError(self._quoted(fault.message), fault.status, _asked_wait(response.headers)) from None
 
     @property
     def key_advice(self) -> str:
@@ -97,10 +97,10 @@ class Client:
         if at_endpoint:
             request.headers["Authorization"] = f"Bearer {self._key or NO_KEY}"
 
-    def _quoted(self, words: str) -> str:
+    def _quoted(self, message: str) -> str:
         """Some servers repeat the key in their errors."""
-        words = words.replace(self._key, "[key]") if self._key else words
-        return " ".join(words.split())[:QUOTED_CHARACTERS].rstrip(".")
+        message = message.replace(self._key, "[key]") if self._key else message
+        return " ".join(message.split())[:QUOTED_CHARACTERS].rstrip(".")
 
 
 def _read(status: int, text: str) -> Reply:
@@ -112,13 +112,15 @@ def _read(status: int, text: str) -> Reply:
         body = body[0]
     error = body.get("error") if isinstance(body, dict) else None
     if status >= 300:
-        raise Fault(f"{_message(error or body or text)} (HTTP {status})", status)
+        raise RequestError(f"{_message(error or body or text)} (HTTP {status})", status)
     if error:  # A gateway that has already sent its 200 reports the failure in the body.
         raise _fault_of(error)
     try:
         return _reply_of(body["choices"][0], body.get("usage") or {})
     except (AttributeError, LookupError, TypeError):
-        raise Fault(f"its response is not a chat completion. Does the URL end in /v1? It sent: {text}", 200) from None
+        raise RequestError(
+            f"its response is not a chat completion. Does the URL end in /v1? It sent: {text}", 200
+        ) from None
 
 
 def _reply_of(choice: dict[str, Any], usage: dict[str, Any]) -> Reply:
@@ -138,15 +140,15 @@ def _reply_of(choice: dict[str, Any], usage: dict[str, Any]) -> Reply:
     if reply.status == "empty" and finish == "length":
         return reply._replace(reason=OUT_OF_TOKENS)
     if reply.status == "empty" and (message.get("reasoning_content") or message.get("reasoning")):
-        raise Fault(ONLY_REASONING)
+        raise RequestError(ONLY_REASONING)
     return reply
 
 
-def _fault_of(error: Any) -> Fault:
+def _fault_of(error: Any) -> RequestError:
     code = str(error.get("code")) if isinstance(error, dict) else ""
     if code.isdecimal() and 400 <= int(code) < 600:
-        return Fault(f"{_message(error)} (code {code})", int(code))
-    return Fault(_message(error))
+        return RequestError(f"{_message(error)} (code {code})", int(code))
+    return RequestError(_message(error))
 
 
 def _message(error: Any) -> str:

@@ -17,20 +17,22 @@ _OPENAI = re.compile(r"https://(?:[a-z]+\.)?api\.openai\.com(?::443)?(?:/.*)?", 
 
 @dataclass(frozen=True, kw_only=True)
 class ChatSettings(Settings):
+    """Where chat models run, and how requests are sent to an OpenAI-compatible server."""
+
     endpoint: str | None = None
     """An OpenAI-compatible server's base URL, such as http://localhost:8000/v1. Without it, chat models run here."""
     api_key_env: str | None = None
     """The environment variable that holds the server's key. Without it only OpenAI gets one, from OPENAI_API_KEY."""
     concurrency: int = 8
-    """Requests in flight at once, or in one batch of a local model."""
+    """How many requests are sent to a server at once, or go into one batch of a local model."""
     retries: int = 5
-    """Further tries after a rate limit, time-out or server error, with growing waits."""
+    """How often a request is tried again after a rate limit, time-out or server error, with growing waits."""
     timeout: float = 600.0
-    """Seconds to wait for one reply."""
+    """How many seconds to wait for one reply."""
     request_fields: dict[str, Any] | None = None
     """Changes to each request's body, where null removes a field: '{temperature: null, top_p: 0.9}'."""
     max_requests: int | None = None
-    """Refuse to start a run that could need more chat requests. 0 shows the plan and stops."""
+    """Refuse to start a run that could need more chat requests than this. With 0, it shows the plan and stops."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

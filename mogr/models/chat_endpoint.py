@@ -15,13 +15,13 @@ import PIL.Image
 
 from mogr.errors import MogrError
 from mogr.models.chat import Chat, Deliver, Reply, Request
-from mogr.models.chat_client import Client, Fault
+from mogr.models.chat_client import Client, RequestError
 from mogr.models.chat_config import MAX_SIDE, ChatSettings
 from mogr.models.pictures import pictures
 from mogr.progress import console
 
-TRIVIAL = "Say OK."
-"""A server that fails on one request and answers this, sent with the same fields, is not at fault for all."""
+TEST_PROMPT = "Say OK."
+"""This is sent after a failed request. If the server answers it, only that request was at fault."""
 HEAD_START = 5.0
 """The seconds for which the first request is alone, so that a fault of every request costs only that one."""
 GRACE = 5.0
@@ -30,19 +30,31 @@ LONGEST_WAIT = 60.0
 
 
 class EndpointChat(Chat):
-    """Asks `model` at `settings.endpoint`. A video is sent as `frames` pictures."""
+    """A chat model behind an OpenAI-compatible server, such as vLLM or a hosted API. Call `ask` with `Request`s.
+
+    Requests are sent several at a time, and tried again after a rate limit, a time-out or a server error. Images are
+    sent as JPEG, at most 1,536 pixels a side. Replies are stored in mogr's cache, and the key is never stored.
+
+    Args:
+        model: The server's name for the model.
+        settings: A `mogr.models.chat_config.ChatSettings` whose `endpoint` is the server's base URL. It also names the
+            environment variable that holds the key, and sets the concurrency, the retries and the time-out.
+        frames: How many frames of a video are sent, each as an image.
+    """
 
     can_change = True
 
     def __init__(self, model: str, settings: ChatSettings, frames: int = 8) -> None:
-        self.url = str(settings.endpoint).rstrip("/")
+        if not settings.endpoint:  # The client would fall back to OpenAI's server.
+            raise MogrError("EndpointChat needs a server: give ChatSettings(endpoint='http://localhost:8000/v1')")
+        self.url = settings.endpoint.rstrip("/")
         super().__init__(model, [self.url, model, settings.request_fields], frames)
         self.settings = settings
         self._has_answered = False
         self._reported: set[object] = set()
 
     def close(self) -> None:
-        """No connection outlives a call to `ask`."""
+        """Do nothing, since no connection outlives a call to `ask`."""
 
     def _answer(self, requests: Sequence[Request], deliver: Deliver) -> None:
         waiting, stopped = deque(requests), threading.Event()
@@ -83,34 +95,34 @@ class EndpointChat(Chat):
                 raise
 
     def _reply(self, client: Client, request: Request, stopped: threading.Event) -> Reply:
-        """A rejected reply if the fault is this request's alone. A fault of every request raises."""
+        """Return the reply, or a rejected one if only this request fails. Raise if every request would fail."""
         try:
             return self._with_retries(client, self._body(request, pictures(request.media, self.frames)), stopped)
-        except Fault as fault:
+        except RequestError as fault:
             if stopped.is_set() or fault.status in (401, 429) or not self._answers_another(client, request):
                 raise MogrError(self._explained(client, fault)) from None
-            self._report("rejected", f"A request failed, and the run goes on without it: {fault.words}.")
-            return Reply("", "rejected", reason=fault.words)
+            self._report("rejected", f"A request failed, and the run goes on without it: {fault.message}.")
+            return Reply("", "rejected", reason=fault.message)
 
     def _with_retries(self, client: Client, body: dict[str, Any], stopped: threading.Event) -> Reply:
         for attempt in range(self.settings.retries):
             try:
                 return client.send(body)
-            except Fault as fault:
-                if not fault.may_pass or stopped.is_set():
+            except RequestError as fault:
+                if not fault.is_retryable or stopped.is_set():
                     raise
-                self._report(fault.status, f"A request failed, and is tried again: {fault.words}.")
+                self._report(fault.status, f"A request failed, and is tried again: {fault.message}.")
                 wait = 0.5 * 2**attempt * random.uniform(0.75, 1) if fault.wait is None else fault.wait
                 if stopped.wait(min(LONGEST_WAIT, wait)):
                     raise
         return client.send(body)
 
     def _answers_another(self, client: Client, failed: Request) -> bool:
-        """One try only: more could outlast an outage, and the request would get the blame."""
+        """Return whether a trivial request is answered. More tries could outlast an outage, and blame the request."""
         blank = [PIL.Image.new("RGB", (224, 224), "grey")] if failed.media else []
         try:
-            client.send(self._body(failed._replace(text=TRIVIAL, lead=""), blank))
-        except Fault:
+            client.send(self._body(failed._replace(text=TEST_PROMPT, lead=""), blank))
+        except RequestError:
             return False
         return True
 
@@ -120,13 +132,13 @@ class EndpointChat(Chat):
             self._reported.add(kind)
             console.print(line)
 
-    def _explained(self, client: Client, fault: Fault) -> str:
+    def _explained(self, client: Client, fault: RequestError) -> str:
         advice = "The replies so far are stored, and the same command goes on from them"
         if fault.status in (401, 403):
             advice = f"{client.key_advice} {advice}"
         elif fault.status in (400, 422) and not self._has_answered:
             advice = "If the server does not take a field, remove it as in --request-fields '{seed: null}'"
-        return f"{self.name} at {self.url} failed: {fault.words}. {advice}"
+        return f"{self.name} at {self.url} failed: {fault.message}. {advice}"
 
     def _body(self, request: Request, shown: Sequence[PIL.Image.Image]) -> dict[str, Any]:
         images = [{"type": "image_url", "image_url": {"url": _url(picture)}} for picture in shown]

@@ -1,4 +1,4 @@
-"""The start of a run that needs a chat model: its plan, and the model."""
+"""Opens the chat model that a run needs, after saying how many requests the run will make."""
 
 from mogr.models.chat import Chat
 from mogr.models.chat_config import ChatSettings
@@ -7,16 +7,30 @@ from mogr.progress import console
 
 
 def announce(settings: ChatSettings, least: int, most: int, parts: str = "") -> None:
-    """Say how many requests the run needs, and refuse it if they could be too many."""
+    """Say how many requests the run needs, and refuse it if they could be more than the user allows.
+
+    Args:
+        settings: The settings that hold the limit, `max_requests`.
+        least: The number of requests if every first reply is usable.
+        most: The number of requests if every follow-up is needed.
+        parts: What the requests are for, in a few words.
+    """
+    purpose = f" ({parts})" if parts else ""
     console.print(
-        f"This run needs {least:,} chat requests{parts and f' ({parts})'}, and at most {most:,} if replies fall short. "
+        f"This run needs {least:,} chat requests{purpose}, and at most {most:,} if some replies cannot be used. "
         "Those with a stored reply are not sent again."
     )
     settings.allow_requests(most)
 
 
 def open_chat(model: str, where: ChatSettings, how: ModelSettings) -> Chat:
-    """The endpoint's model of that name or, without an endpoint, a preset, hub id or folder."""
+    """Return a chat model, at the endpoint if the settings give one and otherwise in this process.
+
+    Args:
+        model: The server's name for the model or, without an endpoint, a preset, hub id or folder.
+        where: The endpoint, and how to send requests to it.
+        how: The frames of a video, and a local model's device, precision and quantization.
+    """
     if where.endpoint:
         from mogr.models.chat_endpoint import EndpointChat  # Each kind takes seconds to import.
 

@@ -24,7 +24,18 @@ from mogr.models.template import Template
 
 
 class LocalChat(Chat):
-    """Its weights are not loaded until a reply is missing from the store."""
+    """A language model or vision-language model that writes replies in this process. Call `ask` with `Request`s.
+
+    Replies are stored in mogr's cache, and the weights are not loaded until a request has no stored reply.
+
+    Args:
+        model: A preset such as `smolvlm-256m`, a hub id or a folder. The model must have a chat template.
+        batch_size: The most requests to answer at once. It is lowered if memory runs out.
+        frames: How many frames of a video the model is shown, each as an image.
+        device: The device to run on, such as `cpu` or `cuda:0`. The default is a GPU if there is one.
+        dtype: The precision of the weights, such as `float32` or `bfloat16`. The default suits the device.
+        quantize: `4bit` or `8bit` to load the weights quantized, which saves memory.
+    """
 
     def __init__(
         self,
@@ -48,10 +59,12 @@ class LocalChat(Chat):
 
     @cached_property
     def model(self) -> Any:
+        """The transformers model, which is loaded on first use."""
         kind = AutoModelForImageTextToText if self.sees else AutoModelForCausalLM
         return self.source.frozen(kind, self.dtype, self.device, self.quantize)
 
     def close(self) -> None:
+        """Free the model's memory. Asking again loads it anew."""
         if vars(self).pop("model", None) is not None:
             free_memory()
 
@@ -65,8 +78,8 @@ class LocalChat(Chat):
     def _answer(self, requests: Sequence[Request], deliver: Deliver) -> None:
         if not self.sees and any(request.media for request in requests):
             raise MogrError(f"{self.name} reads only text, and cannot be shown an image")
-        ordered = sorted(requests, key=lambda request: (_manner(request), -len(request.text)))
-        for _, alike in groupby(ordered, _manner):
+        ordered = sorted(requests, key=lambda request: (_batch_key(request), -len(request.text)))
+        for _, alike in groupby(ordered, _batch_key):
             for batch, replies in in_batches(self._generate, list(alike), self.batch_size):
                 for request, reply in zip(batch, replies, strict=True):
                     deliver(request, reply)
@@ -114,6 +127,6 @@ class _Turns(Template):
         return self._conversation([{"role": "user", "content": parts}], add_generation_prompt=True)
 
 
-def _manner(request: Request) -> tuple[bool, int, float]:
-    """What the requests of one batch must share."""
+def _batch_key(request: Request) -> tuple[bool, int, float]:
+    """Return what the requests of one batch must have in common."""
     return bool(request.media), request.max_tokens, request.temperature

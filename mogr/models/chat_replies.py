@@ -1,4 +1,4 @@
-"""Reads lists and verdicts as chat models really write them."""
+"""Reads lists, and a judge's decisions, as chat models really write them."""
 
 import json
 import re
@@ -26,18 +26,29 @@ _OPTION_KEYS = ("option", "candidate", "distractor", "text", "answer")
 
 
 def is_refusal(reply: str) -> bool:
+    """Return whether the reply opens as a refusal does, such as with "Sorry" or "I cannot"."""
     return bool(_REFUSAL.match(reply))
 
 
 def read_list(reply: str, *, cut_off: bool = False) -> list[str]:
-    """The distinct entries of a numbered, bulleted, JSON or plain list. The last of a cut-off list is left out."""
+    """Return the distinct entries of a numbered, bulleted, JSON or plain list.
+
+    Args:
+        reply: What the model wrote.
+        cut_off: Whether the reply reached the token limit, in which case its last entry is left out.
+    """
     text = without_reasoning(reply)
     entries = _from_json(text) or _from_lines(text, cut_off)
     return list(dict.fromkeys(filter(None, map(undecorated, entries))))
 
 
 def read_verdict(reply: str, count: int) -> set[int] | None:
-    """The indices that a judge calls right, out of `count` numbered from 1. None if it did not plainly say."""
+    """Return the indices, from 0, of the entries that a judge calls right, or None if it did not plainly say.
+
+    Args:
+        reply: What the judge wrote, such as "Verdict: 1, 3" or "Verdict: none".
+        count: How many entries it was shown, numbered from 1.
+    """
     text = re.sub(r"[*_`\[\]#]", "", without_reasoning(reply))
     said = (re.findall(r"verdict\s*:\s*(.*)", text, re.I) or [text])[-1].strip().rstrip(".").lower()
     if said == "none":
@@ -128,5 +139,6 @@ def _is_heading(line: str) -> bool:
 
 
 def undecorated(entry: str) -> str:
+    """Return a list entry without its bold marks, its surrounding quotes and its closing comma."""
     entry = " ".join(re.sub(r"(?<!\w)\*\*(?=\S)|(?<=\S)\*\*(?!\w)", "", entry).split()).rstrip(",;")
     return re.sub(r"""\A(?:"([^"]*)"|'([^']*)'|“([^”]*)”|`([^`]*)`|\*([^*]*)\*)\Z""", r"\1\2\3\4\5", entry).strip()

@@ -8,16 +8,16 @@ from mogr.runs.config import RunSettings
 
 @dataclass(frozen=True, kw_only=True)
 class StudySettings(RunSettings):
-    """Analyse finished runs together: placebos, the grounding knob, and what predicts distraction."""
+    """Analyse finished runs together: adapters, placebo captions, degraded images, and what predicts distraction."""
 
     runs: Sequence[str] = field(kw_only=False)
-    """Folders of evaluate and trace runs, or folders that hold such."""
+    """Folders of evaluate or trace runs, or folders that have such runs anywhere under them."""
     cell_items: int = 20
-    """The fewest items of one model, domain and modality that make a cell."""
+    """The fewest items that make a cell, which is one model on one domain and one modality."""
     ceiling: float = 0.99
-    """The grounding from which a cell counts as at ceiling."""
+    """Cells with at least this grounding are at ceiling. The correlation is also given without them."""
     seed: int = 0
-    """Seeds the bootstrap."""
+    """The seed for the bootstrap intervals."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,4 +1,4 @@
-"""Comparisons on the same items: placebo captions, the grounding knob, and a vector beside its base model."""
+"""Comparisons on the same items: placebo captions, degraded images, and an adapter beside its base model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,44 +20,55 @@ CONTRASTS = (*(("true", kind) for kind in PLACEBOS), ("mismatched", "neutral"), 
 
 
 @dataclass(frozen=True)
-class Placebos:
+class PlaceboComparison:
+    """One model's distraction under the true captions and under each kind of placebo."""
+
     flips: dict[str, Rate]
-    """By kind of caption, on the same items: those that were right under `v` beside every kind."""
+    """The distraction under each kind of caption, on the items that the model solves in the runs of every kind."""
     contrasts: dict[str, Paired]
-    """In 'true vs neutral', `base` is the true caption."""
+    """The paired tests between kinds of caption. In 'true vs neutral', `base` is the true caption."""
     readable_flips: dict[str, Rate] | None = None
-    """On those of the items whose every reply was readable. None if all were."""
+    """The same rates on the items whose every reply was readable, or None if all were."""
 
 
 @dataclass(frozen=True)
-class Level:
+class DegradationLevel:
+    """One model's grounding and distraction on images that are blurred or downscaled by one amount."""
+
     blur: float
     downscale: float
     grounding: Rate
     distraction: Rate
-    """On the items that this level solves, as in the paper."""
+    """The distraction on the items that are solved at this level, as in the MoGround paper."""
     paired: Paired | None = None
-    """The sharpest level's flips (`base`) and this level's, on the items that both solve. None for the sharpest."""
+    """The sharpest level's distraction (`base`) and this one's, on the items solved at both. The sharpest has None."""
     readable_distraction: Rate | None = None
-    """Without the unreadable replies. None if there were none."""
+    """The distraction without the unreadable replies, or None if every reply was readable."""
+
+    def __str__(self) -> str:
+        parts = [f"blur {self.blur:g}"] if self.blur else []
+        if self.downscale != 1:
+            parts.append(f"scale {self.downscale:g}")
+        return ", ".join(parts) or "intact"
 
 
 @dataclass(frozen=True)
-class Knob:
-    levels: list[Level]
-    """On the vision items that every level scored."""
+class DegradationSweep:
+    """One model on ever worse images, which lowers its grounding: the "grounding knob" of the MoGround paper."""
+
+    levels: list[DegradationLevel]
+    """The levels from the sharpest on, measured on the vision items that all of them have."""
     correlation: Correlation
+    """The correlation of grounding with distraction over the levels."""
     left_out: int
-    """Levels that lack some of those items."""
+    """The number of levels that are left out because they lack some of those items."""
 
 
-def compare_placebos(rows: Sequence[Observation]) -> Placebos | None:
-    """Of one model on intact pictures."""
+def compare_placebos(rows: Sequence[Observation]) -> PlaceboComparison | None:
+    """Compare the kinds of caption in one model's observations on intact images. Return None if there is one kind."""
     by_kind = group_by((row for row in rows if row.solved), lambda row: row.item.placebo)
     flips = {
-        kind: {r.item.key: not r.right_with_both for r in by_kind[kind]}
-        for kind in ("true", *PLACEBOS)
-        if kind in by_kind
+        kind: {row.item.key: row.distracted for row in by_kind[kind]} for kind in ("true", *PLACEBOS) if kind in by_kind
     }
     if len(flips) < 2 or not (keys := set.intersection(*map(set, flips.values()))):
         return None
@@ -71,11 +82,11 @@ def compare_placebos(rows: Sequence[Observation]) -> Placebos | None:
     def rates(keys: set[str]) -> dict[str, Rate]:
         return {kind: Rate.of(each[key] for key in keys) for kind, each in flips.items()}
 
-    return Placebos(rates(keys), contrasts, None if readable == keys else rates(readable))
+    return PlaceboComparison(rates(keys), contrasts, None if readable == keys else rates(readable))
 
 
 def compare_vectors(rows: Sequence[Observation]) -> dict[str, dict[str, Paired]]:
-    """For each model with an adapter whose base model was run too, the paired v- and t-distraction."""
+    """Return the paired v- and t-distraction of each model with an adapter whose base model was run too."""
     by_model = group_by(rows, lambda row: row.model)
     bases = {model.setup: own for model, own in by_model.items() if not model.tuned}
     found: dict[str, dict[str, Paired]] = {}
@@ -89,21 +100,30 @@ def compare_vectors(rows: Sequence[Observation]) -> dict[str, dict[str, Paired]]
     return found
 
 
-def turn_knob(rows: Sequence[Observation], seed: int) -> Knob | None:
-    """Of one model under true captions."""
+def compare_degradations(rows: Sequence[Observation], seed: int) -> DegradationSweep | None:
+    """Return one model's grounding and distraction at each level of degradation, or None if there is one level.
+
+    Args:
+        rows: The model's observations with the true captions.
+        seed: The seed for the correlation's bootstrap interval.
+    """
     by_level = group_by((row for row in rows if row.item.label == "vision"), lambda row: row.degradation)
-    scored = {knob: frozenset(row.item.key for row in own) for knob, own in by_level.items()}
+    scored = {degradation: frozenset(row.item.key for row in own) for degradation, own in by_level.items()}
     # A trial run, or one on other data, must not shrink the rest: take the items that give the most observations.
     overlaps = dict.fromkeys(first & second for first, second in combinations(scored.values(), 2))
-    covered = {keys: [knob for knob in scored if keys <= scored[knob]] for keys in overlaps if keys}
+    covered = {
+        keys: [degradation for degradation in scored if keys <= scored[degradation]] for keys in overlaps if keys
+    }
     if not covered:
         return None
     keys, levels = max(covered, key=lambda keys: len(keys) * len(covered[keys])), []
-    knobs = sorted(covered[keys], key=lambda knob: (-knob.downscale, knob.blur))
-    for knob in knobs:
-        common = [row for row in by_level[knob] if row.item.key in keys]
+    degradations = sorted(covered[keys], key=lambda degradation: (-degradation.downscale, degradation.blur))
+    for degradation in degradations:
+        common = [row for row in by_level[degradation] if row.item.key in keys]
         solved = [row for row in common if row.solved]
-        paired = None if knob == knobs[0] else paired_distraction(by_level[knobs[0]], solved)
-        levels.append(Level(*knob, grounding(common), distraction(common), paired, readable_distraction(common)))
+        paired = None if degradation == degradations[0] else paired_distraction(by_level[degradations[0]], solved)
+        levels.append(
+            DegradationLevel(*degradation, grounding(common), distraction(common), paired, readable_distraction(common))
+        )
     points = [(each.grounding.rate or 0, rate) for each in levels if (rate := each.distraction.rate) is not None]
-    return Knob(levels, Correlation.of(points, seed), len(by_level) - len(levels))
+    return DegradationSweep(levels, Correlation.of(points, seed), len(by_level) - len(levels))

@@ -14,10 +14,10 @@ from mogr.evaluation.profiles import PROFILES, Profile
 from mogr.models.chat_config import ENDPOINT_IMAGES
 from mogr.models.presets import same_model
 from mogr.runs.folder import PREDICTIONS, RECORD, RESULTS, read_record
-from mogr.studies.observations import Observation, Variant
+from mogr.studies.observations import ModelVariant, Observation
 
-SHAPING = ("answer_prefix", "image_settings", "frames", "dtype", "quantize", "endpoint", "request_fields")
-"""The settings under which one model counts as two, besides its adapter."""
+ANSWER_SETTINGS = ("answer_prefix", "image_settings", "frames", "dtype", "quantize", "endpoint", "request_fields")
+"""Runs of one model that differ in one of these settings, or in their adapter, count as runs of two models."""
 
 
 @dataclass(frozen=True)
@@ -27,25 +27,29 @@ class RunMetadata:
     folder: str
     model: str
     images: str
-    """Its image setting."""
+    """How its images were resized or tiled for the model, in words."""
     captions: str
-    """Whether they are mogr's own or came with the data."""
+    """Whether its captions are mogr's own or came with the data."""
 
 
 class LoadedRuns:
-    """The answers, commit depths and facts of every run in or under `places`."""
+    """The answers, commit depths and metadata of finished runs.
 
-    def __init__(self, places: Sequence[str]) -> None:
+    Args:
+        folders: Folders of `evaluate` or `trace` runs, or folders that have such runs anywhere under them.
+    """
+
+    def __init__(self, folders: Sequence[str]) -> None:
         self.observations: list[Observation] = []
         self.commits: dict[str, tuple[float, float]] = {}
-        """By model: its vision grounding and its commit depth."""
+        """Each model's v-grounding and commit depth."""
         self.metadata: list[RunMetadata] = []
         self.notes: list[str] = []
         self.digests: list[str] = []
         self._names: dict[str, str] = {}
         self._seen: dict[object, tuple[bool, bool]] = {}
         self._repeats = self._conflicts = self._self_certified = self._failed = 0
-        for folder in dict.fromkeys(folder for place in places for folder in self._find(Path(place).expanduser())):
+        for folder in dict.fromkeys(run for parent in folders for run in self._find(Path(parent).expanduser())):
             try:
                 self._read(folder)
             except (ValueError, LookupError, TypeError, OSError) as error:
@@ -62,10 +66,11 @@ class LoadedRuns:
         if self._self_certified:
             self.notes.append(f"{self._self_certified:,} items are left out for the model that certified them.")
 
-    def _find(self, place: Path) -> Iterator[Path]:
-        records = {path.parent.resolve(): read_record(path.parent) for path in sorted(place.rglob(RECORD))}
-        if not (runs := [folder for folder, each in records.items() if each.get("command") in ("evaluate", "trace")]):
-            raise MogrError(f"{place} holds no run of mogr evaluate or mogr trace")
+    def _find(self, parent: Path) -> Iterator[Path]:
+        records = {path.parent.resolve(): read_record(path.parent) for path in sorted(parent.rglob(RECORD))}
+        runs = [folder for folder, each in records.items() if each.get("command") in ("evaluate", "trace")]
+        if not runs:
+            raise MogrError(f"{parent} holds no run of mogr evaluate or mogr trace")
         for folder in runs:
             if not (folder / RESULTS).is_file():
                 raise MogrError(f"the run in {folder} has not finished: run its command again, or leave it out")
@@ -76,7 +81,7 @@ class LoadedRuns:
         self.digests.append(hashlib.sha256(content).hexdigest())
         results = json.loads(content)
         settings, tuned = record["settings"], "adapter_hash" in record
-        model = Variant(self._name(record), record["model"], results.get("parameters"), tuned, _setup(record))
+        model = ModelVariant(self._name(record), record["model"], results.get("parameters"), tuned, _setup(record))
         profiles = [Profile(**row) for row in _rows(folder / PROFILES)] if record["command"] == "evaluate" else []
         self.metadata.append(
             RunMetadata(folder.name, model.name, _images(settings, results), _captions(settings, profiles))
@@ -86,17 +91,19 @@ class LoadedRuns:
         if record["command"] == "evaluate":
             self._read_answers(folder, model, settings, profiles)
         elif not (commit := results["analysis"].get("vision", {}).get("commit")):
-            self.notes.append(f"{folder.name} has no commit layer.")
+            self.notes.append(f"{folder.name} is left out of the commit depths, since it found no commit layer.")
         elif model.tuned or model.name in self.commits:
             self.notes.append(f"{folder.name} is left out: commit depths come from one trace of each untuned model.")
         else:
             self.commits[model.name] = results["grounding"]["vision"]["rate"], commit["depth"]
 
-    def _read_answers(self, folder: Path, model: Variant, settings: dict[str, Any], items: Sequence[Profile]) -> None:
+    def _read_answers(
+        self, folder: Path, model: ModelVariant, settings: dict[str, Any], items: Sequence[Profile]
+    ) -> None:
         rows = _rows(folder / PREDICTIONS)
         answers = {(row["uid"], row["condition"]): row for row in rows if row.get("status") != "rejected"}
         self._failed += len(rows) - len(answers)
-        knob, usable = Degradation(settings["blur"], settings["downscale"]), False
+        degradation, usable = Degradation(settings["blur"], settings["downscale"]), False
         for item in items:
             alone, both = (answers.get((item.uid, name)) for name in ("v" if item.label == "vision" else "t", "vt"))
             if item.certified_by and same_model(item.certified_by, model.backbone):
@@ -104,20 +111,24 @@ class LoadedRuns:
             elif alone and both:
                 usable = True
                 right = alone.get("correct", False), both.get("correct", False)
-                if (identity := (model, knob, item.key, item.placebo)) in self._seen:
+                identity = (model, degradation, item.key, item.placebo)
+                if identity in self._seen:
                     self._repeats += 1
                     self._conflicts += self._seen[identity] != right
                     continue
                 self._seen[identity] = right
                 named = replace(item, domain=_domain(item, Path(settings["data"])))
                 readable = alone["predicted"] is not None and both["predicted"] is not None
-                self.observations.append(Observation(model, named, *right, alone.get("logits", ()), knob, readable))
+                self.observations.append(
+                    Observation(model, named, *right, alone.get("logits", ()), degradation, readable)
+                )
         if not usable:
             self.notes.append(f"{folder.name} is left out: no item was scored under both its own modality and vt.")
 
     def _name(self, record: dict[str, Any]) -> str:
         settings = record["settings"]
-        if (identity := json.dumps([_setup(record), record.get("adapter_hash"), settings.get("w")])) not in self._names:
+        identity = json.dumps([_setup(record), record.get("adapter_hash"), settings.get("w")])
+        if identity not in self._names:
             name = Path(record["model"]).name + (f" + vector at w = {settings['w']:g}" if settings["adapter"] else "")
             alike = sum(other.partition(" #")[0] == name for other in self._names.values())
             self._names[identity] = f"{name} #{alike + 1}" if alike else name
@@ -127,8 +138,8 @@ class LoadedRuns:
 def _setup(record: dict[str, Any]) -> str:
     settings = record["settings"]
     reply_tokens = settings["reply_tokens"] if settings.get("endpoint") else None
-    shaping = [record["model"], record["model_revision"], reply_tokens, *map(settings.get, SHAPING)]
-    return json.dumps(shaping, sort_keys=True)
+    setup = [record["model"], record["model_revision"], reply_tokens, *map(settings.get, ANSWER_SETTINGS)]
+    return json.dumps(setup, sort_keys=True)
 
 
 def _images(settings: dict[str, Any], results: dict[str, Any]) -> str:
@@ -153,7 +164,7 @@ def _captions(settings: dict[str, Any], items: Sequence[Profile]) -> str:
 
 
 def _domain(item: Profile, data: Path) -> str:
-    """Pools differ in their kind of caption, so they share no cell."""
+    """Return the item's domain, with its pool. Pools differ in their kind of caption, so they share no cell."""
     name = item.domain or (data.parent.name if data.name == ITEMS_FILE else "") or data.stem
     return name if item.pool in (None, "base") else f"{name}, {item.pool}"
 

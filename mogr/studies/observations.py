@@ -14,55 +14,62 @@ Key = TypeVar("Key", bound=Hashable)
 
 
 @dataclass(frozen=True)
-class Variant:
-    """A model as it was run."""
+class ModelVariant:
+    """A model together with the settings and the adapter that it was run with."""
 
     name: str
     backbone: str
     parameters: int | None = None
     tuned: bool = False
     setup: str = ""
-    """Equal for the variants that differ only in their adapter and its strength."""
+    """A key that is equal for the variants that differ only in their adapter and its strength."""
 
 
 @dataclass(frozen=True)
 class Observation:
-    model: Variant
+    """One model's answers to one item, from the item's own modality alone and from both modalities."""
+
+    model: ModelVariant
     item: Profile
     solved: bool
-    """Right from its grounded modality alone."""
+    """Whether the answer from the item's own modality alone is right."""
     right_with_both: bool
     logits: Sequence[float] = ()
-    """From the grounded modality. An endpoint gives none."""
+    """The options' logits from the item's own modality alone. An endpoint gives none."""
     degradation: Degradation = INTACT
     readable: bool = True
-    """False if either reply picked no option, and so counts as not right."""
+    """Whether both replies picked an option. One that did not counts as not right."""
+
+    @property
+    def distracted(self) -> bool:
+        """Whether the item is right from its own modality alone, and not right from both."""
+        return turns_wrong(self.solved, self.right_with_both)
 
 
 def grounding(rows: Iterable[Observation]) -> Rate:
+    """Return the share of the items that are right from their own modality alone."""
     return Rate.of(row.solved for row in rows)
 
 
 def distraction(rows: Iterable[Observation]) -> Rate:
-    return Rate.of(turns_wrong(row.solved, row.right_with_both) for row in rows if row.solved)
+    """Return the share of the solved items that turn wrong once the other modality is added."""
+    return Rate.of(row.distracted for row in rows if row.solved)
 
 
 def readable_distraction(rows: Sequence[Observation]) -> Rate | None:
-    """Distraction without the unreadable replies. None if there were none."""
+    """Return the distraction without the unreadable replies, or None if every reply was readable."""
     return None if all(row.readable for row in rows) else distraction(row for row in rows if row.readable)
 
 
 def paired_distraction(base: Iterable[Observation], other: Iterable[Observation]) -> Paired:
-    """Wrong from both modalities, among the items that `base` solves and `other` has too."""
+    """Return the distraction of `base` and of `other`, on the items that `base` solves and `other` has too."""
     others = {row.item.key: row for row in other}
     solved = (row for row in base if row.solved and row.item.key in others)
-    return Paired.of(
-        (turns_wrong(row.solved, row.right_with_both), turns_wrong(row.solved, others[row.item.key].right_with_both))
-        for row in solved
-    )
+    return Paired.of((row.distracted, turns_wrong(row.solved, others[row.item.key].right_with_both)) for row in solved)
 
 
 def group_by(rows: Iterable[Observation], key: Callable[[Observation], Key]) -> dict[Key, list[Observation]]:
+    """Return the observations grouped by `key`, in the order in which the groups first occur."""
     groups = defaultdict(list)
     for row in rows:
         groups[key(row)].append(row)

@@ -17,7 +17,9 @@ BASELINE = "none (the others' mean)"
 
 
 @dataclass(frozen=True)
-class Cell:
+class GroundingCell:
+    """One model's grounding and distraction on the items of one domain and one modality."""
+
     model: str
     backbone: str
     domain: str
@@ -25,39 +27,44 @@ class Cell:
     grounding: Rate
     distraction: Rate
     predictors: dict[str, float]
+    """The value in this cell of each measure that might predict distraction."""
     readable_distraction: Rate | None = None
-    """Without the unreadable replies. None if there were none."""
+    """The distraction without the unreadable replies, or None if every reply was readable."""
 
     @property
     def point(self) -> tuple[float, float]:
+        """The cell's grounding and its distraction, as a point to correlate."""
         return self.grounding.count / self.grounding.total, self.distraction.count / self.distraction.total
 
 
 @dataclass(frozen=True)
 class Relation:
-    """A point for each model."""
+    """Two measures with a point for each model, and their correlation."""
 
     points: dict[str, tuple[float, float]]
     correlation: Correlation
 
     @classmethod
     def of(cls, points: dict[str, tuple[float, float]], seed: int) -> "Relation":
+        """Return the relation of the models' (x, y) points. The seed fixes the bootstrap's resamples."""
         return cls(points, Correlation.of(list(points.values()), seed))
 
 
 @dataclass(frozen=True)
-class Predictors:
+class PredictorComparison:
+    """How well each measure predicts a cell's distraction, or the reason why that cannot be computed."""
+
     errors: dict[str, Estimate]
-    """The mean absolute error in a cell's distraction, from a line fitted without its backbone. Best first."""
+    """Each predictor's mean absolute error, from a line fitted without the cell's backbone. The best is first."""
     cells: int
     why_not: str | None = None
 
 
-def make_cells(rows: Sequence[Observation], least: int) -> list[Cell]:
-    """One for each model, domain and modality that has `least` items and solves any."""
+def make_cells(rows: Sequence[Observation], min_items: int) -> list[GroundingCell]:
+    """Return a cell for each model, domain and modality that has `min_items` items, of which any is solved."""
     groups = group_by(rows, lambda row: (row.model, str(row.item.domain), row.item.label))
     return [
-        Cell(
+        GroundingCell(
             model.name,
             model.backbone,
             domain,
@@ -68,34 +75,48 @@ def make_cells(rows: Sequence[Observation], least: int) -> list[Cell]:
             readable_distraction(group),
         )
         for (model, domain, label), group in groups.items()
-        if len(group) >= least and any(row.solved for row in group)
+        if len(group) >= min_items and any(row.solved for row in group)
     ]
 
 
-def asymmetry(rows: Sequence[Observation], least: int, seed: int) -> Relation:
-    """Text minus vision grounding, against v- minus t-distraction."""
+def asymmetry(rows: Sequence[Observation], min_items: int, seed: int) -> Relation:
+    """Return the relation, over models, of t- minus v-grounding to v- minus t-distraction.
+
+    Args:
+        rows: The observations of all the models.
+        min_items: The fewest vision items, and the fewest text items, with which a model gets a point.
+        seed: The seed for the correlation's bootstrap interval.
+    """
     points = {}
     for name, own in group_by(rows, lambda row: row.model.name).items():
         vision, text = ([row for row in own if row.item.label == label] for label in ("vision", "text"))
-        if all(len(part) >= least and any(row.solved for row in part) for part in (vision, text)):
+        if all(len(part) >= min_items and any(row.solved for row in part) for part in (vision, text)):
             points[name] = _gap(grounding(text), grounding(vision)), _gap(distraction(vision), distraction(text))
     return Relation.of(points, seed)
 
 
-def compare_predictors(cells: Sequence[Cell], seed: int) -> Predictors:
-    """On the cells that have every predictor, which an endpoint's do not, so that all are scored alike."""
+def compare_predictors(cells: Sequence[GroundingCell], seed: int) -> PredictorComparison:
+    """Return how well each predictor foretells the distraction of a backbone that it was not fitted on.
+
+    Args:
+        cells: The cells. Only those that have every predictor are used, so that all predictors are scored alike. An
+            endpoint's cells lack those that need logits.
+        seed: The seed for the bootstrap intervals.
+    """
     names = max((list(cell.predictors) for cell in cells), key=len, default=[])
     whole = [cell for cell in cells if len(cell.predictors) == len(names)]
     groups = [cell.backbone for cell in whole]
     if (count := len(set(groups))) < MIN_BACKBONES:
-        return Predictors({}, len(whole), f"too few backbones with logits ({count}; {MIN_BACKBONES} are needed)")
+        return PredictorComparison(
+            {}, len(whole), f"too few backbones with logits ({count}; {MIN_BACKBONES} are needed)"
+        )
     columns = {name: [cell.predictors[name] for cell in whole] for name in names} | {BASELINE: [0.0] * len(whole)}
     targets = [cell.point[1] for cell in whole]
     errors = {
         name: bootstrap(np.mean, [held_out_errors(x, targets, groups)], np.random.default_rng(seed))
         for name, x in columns.items()
     }
-    return Predictors(dict(sorted(errors.items(), key=lambda pair: pair[1].value)), len(whole))
+    return PredictorComparison(dict(sorted(errors.items(), key=lambda pair: pair[1].value)), len(whole))
 
 
 def _gap(first: Rate, second: Rate) -> float:

@@ -128,6 +128,8 @@ def test_unreadable_replies_are_not_right_and_failed_requests_are_in_no_rate(eva
     assert (fatal["predicted"], fatal["status"]) == (None, "rejected") and "no good" in fatal["reason"]
     assert any(note.startswith("Images: sent as JPEG") for note in result.notes)
     page = (result.out / "report.html").read_text()
+    assert "Of the 4 vision items that the model answers correctly from the image alone, it gets 2 wrong once" in page
+    assert "a v-distraction of 50.0% (95% interval 15.0% to 85.0%)." in page and "<dt>v-distraction</dt>" in page
     assert "readable only" in page and "I would rather not say." in page and "1,536 pixels" in page
 
     study = mogr.study(result.out, cell_items=1, out=tmp_path / "study")
@@ -155,6 +157,12 @@ def test_study_counts_the_unreadable_replies_in_a_run_of_the_first_release(evalu
     study = mogr.study(out, cell_items=1, out=tmp_path / "study")
     assert (counts(study.cells[0].distraction), counts(study.cells[0].readable_distraction)) == ((1, 2), (0, 1))
     assert any("misread" in note for note in study.notes)
+
+
+def test_without_distraction_the_finding_is_the_accuracy(evaluate, server, capsys):
+    server.script = lambda text: "B" if "Which a?" in text else "A"
+    evaluate("a", "b", conditions="v")
+    assert "The model answers 1 of 2 items correctly under v (50.0%). Distraction is not" in capsys.readouterr().out
 
 
 def test_replies_belong_to_their_run(evaluate, server, tmp_path):

@@ -85,6 +85,8 @@ def test_a_cut_never_invents_an_entry(written, as_json, length):
     whole = json.dumps(written) if as_json else "\n".join(f"{n}. {entry}" for n, entry in enumerate(written, 1))
     found = read_list(whole[:length], cut_off=True)
     assert found == written[: len(found)]
+    if not as_json:  # Only the line that was cut is lost.
+        assert len(found) >= whole[:length].rstrip().count("\n")
 
 
 @quick

@@ -95,3 +95,8 @@ def test_a_broken_key_is_refused_without_being_shown(server, monkeypatch):
     with pytest.raises(MogrError, match=r"\$MY_KEY holds a character") as caught:
         ask(server.url, api_key_env="MY_KEY")
     assert "sk-" not in str(caught.value) and not server.bodies
+
+
+def test_a_chat_without_an_endpoint_is_refused_and_not_sent_to_openai():
+    with pytest.raises(MogrError, match="needs a server"):
+        EndpointChat("mock", ChatSettings())

@@ -15,7 +15,7 @@ from mogr.easy_options import debias_report as debias
 from mogr.easy_options.bias import Outcomes, Repair
 from mogr.evaluation import report as distraction
 from mogr.evaluation.distraction import Answers, compare, measure
-from mogr.evaluation.scoring import Prediction
+from mogr.evaluation.outcomes import Prediction
 from mogr.pools import report as pool
 from mogr.pools.audit_sheet import PeoplesAudit
 from mogr.report.latex import tabular
@@ -25,9 +25,9 @@ from mogr.sae import report as sae
 from mogr.sae.results import Feature
 from mogr.stats import Paired, Rate
 from mogr.studies import report as study
-from mogr.studies.controls import Knob, Level, Placebos
+from mogr.studies.controls import DegradationLevel, DegradationSweep, PlaceboComparison
 from mogr.studies.correlation import Correlation
-from mogr.studies.relations import Cell, Relation
+from mogr.studies.relations import GroundingCell, Relation
 from mogr.tracing import report as tracing
 from mogr.tracing.analysis import analyse
 from mogr.tracing.interventions import Outcome
@@ -96,9 +96,9 @@ def feature_parts():
 def study_parts():
     none = Correlation.of([], 0)
     return [
-        *study.placebo_sections({name: Placebos({"true": RATE}, {}) for name in (NAME, "plain")}),
-        *study.knob_sections({NAME: Knob([Level(0, 1, RATE, RATE)], none, 0)}),
-        *study.cell_sections([Cell(NAME, NAME, NAME, "vision", RATE, RATE, {})], none),
+        *study.placebo_sections({name: PlaceboComparison({"true": RATE}, {}) for name in (NAME, "plain")}),
+        *study.degradation_sections({NAME: DegradationSweep([DegradationLevel(0, 1, RATE, RATE)], none, 0)}),
+        *study.cell_sections([GroundingCell(NAME, NAME, NAME, "vision", RATE, RATE, {})], none),
         study.relation_figure("Relation", Relation({NAME: (0.1, 0.2)}, none), "x", "y"),
     ]
 

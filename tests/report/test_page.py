@@ -2,10 +2,12 @@ import io
 from dataclasses import replace
 
 import PIL.Image
+import pytest
 
 from mogr.pools.placebos import placebo_pools
 from mogr.pools.report import pool_sections, sheet_gallery
-from mogr.report.page import Report, Table, evenly_spaced
+from mogr.report.glossary import TERMS, terms_in
+from mogr.report.page import Card, Figure, Gallery, Report, Table, evenly_spaced
 from mogr.report.plots import rate_bars, rate_rows
 from mogr.stats import Rate
 from tests.plain import picture, question
@@ -22,11 +24,9 @@ def test_a_figure_saves_as_vector_files_that_do_not_vary(opened):
 
 
 def test_a_measure_of_nothing_gets_no_panel(opened):
-    labels = opened(
-        Report("", [rate_rows("ActivationDataset", {"some": {"a": RATE}, "none": {"a": NOTHING}}, "")])
-    ).plot_text
+    labels = opened(Report("", [rate_rows("Rows", {"some": {"a": RATE}, "none": {"a": NOTHING}}, "")])).plot_text
     assert "some (%)" in labels and "none (%)" not in labels
-    assert not opened(Report("", [rate_rows("ActivationDataset", {"none": {"a": NOTHING}}, "")])).files
+    assert not opened(Report("", [rate_rows("Rows", {"none": {"a": NOTHING}}, "")])).files
 
 
 def test_a_wide_table_stacks_its_intervals_and_loses_nothing(opened):
@@ -66,3 +66,45 @@ def test_the_examples_show_the_adversarial_captions():
 
 def test_examples_reach_the_end_of_a_pool():
     assert evenly_spaced(range(47), 24)[-1] == 45 and evenly_spaced([], 24) == []
+
+
+def test_the_page_and_the_terminal_open_with_the_finding(opened, capsys):
+    report = Report(
+        "Title", [Table("Rates", ["n"], [[1]])], ["A note."], {"Model": "m"}, "<b>It</b> read /srv/a/b.csv."
+    )
+    body = opened(report).text.rpartition("Title")[2]
+    assert body.strip().startswith("<b>It</b> read b.csv.")
+    report.print()
+    assert capsys.readouterr().out.strip().startswith("<b>It</b> read /srv/a/b.csv.")
+
+
+def test_a_page_defines_the_terms_that_it_shows_and_no_others(opened):
+    sections = [
+        Table("Rates", ["", "rate"], [["v-distraction", RATE]]),
+        Gallery("Items", [Card(question(question="Is the gate an oracle?"), {"vt": 0})]),
+        Table("AUROC", ["margin"], []),
+        Figure("Logit lens", ""),
+        Gallery("Placebos", []),
+    ]
+    text = opened(Report("", sections, ["See the FVU."], finding="It has 3 vision items.")).text
+    defined = {term for term, definition in TERMS.items() if definition in text}
+    assert defined == {"v-distraction", "interval", "vt", "FVU", "vision item"}
+    assert "Terms" not in opened(Report("Plain", [Table("Counts", ["n"], [[1]])])).text
+
+
+@pytest.mark.parametrize(
+    ("text", "terms"),
+    [
+        ("It doesn't investigate the spool.", set()),
+        ("v-recovery", {"v-recovery"}),
+        ("Placebos, paired (p = 0.2) at w = 1", {"placebo", "paired", "p", "w"}),
+        ("one vs another", set()),
+    ],
+)
+def test_a_term_is_found_only_as_a_whole_word(text, terms):
+    assert terms_in([text]).keys() == terms
+
+
+def test_every_term_can_be_found_and_is_defined_in_a_sentence():
+    for term, definition in TERMS.items():
+        assert term in terms_in([f"({term})"]) and definition[0].isupper() and definition.endswith(".")

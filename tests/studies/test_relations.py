@@ -10,9 +10,9 @@ from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 from mogr.data.degradation import Degradation
 from mogr.evaluation.profiles import Profile
 from mogr.stats import bootstrap
-from mogr.studies.controls import compare_placebos, turn_knob
+from mogr.studies.controls import compare_degradations, compare_placebos
 from mogr.studies.correlation import Correlation, held_out_errors
-from mogr.studies.observations import Observation, Variant
+from mogr.studies.observations import ModelVariant, Observation
 from mogr.studies.relations import BASELINE, asymmetry, compare_predictors, make_cells
 
 seeds = pytest.mark.parametrize("seed", range(4))
@@ -22,7 +22,7 @@ def observed(outcomes, model="m", label="vision", domain="d", placebo="true", bl
     """A letter an item: r is robust, f flips, and u is unsolved."""
     return [
         Observation(
-            Variant(model, model, 10 ** len(model)),
+            ModelVariant(model, model, 10 ** len(model)),
             Profile(str(n), f"{label}{domain}{n}", label, domain, placebo, 5, 3),
             letter != "u",
             letter == "r",
@@ -78,14 +78,14 @@ def test_placebos_are_compared_on_the_same_solved_items():
     assert compare_placebos(observed("fr")) is None
 
 
-def test_the_knob_uses_the_items_of_every_level():
-    knob = turn_knob(observed("uufr", blur=4) + observed("rrrfff") + observed("ff", label="text"), 0)
-    assert [(at.blur, at.grounding.rate, at.distraction.rate) for at in knob.levels] == [(0, 1, 0.25), (4, 0.5, 0.5)]
+def test_the_degradation_sweep_uses_the_items_of_every_level():
+    sweep = compare_degradations(observed("uufr", blur=4) + observed("rrrfff") + observed("ff", label="text"), 0)
+    assert [(at.blur, at.grounding.rate, at.distraction.rate) for at in sweep.levels] == [(0, 1, 0.25), (4, 0.5, 0.5)]
 
 
-def test_a_trial_run_does_not_shrink_the_knob():
-    knob = turn_knob(observed("uufrrr", blur=4) + observed("rrrfff") + observed("r", blur=1), 0)
-    assert [(at.blur, at.grounding.total) for at in knob.levels] == [(0, 6), (4, 6)] and knob.left_out == 1
+def test_a_trial_run_does_not_shrink_the_degradation_sweep():
+    sweep = compare_degradations(observed("uufrrr", blur=4) + observed("rrrfff") + observed("r", blur=1), 0)
+    assert [(at.blur, at.grounding.total) for at in sweep.levels] == [(0, 6), (4, 6)] and sweep.left_out == 1
 
 
 def test_cells_and_asymmetry_by_hand():
@@ -107,8 +107,8 @@ def test_the_true_predictor_wins():
     assert "too few backbones" in compare_predictors(make_cells(rows[:32], 16), 0).why_not
 
 
-def test_the_knob_pairs_each_level_with_the_sharpest_on_the_items_that_both_solve():
-    sharp, blurred = turn_knob(observed("rrfuf") + observed("fuffr", blur=4), 0).levels
+def test_each_level_is_paired_with_the_sharpest_on_the_items_that_both_solve():
+    sharp, blurred = compare_degradations(observed("rrfuf") + observed("fuffr", blur=4), 0).levels
     assert sharp.paired is None and (blurred.distraction.count, blurred.distraction.total) == (3, 4)
     assert (blurred.paired.base.total, blurred.paired.only_base, blurred.paired.only_tuned) == (3, 1, 1)
 
@@ -121,6 +121,6 @@ def test_the_controls_give_readable_only_rates_beside_the_full_ones():
         (2, 3),
         (1, 2),
     ]
-    sharp, blurred = turn_knob(rows + observed("fff", blur=4), 0).levels
+    sharp, blurred = compare_degradations(rows + observed("fff", blur=4), 0).levels
     assert (sharp.readable_distraction.count, sharp.readable_distraction.total) == (1, 2)
     assert blurred.readable_distraction is None

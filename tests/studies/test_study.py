@@ -16,8 +16,8 @@ from tests.plain import gap, logits, picture, plain_logits, question, random_ada
 
 def test_degraded_pictures_keep_their_size_and_never_share_features(tiny):
     item, seen = question(), []
-    for knob in (INTACT, Degradation(blur=3), Degradation(blur=9), Degradation(downscale=0.05)):
-        (worse,) = degrade([item], knob)
+    for degradation in (INTACT, Degradation(blur=3), Degradation(blur=9), Degradation(downscale=0.05)):
+        (worse,) = degrade([item], degradation)
         (row,) = mogr.score(tiny, [worse], ["v"])
         assert worse.image.load().size == (60, 60)
         assert gap(row.logits, plain_logits(tiny.model, tiny.template.processor, row, worse.image)) < 1e-5
@@ -42,6 +42,9 @@ def test_the_whole_study(tiny_model, tmp_path, capsys):
     data = write_items(items, tmp_path / "data", copy_media=True)
     script["main"](models, data, tmp_path, blurs="4", downscales="", answer_prefix="")
     assert "too few points" in capsys.readouterr().out
+    page = (tmp_path / "study/report.html").read_text()
+    assert "with true captions and" in page.partition('class="finding">')[2].partition("</p>")[0]
+    assert all(f"<dt>{term}</dt>" in page for term in ("placebo", "paired", "p", "cell", "v-grounding", "interval"))
 
     runs = sorted((tmp_path / "runs").glob("*/*"))
     assert main(["study", *map(str, runs), "--cell-items", "9", "--out", str(tmp_path / "again")]) == 0
@@ -62,7 +65,7 @@ def test_the_whole_study(tiny_model, tmp_path, capsys):
         mogr.study(tmp_path / "data")
 
 
-def test_a_vector_is_set_beside_its_base_model_on_the_same_items(tiny, tiny_model, tmp_path, capsys):
+def test_an_adapter_is_set_beside_its_base_model_on_the_same_items(tiny, tiny_model, tmp_path, capsys):
     items = [question(f"{n}", image=picture(20, 20, n), caption=None, correct_index=n % 3) for n in range(12)]
     random_adapter(tiny, std=0.5).write(tmp_path / "adapter")
     data = write_items(items, tmp_path / "data", copy_media=True)
@@ -70,7 +73,8 @@ def test_a_vector_is_set_beside_its_base_model_on_the_same_items(tiny, tiny_mode
     base = mogr.evaluate(**given, out=tmp_path / "runs/base")
     capsys.readouterr()
     tuned = mogr.evaluate(**given, adapter=tmp_path / "adapter", out=tmp_path / "runs/tuned")
-    assert capsys.readouterr().out.strip().startswith("The vector beside the base model")
+    finding, first_table, *_ = filter(None, capsys.readouterr().out.splitlines())
+    assert first_table.startswith("The adapter beside the base model")
 
     def right(run, condition):
         lines = map(json.loads, (run.out / "predictions.jsonl").read_text().splitlines())
@@ -79,9 +83,12 @@ def test_a_vector_is_set_beside_its_base_model_on_the_same_items(tiny, tiny_mode
     solved, paired = right(base, "v"), tuned.paired.v_distraction
     assert solved and solved != right(tuned, "v") and base.paired is None and paired.base == base.v_distraction
     assert (paired.tuned.count, paired.tuned.total) == (len(solved - right(tuned, "vt")), len(solved))
+    rates = f"v-distraction is {paired.base.rate:.1%} for the base model and {paired.tuned.rate:.1%}"
+    assert f"{rates} with the adapter (p " in finding
 
     study = mogr.study(tmp_path / "runs", out=tmp_path / "study")
     assert list(study.vectors.values()) == [{"v_distraction": paired}]
-    assert capsys.readouterr().out.strip().startswith("Vectors, paired")
+    finding, first_table, *_ = filter(None, capsys.readouterr().out.splitlines())
+    assert rates in finding and first_table.startswith("Each adapter beside its base model, paired")
     assert base.images and [run.images for run in study.runs] == [base.images] * 2
     assert [run.captions for run in study.runs] == ["mogr's own"] * 2 and any("3–14%" in note for note in study.notes)
