@@ -156,7 +156,9 @@ def _captions(settings: dict[str, Any], items: Sequence[Profile]) -> str:
     if not items or items[0].captioned_by_mogr is None:
         if settings["data"] == "drawn":
             return "mogr's own"
-        return "mogr's own, where the data had none" if settings.get("add_captions") else "as in the data"
+        if settings.get("add_captions"):
+            return "mogr's own, where the data had none"
+        return "as in the data; the run does not record who wrote them"
     captioned = [item for item in items if item.caption_words]
     if not (own := sum(bool(item.captioned_by_mogr) for item in captioned)):
         return "as in the data" if captioned else "none"

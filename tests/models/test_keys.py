@@ -9,11 +9,10 @@ from mogr.models.chat_config import ChatSettings
 from mogr.models.chat_endpoint import EndpointChat
 from tests.servers import MockServer, Raw
 
-pytestmark = pytest.mark.usefixtures("no_stored_replies")
-
 
 @pytest.fixture(autouse=True)
-def _secrets(monkeypatch):
+def _secrets(no_stored_replies, monkeypatch):
+    """Runs after `no_stored_replies`, which removes OpenAI's key."""
     for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID", "WEBHOOK_SECRET"):
         monkeypatch.setenv(f"OPENAI_{name}", f"secret-{name}")
     monkeypatch.setenv("MY_KEY", "sk-mine")
