@@ -30,7 +30,9 @@ TERMS = {
     "base model solves, so that a model cannot look better by solving fewer.",
     "p": "The p-value of an exact McNemar test, unless a table says otherwise.",
     "interval": "A 95% confidence interval, written in brackets. For a rate it is Wilson's.",
+    "points": "Where two rates are compared, percentage points: the difference between the two percentages.",
     "readable only": "Without the written replies that pick no option, which otherwise count as not right.",
+    "rotation": "An order of the options in which each has moved along by the same number of positions.",
     "circular accuracy": "The share of questions that are answered correctly under every rotation of their options.",
     "placebo": "A caption that keeps the true caption's length and loses its relevance, its word order or its content.",
     "cell": "In a study, the items of one domain and one modality, as one model answers them.",
@@ -56,18 +58,28 @@ TERMS = {
     "recovery": "Of the distracted items, the share that an edit puts right.",
     "damage": "Of the robust items, the share that an edit puts wrong.",
     "control": "An edit of the same size that should have no specific effect, such as a patch from another item.",
+    "probe direction": "The direction in the residuals along which a linear classifier tells distracted items from "
+    "robust ones.",
     "gate": "A classifier that decides from the residual which items to patch.",
     "oracle": "In a pool, the model that certifies items. In an intervention, a gate that knows the right answers.",
     "SAE": "A sparse autoencoder, which writes a residual as the sum of a few learned features.",
+    "feature": "One of the directions that an SAE learns. It fires on a residual if its activation is above zero.",
+    "alive": "The share of an SAE's features that fire on at least one held-out residual.",
+    "ablation": "Subtracting the contribution of some of an SAE's features from the residual.",
     "FVU": "The fraction of variance that an SAE's reconstruction leaves unexplained. Lower is better.",
     "easy-option bias": "A question has it if some model picks the right option without reading the question.",
     "total bias": "A question has it if every model picks the right option without reading the question.",
     "matcher": "A model such as SigLIP that scores how well a text fits an image.",
     "heuristic": "A rule that picks an option without the question, such as the longest or the most image-like one.",
     "GroundAttack": "The repair that replaces wrong options by ones that fit the image as well as the answer does.",
+    "candidate": "A text that GroundAttack may choose as a new wrong option, or an item that may enter a pool.",
+    "judge": "A chat model that drops candidates that are right answers too, or retrieved captions that give the "
+    "answer away.",
     "selector": "The rule by which GroundAttack picks the new wrong options from its candidates.",
     "pool": "A set of items, each of which exactly one modality answers.",
     "certified": "Checked by an oracle to be answerable from the item's own modality, and not from the other one.",
+    "adversarial caption": "A caption that is written to assert one of an item's wrong options.",
+    "Cohen's kappa": "Agreement beyond what chance would give: 0 is chance, and 1 is perfect agreement.",
 }
 
 

@@ -44,7 +44,7 @@ def correlations_table(result: Study) -> Table:
             for name, sweep in result.knob.items()
         ),
     ]
-    header = ["", "Pearson's r [95% bootstrap interval]", "points", "in the MoGround paper", "why there is no r"]
+    header = ["", "Pearson's r [95% bootstrap interval]", "n", "in the MoGround paper", "why there is no r"]
     rows: list[list[Cell]] = [
         [name, found.r, found.points, Number(published, "+.2f"), found.why_not or ""]
         for name, found, published in correlations
