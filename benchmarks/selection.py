@@ -15,11 +15,11 @@ from transformers import AutoModel, AutoProcessor
 import mogr
 from benchmarks.floor import floor
 from benchmarks.timing import Cost, Timing, timed
-from mogr.easy_options.candidates import Candidates
 from mogr.easy_options.config import BiasAuditorSettings, CandidateSettings
-from mogr.easy_options.ground_attack import repair
-from mogr.easy_options.mining import mine
-from mogr.easy_options.stage_files import read_candidates
+from mogr.easy_options.ground_attack.candidates import Candidates
+from mogr.easy_options.ground_attack.mining import mine
+from mogr.easy_options.ground_attack.repair import repair
+from mogr.easy_options.ground_attack.stage_files import read_candidates
 from mogr.models.devices import pick_device
 from mogr.models.embedder import Embedder
 from mogr.models.matcher import Matcher
@@ -28,12 +28,12 @@ ITEMS, CANDIDATES, M = 12, 24, 4
 
 
 @torch.no_grad()
-def plain_loop(model: Any, processor: Any, shortlists: Sequence[Candidates]) -> list[set[str]]:
+def plain_loop(model: Any, processor: Any, candidates: Sequence[Candidates]) -> list[set[str]]:
     chosen = []
-    for each in shortlists:
-        inputs = processor(text=each.candidates, images=each.item.image.load(), padding="max_length", truncation=True)
-        likeness = model(**inputs.convert_to_tensors("pt").to(model.device)).logits_per_image[0]
-        chosen.append({each.item.answer, *(each.candidates[index] for index in likeness.topk(M).indices)})
+    for each in candidates:
+        inputs = processor(text=each.texts, images=each.item.image.load(), padding="max_length", truncation=True)
+        similarity = model(**inputs.convert_to_tensors("pt").to(model.device)).logits_per_image[0]
+        chosen.append({each.item.answer, *(each.texts[index] for index in similarity.topk(M).indices)})
     return chosen
 
 
@@ -60,15 +60,15 @@ def run(shared: Path) -> list[Timing]:
             yield matcher
 
     timings = []
-    for job, shortlists in jobs.items():
-        peer, expected = timed(partial(plain, shortlists))
+    for job, candidates in jobs.items():
+        peer, expected = timed(partial(plain, candidates))
         with new_matcher() as matcher:
-            cold, items = timed(partial(repair, shortlists, matcher, "clip", M))
-            again, _ = timed(partial(repair, shortlists, Matcher(name), "balanced", M))
+            cold, items = timed(partial(repair, candidates, matcher, "clip", M))
+            again, _ = timed(partial(repair, candidates, Matcher(name), "balanced", M))
         if [set(item.options) for item in items] != expected:
             raise AssertionError("mogr and the plain loop chose different options")
         with new_matcher() as matcher:
-            floors = [floor(partial(repair, shortlists, matcher, selector, M)) for selector in ("clip", "balanced")]
+            floors = [floor(partial(repair, candidates, matcher, selector, M)) for selector in ("clip", "balanced")]
         timings += [
             Timing(f"{job}; empty cache", Cost(cold, floors[0]), "plain loop", peer, 2),
             Timing("the same, with a second selector", Cost(again, floors[1]), "plain loop", peer, 20),

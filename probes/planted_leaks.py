@@ -1,4 +1,4 @@
-"""How often `pool certify` catches a caption that states a vision item's answer, and how often it cries wolf."""
+"""Measures how often `pool certify` catches a caption that states the answer, and how often it flags a clean one."""
 
 import json
 import random
@@ -21,6 +21,16 @@ def main(
     dtype: str | None = None,
     answer_prefix: str | None = None,
 ) -> None:
+    """Certify each vision item with a caption that states its answer and with a neutral one, and print both rates.
+
+    Args:
+        model: The oracle.
+        data: The questions, of which the vision items are used.
+        out: The folder for the runs.
+        limit: How many questions to read.
+        dtype: The oracle's precision.
+        answer_prefix: The text that the oracle's reply is made to start with.
+    """
     rng, items = random.Random(0), []
     for item in (item for item in mogr.load_items(data=data, limit=limit) if item.label == "vision"):
         captions = {"planted": adversarial_caption(item.answer, None, rng), "clean": NEUTRAL}
@@ -30,8 +40,8 @@ def main(
     for name, rotate in (("rotation", True), ("one guess", False)):
         run = mogr.pool_certify(**oracle, data=candidates, rotate=rotate, out=Path(out, name.replace(" ", "-"))).out
         rows = [json.loads(line) for line in (run / "verdicts.jsonl").read_text().splitlines()]
-        caught, accused = (Rate.of("leak" in row["faults"] for row in rows[start::2]) for start in (0, 1))
-        lines.append(f"{name}: catches {caught} of the planted leaks, and takes {accused} of the clean items for leaks")
+        caught, flagged = (Rate.of("leak" in row["faults"] for row in rows[start::2]) for start in (0, 1))
+        lines.append(f"{name}: catches {caught} of the planted leaks, and takes {flagged} of the clean items for leaks")
     print(*lines, sep="\n")
 
 

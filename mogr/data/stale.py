@@ -1,4 +1,4 @@
-"""What was derived from an item's options or caption, and no longer holds once those change."""
+"""Updates the fields that were derived from an item's options or caption, once those have changed."""
 
 import random
 import re
@@ -7,25 +7,35 @@ from dataclasses import replace
 
 from mogr.data.captions import ASSERTIONS, adversarial_caption, distracting_caption
 from mogr.data.item import Item
-from mogr.data.wording import mentions, only_in
+from mogr.data.wording import distinguishing_words, mentions
 
-CHECKS = ("pass_v", "pass_t", "pass_vt", "certified_by", "audited", "judged_by")
-"""An oracle's, a person's or a judge's verdict on the item as it was."""
-OF_THE_ADV_CAPTION = ("adv_option", "adv_written_by")
-EXPLANATIONS = ("rationale", "explanation", "solution")
+CHECK_FIELDS = ("pass_v", "pass_t", "pass_vt", "certified_by", "audited", "judged_by")
+"""The fields that record how an oracle, a person or a judge found the item as it was."""
+ADV_CAPTION_FIELDS = ("adv_option", "adv_written_by")
+EXPLANATION_FIELDS = ("rationale", "explanation", "solution")
 _NAMES_A_LETTER = re.compile(r"(?i:\b(?:option|choice|answer)(?: is)?:?) \(?[A-Z]\b|\([A-Z]\)")
 
 
 def without_fields(item: Item, names: Collection[str]) -> Item:
-    """The item without these extra fields."""
+    """Return a copy of the item without some of its extra fields.
+
+    Args:
+        item: Any item.
+        names: The fields to leave out. The item need not have them.
+    """
     return replace(item, extra={name: value for name, value in item.extra.items() if name not in names})
 
 
-def brought_up_to_date(new: Item, old: Item, seed: int) -> Item:
-    """`new`, which is `old` with other options, without what held only for the old ones.
+def update_derived_fields(new: Item, old: Item, seed: int) -> Item:
+    """Return an item whose options have changed, without whatever held only for the old options.
 
-    A caption of mogr's that names a removed option is written again. Anyone else's is removed, since mogr cannot
-    tell what it would have said of the new options.
+    A caption that mogr wrote is written again if it names a removed option. Anyone else's is removed in that case,
+    since mogr cannot tell what it would have said of the new options.
+
+    Args:
+        new: The item with its new options, and with all its other fields as they were.
+        old: The item with its old options.
+        seed: Seeds the captions that are written again.
     """
     if new.options == old.options:
         return new
@@ -53,17 +63,17 @@ def brought_up_to_date(new: Item, old: Item, seed: int) -> Item:
         if is_stale(adv_caption) or not holds:
             adv_caption = None
 
-    stale = [*CHECKS, *(name for name in EXPLANATIONS if is_stale(str(new.extra.get(name) or "")))]
+    stale = [*CHECK_FIELDS, *(name for name in EXPLANATION_FIELDS if is_stale(str(new.extra.get(name) or "")))]
     if caption is None:
         stale += ["caption_source", "retrieval_score", "distractor_image_caption"]
     if adv_caption != new.adv_caption:
-        stale += OF_THE_ADV_CAPTION
+        stale += ADV_CAPTION_FIELDS
     return without_fields(replace(new, caption=caption, adv_caption=adv_caption), stale)
 
 
 def _names(text: str, option: str, answer: str) -> bool:
     # Some scripts put no spaces between words.
-    return mentions(text, only_in(option, answer) or option) or (not option.isascii() and option in text)
+    return mentions(text, distinguishing_words(option, answer) or option) or (not option.isascii() and option in text)
 
 
 def _is_mogrs(adv_caption: str) -> bool:

@@ -1,4 +1,4 @@
-"""What can be told from an option's words alone."""
+"""What can be told from the words of an option or a question, without a model. The rules are for English."""
 
 import re
 import unicodedata
@@ -22,7 +22,7 @@ _ASKS_FOR_THE_FALSE = re.compile(
 
 @lru_cache(2**18)
 def normalize(text: str) -> str:
-    """Equal for texts that differ only in case, articles, punctuation or the spelling of a number."""
+    """Return a form that is equal for texts that differ only in case, articles, punctuation or a number's spelling."""
     plain = re.sub(r"(?<=\d),(?=\d{3}\b)", "", unicodedata.normalize("NFKC", text).casefold())
     tokens = re.findall(rf"{_NUMBER}|[^\W\d]+|[^\w\s.,;!?'\"\u2019]", re.sub(r"(?<=[a-z]{2})-(?=[a-z]{2})", " ", plain))
     words = [token for token in tokens if token not in ("a", "an", "the")] or tokens
@@ -31,12 +31,20 @@ def normalize(text: str) -> str:
 
 @lru_cache(2**18)
 def numeric_tokens(text: str) -> str:
-    """Its numbers, signs and one-letter labels. Sentence encoders blur these, though they make another answer."""
+    """Return a text's numbers, signs and one-letter labels.
+
+    Sentence encoders blur these, although a change in one of them makes another answer.
+    """
     return " ".join(word for word in normalize(text).split() if len(word) == 1 or not word.isalpha())
 
 
 def overlaps(first: str, second: str) -> bool:
-    """Whether one only adds words to the other, as 'playing golf' does to 'golf'."""
+    """Return whether one of two texts only adds words to the other, as 'playing golf' does to 'golf'.
+
+    Args:
+        first: Either text.
+        second: The other text.
+    """
     shorter, longer = sorted((set(normalize(text).split()) for text in (first, second)), key=len)
     return (
         shorter < longer and numeric_tokens(first) == numeric_tokens(second) and not (longer - shorter) & {"no", "not"}
@@ -44,18 +52,32 @@ def overlaps(first: str, second: str) -> bool:
 
 
 def mentions(text: str, option: str, share: float = 1.0) -> bool:
-    """Whether a text holds that share of an option's words, in the singular or the plural."""
+    """Return whether a text holds an option's words, in the singular or the plural.
+
+    Args:
+        text: The text to search, such as a caption.
+        option: The words to look for, in any order.
+        share: The share of those words that must occur.
+    """
     said, wanted = ({word.removesuffix("s") for word in normalize(each).split()} for each in (text, option))
     return bool(wanted) and len(said & wanted) >= share * len(wanted)
 
 
-def only_in(option: str, answer: str) -> str:
-    """The words that tell a wrong option from the right one: 'blue', of 'blue shirt' against 'red shirt'."""
+def distinguishing_words(option: str, answer: str) -> str:
+    """Return the words that tell a wrong option from the right one, such as 'blue' in 'blue shirt'.
+
+    Args:
+        option: The wrong option, such as 'blue shirt'.
+        answer: The right answer, such as 'red shirt'.
+    """
     return " ".join(word for word in normalize(option).split() if not mentions(answer, word))
 
 
-def form(text: str) -> str:
-    """Options of different forms do not belong in one question: 25° is no rival to Yes, to 3 m or to a sentence."""
+def option_form(text: str) -> str:
+    """Return the kind of answer that a text is, such as yes or no, a number with its unit, or words.
+
+    Options of different forms do not belong in one question, since 25° is no alternative to Yes or to 3 m.
+    """
     text = text.strip().rstrip(".")
     if text.lower() in ("yes", "no", "true", "false"):
         return "yes or no" if text.lower() in ("yes", "no") else "true or false"
@@ -71,13 +93,23 @@ def form(text: str) -> str:
 
 
 def is_about_other_options(text: str) -> bool:
-    """Such as 'none of the above', whose truth changes with the options around it."""
+    """Return whether an option is like 'none of the above', whose truth depends on the options around it."""
     return bool(_ABOUT_OTHER_OPTIONS.search(text))
 
 
 def asks_for_the_false(question: str) -> bool:
-    """Such as 'Which is not...', to which nearly any stray text is a right answer."""
+    """Return whether a question is like 'Which is not...', to which nearly any stray text is a right answer."""
     return bool(_ASKS_FOR_THE_FALSE.search(question))
+
+
+def counted(count: int, noun: str) -> str:
+    """Return a count with its noun, such as '1 item' or '1,200 items'.
+
+    Args:
+        count: How many there are.
+        noun: A noun in the singular, whose plural adds an s.
+    """
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def lettered_question(item: Item) -> str:

@@ -1,33 +1,90 @@
-"""The parts of a report that show easy-option bias."""
+"""The finding, tables and plot that show easy-option bias."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 
-from mogr.easy_options.bias import Bias, Outcomes, Score
+from mogr.easy_options.bias import Bias, Difference, Outcomes, Score
 from mogr.paths import short_name
+from mogr.report.cells import Cell, Number
 from mogr.report.page import Card, Figure, Gallery, Section, Table
 from mogr.report.plots import GREY, INK, finished, legend, panels, percent, styled
 
 MAX_CARDS = 48
 MAX_COLUMNS = 8
 CONDITIONS = {"vo": "without the question", "v": "with the question", "blind": "without the image"}
+RULES = {
+    "matcher": "the option that is most like the image",
+    "least image-like": "the option that is least like the image",
+    "longest": "the longest option",
+    "shortest": "the shortest option",
+    "most typical": "the option that is most like the other options",
+    "odd one out": "the option that is least like the other options",
+}
+HEURISTICS_NOTE = (
+    "The heuristic baselines never see the question. "
+    + ", ".join(f"'{name}' picks {rule}" for name, rule in RULES.items() if name not in ("longest", "shortest"))
+    + ", and the others go by length or position."
+)
+
+
+def audit_finding(bias: Bias) -> str:
+    """Return the main result of an audit in one or two sentences."""
+    name = best_heuristic(bias)
+    score = bias.tricks[name]
+    heuristic = (
+        f"The best heuristic baseline, which always picks {heuristic_rule(name)}, is right on {score.rate:.1%} of the "
+        f"{score.total:,} items, where guessing would give {score.chance:.1%}."
+    )
+    if not (easy := bias.easy_option_bias):
+        return heuristic
+    who = f"at least one of the {len(bias.models)} models"
+    if len(bias.models) == 1:
+        who = short_name(next(iter(bias.models)), bias.models)
+    return (
+        f"Without seeing the question, {who} picks the right option on {easy.rate:.1%} of the items, where guessing "
+        f"would give {easy.chance:.1%}. {heuristic}"
+    )
+
+
+def best_heuristic(bias: Bias) -> str:
+    """Return the name of the heuristic baseline that is right most often."""
+    return max(bias.tricks, key=lambda name: bias.tricks[name].above_chance)
+
+
+def heuristic_rule(name: str) -> str:
+    """Return what the heuristic baseline of this name picks, such as 'the longest option'."""
+    return RULES.get(name) or f"option {name.removeprefix('always ')}"
 
 
 def audit_sections(bias: Bias, by_category: Mapping[str, Bias], outcomes: Outcomes) -> list[Section]:
+    """Return the plot, the tables and the examples of an audit's report.
+
+    Args:
+        bias: The figures for all the items.
+        by_category: The figures for each category.
+        outcomes: The answers on each item, from which the examples are taken.
+    """
     shares = {"easy-option bias (any model)": bias.easy_option_bias, "total bias (every model)": bias.total_bias}
-    gains = [[short_name(name, bias.models), scores.gain] for name, scores in bias.models.items()]
+    gains: list[list[Cell]] = [
+        [short_name(name, bias.models), in_points(scores.gain)] for name, scores in bias.models.items()
+    ]
     return [
-        edges_figure("At a glance", {"": bias}),
-        _scores_table("Items answered without the question", "guessing", shares),
-        _scores_table("Accuracy", "chance", named_scores(bias)),
-        Table("Gain from seeing the question", ["", "points [95% interval]"], gains),
+        above_chance_figure("Accuracy above chance", {"": bias}),
+        _scores_table("Items answered correctly without the question", shares),
+        _scores_table("Accuracy", named_scores(bias), HEURISTICS_NOTE),
+        Table("Accuracy gained from seeing the question", ["", "points [95% interval]"], gains),
         category_table("Points above chance, by category", by_category),
-        _worst_gallery(outcomes),
+        _easiest_gallery(outcomes),
     ]
 
 
 def named_scores(bias: Bias, *, positions: bool = True) -> dict[str, Score]:
-    """Without `positions`, the fixed positions are stood for by the one furthest from chance."""
+    """Return every model's and every heuristic's score, under the name that a table gives it.
+
+    Args:
+        bias: The figures of an audit.
+        positions: Whether to list every fixed position. Otherwise the one furthest from chance stands for them all.
+    """
     scores = {
         f"{short_name(name, bias.models)} {words}": score
         for name, model in bias.models.items()
@@ -41,60 +98,83 @@ def named_scores(bias: Bias, *, positions: bool = True) -> dict[str, Score]:
     return scores | {"a fixed position": max(fixed.values(), key=lambda score: abs(score.above_chance))}
 
 
-def points(score: Score) -> str:
-    return f"{round(100 * score.above_chance, 1) + 0.0:+.1f}"
+def points_above_chance(score: Score) -> Number:
+    """Return how far a score lies above chance, as a cell in percentage points."""
+    return Number(round(100 * score.above_chance, 1) + 0.0, "+.1f")  # Adding 0.0 turns -0.0 into 0.0.
+
+
+def in_points(difference: Difference) -> Number:
+    """Return a difference and its interval as a cell in percentage points."""
+    return Number(100 * difference.mean, "+.1f", interval=(100 * difference.low, 100 * difference.high))
 
 
 def category_table(title: str, by_category: Mapping[str, Bias]) -> Table:
-    """Empty for a single category, which is the whole."""
+    """Return a table of the points above chance in each category. It is empty if there is only one category.
+
+    Args:
+        title: The table's title.
+        by_category: The figures for each category.
+    """
     if len(by_category) < 2:
         return Table(title, [], [])
-    columns = [named_scores(bias, positions=False) for bias in by_category.values()]
-    grid = [["", *by_category], ["items", *(str(column["matcher"].total) for column in columns)]]
-    grid += [[name, *(points(column[name]) for column in columns)] for name in columns[0]]
-    many = len(columns) > MAX_COLUMNS
-    header, *rows = map(list, zip(*grid, strict=True)) if many else grid
-    return Table(title, header, rows, printed=not many)
+    scores = {category: named_scores(bias, positions=False) for category, bias in by_category.items()}
+    names = ["items", *next(iter(scores.values()))]
+    cells: dict[str, list[Cell]] = {
+        category: [each["matcher"].total, *map(points_above_chance, each.values())] for category, each in scores.items()
+    }
+    if len(cells) > MAX_COLUMNS:
+        return Table(title, ["", *names], [[category, *row] for category, row in cells.items()], printed=False)
+    return Table(title, ["", *cells], list(zip(names, *cells.values(), strict=True)))
 
 
 @styled
-def edges_figure(title: str, versions: Mapping[str, Bias]) -> Figure:
+def above_chance_figure(title: str, versions: Mapping[str, Bias]) -> Figure:
+    """Return a bar chart of how far each model and heuristic lies above chance.
+
+    Args:
+        title: The figure's title.
+        versions: The figures for each version of the benchmark, by the label of its bars.
+    """
     columns = {label: named_scores(bias, positions=False) for label, bias in versions.items()}
     names = list(next(iter(columns.values())))
     figure, (axes,) = panels(width=6.5, height=0.6 + len(names) * (0.18 + 0.07 * len(columns)))
     height = 0.8 / len(columns)
     for number, (label, scores) in enumerate(columns.items()):
-        places = [row + (number + 0.5) * height - 0.4 for row in range(len(names))]
-        axes.barh(places, [score.above_chance for score in scores.values()], height * 0.92, label=label)
+        positions = [row + (number + 0.5) * height - 0.4 for row in range(len(names))]
+        axes.barh(positions, [score.above_chance for score in scores.values()], height * 0.92, label=label)
         ends = ([getattr(score, end) - score.chance for score in scores.values()] for end in ("low", "high"))
-        axes.hlines(places, *ends, color=INK, linewidth=1)
+        axes.hlines(positions, *ends, color=INK, linewidth=1)
     axes.axvline(0, color=GREY, linewidth=1)
     axes.set_yticks(range(len(names)), names)
     axes.set(xlabel="accuracy above chance (points)", ylim=(len(names) - 0.5, -0.5))
     percent(axes.xaxis, sign="")
     if len(columns) > 1:
         legend(figure)
-    note = "Lines are Wilson 95% intervals. Any bar that is far from 0 without the question is a shortcut."
+    note = (
+        "Lines are Wilson 95% intervals. If a model or heuristic is far from 0 on either side without the question, "
+        "the options give the answer away."
+    )
     return finished(title, figure, note)
 
 
-def _scores_table(title: str, baseline: str, scores: Mapping[str, Score | None]) -> Table:
-    rows = [
-        [name, replace(score, count=round(score.count)), f"{score.chance:.1%}", points(score)]
+def _scores_table(title: str, scores: Mapping[str, Score | None], note: str = "") -> Table:
+    rows: list[list[Cell]] = [
+        [name, replace(score, count=round(score.count)), Number(score.chance, ".1%"), points_above_chance(score)]
         for name, score in scores.items()
         if score
     ]
-    return Table(title, ["", "rate [95% interval] count/total", baseline, "points above"], rows)
+    return Table(title, ["", "rate [95% interval] count/total", "chance", "points above chance"], rows, note)
 
 
-def _worst_gallery(outcomes: Outcomes) -> Gallery:
+def _easiest_gallery(outcomes: Outcomes) -> Gallery:
     items = {item.uid: item for item in outcomes.items}
     cards = []
     for row in outcomes.rows()[:MAX_CARDS]:
-        solvers = [
-            *(short_name(name, outcomes.answers) for name in row["answered_unread_by"]),
-            *["matcher"] * (row["tricks"]["matcher"] == 1),
-        ]
+        solvers = [short_name(name, outcomes.answers) for name in row["answered_unread_by"]]
+        if row["tricks"]["matcher"] == 1:
+            solvers.append("matcher")
         if solvers:
-            cards.append(Card(item := items[row["uid"]], dict.fromkeys(solvers, item.correct_index)))
-    return Gallery("The worst items", cards, "Tags name who picked the right option without the question.")
+            item = items[row["uid"]]
+            cards.append(Card(item, dict.fromkeys(solvers, item.correct_index)))
+    note = "Each tag names a model that picked the right option without the question."
+    return Gallery("The items that are easiest without their question", cards, note)

@@ -1,4 +1,4 @@
-"""What `audit` and `debias` share: the matcher and the VLMs, put to one or more versions of a benchmark."""
+"""The auditor that `audit` and `debias` share, which puts a benchmark to the heuristic baselines and the VLMs."""
 
 import hashlib
 from collections.abc import Hashable, Mapping, Sequence
@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 
 from mogr.data.item import Item
 from mogr.data.pool import Pool
+from mogr.data.wording import counted
 from mogr.easy_options.bias import Outcomes, audit_queries
 from mogr.easy_options.config import BiasAuditorSettings
-from mogr.easy_options.heuristics import trick_credits
+from mogr.easy_options.heuristics import heuristic_credits
 from mogr.errors import MogrError
 from mogr.evaluation.distraction import Answers, mean_letter_mass
 from mogr.evaluation.loaded_model import letter_mass_notes
@@ -27,14 +28,23 @@ Version = TypeVar("Version", bound=Hashable)
 
 
 class BiasAuditor:
+    """Measures easy-option bias on one or more versions of a benchmark.
+
+    Every model is found at once, so that a wrong name is refused before any work. The VLMs are loaded later, one at a
+    time.
+
+    Args:
+        settings: The VLMs and the matcher to use, and how to run them.
+        pool: The benchmark, which must have at least one question with an image or a video.
+    """
+
     def __init__(self, settings: BiasAuditorSettings, pool: Pool) -> None:
-        """Find every model now, so that a wrong name is refused before any work."""
         self.settings = settings
         self.notes = list(pool.notes)
         if not (seen := sum(bool(item.media) for item in pool.items)):
             raise MogrError("\n".join([f"{pool.name} has no question with an image or video.", *pool.notes]))
         if unseen := len(pool.items) - seen:
-            self.notes.append(f"The figures leave out the {unseen:,} items that have no image or video.")
+            self.notes.append(f"The figures leave out {counted(unseen, 'item')} without an image or video.")
         self.matcher = Matcher(
             settings.matcher, frames=settings.frames, device=settings.device, keep=settings.cache_gb > 0
         )
@@ -46,33 +56,41 @@ class BiasAuditor:
 
     @property
     def provenance(self) -> dict[str, Any]:
+        """The revisions of the VLMs and the matcher, as run.json records them."""
         revisions = {source.name: source.revision for source in self.vlms.values()}
         return {"model_revision": revisions, "matcher_revision": self.matcher.source.revision}
 
-    def tricks(self, items: Sequence[Item]) -> Outcomes:
-        """The matcher and the cheap tricks alone."""
+    def heuristics_only(self, items: Sequence[Item]) -> Outcomes:
+        """Score the heuristic baselines, and no VLM, on those of the items that have an image or a video."""
         seen = [item for item in items if item.media]
-        return Outcomes(seen, trick_credits(seen, self.matcher), {})
+        return Outcomes(seen, heuristic_credits(seen, self.matcher), {})
 
-    def examine(self, versions: Mapping[Version, Sequence[Item]], journal: Journal) -> dict[Version, Outcomes]:
-        """All versions are asked together, so that they share the work on each image and question."""
-        cheap = {name: self.tricks(items) for name, items in versions.items()}
-        asked = {name: audit_queries(each.items, blind=self.settings.blind) for name, each in cheap.items()}
-        distinct = {_wording(query): query for queries in asked.values() for query in queries}
+    def audit(self, versions: Mapping[Version, Sequence[Item]], journal: Journal) -> dict[Version, Outcomes]:
+        """Score the heuristic baselines and every VLM on each version of the benchmark.
+
+        All versions are asked together, so that they share the work on each image and question.
+
+        Args:
+            versions: The items of each version, under any name.
+            journal: Where the predictions are stored, so that a stopped run can resume.
+        """
+        by_heuristics = {name: self.heuristics_only(items) for name, items in versions.items()}
+        asked = {name: audit_queries(each.items, blind=self.settings.blind) for name, each in by_heuristics.items()}
+        distinct = {_query_key(query): query for queries in asked.values() for query in queries}
         answers: dict[Version, dict[str, Answers]] = {name: {} for name in versions}
         for number, model in enumerate(self.vlms):
             if number:
                 free_memory()
             scored = dict(zip(distinct, self._predict(model, list(distinct.values()), journal), strict=True))
             for name, queries in asked.items():
-                answers[name][model] = Answers(scored[_wording(query)] for query in queries)
-        return {name: replace(each, answers=answers[name]) for name, each in cheap.items()}
+                answers[name][model] = Answers(scored[_query_key(query)] for query in queries)
+        return {name: replace(each, answers=answers[name]) for name, each in by_heuristics.items()}
 
     def _predict(self, model: str, queries: Sequence[Query], journal: Journal) -> list[Prediction]:
         backbone = open_backbone(replace(self.settings, model=model))
         backbone.check(queries)
         name, precision = short_name(model, self.vlms), backbone.precision
-        stage = hashlib.sha256(repr([backbone.revision, precision, *map(_wording, queries)]).encode()).hexdigest()
+        stage = hashlib.sha256(repr([backbone.revision, precision, *map(_query_key, queries)]).encode()).hexdigest()
         predictions = predict(backbone, queries, name, journal / stage[:16])
         self.metadata[name] = f"@ {backbone.revision[:8]}, {precision} on {backbone.device.type}"
         self.notes.append(f"Images for {name}: {backbone.image_setting}.")
@@ -81,11 +99,12 @@ class BiasAuditor:
 
 
 def prediction_rows(outcomes: Outcomes) -> list[dict[str, Any]]:
+    """Return the rows of predictions.jsonl, each of which names its model."""
     return [
         {"model": model, **vars(row)} for model, each in outcomes.answers.items() for row in each.predictions.values()
     ]
 
 
-def _wording(query: Query) -> Hashable:
+def _query_key(query: Query) -> Hashable:
     item, condition = query
     return item.uid, item.options, item.correct_index, condition

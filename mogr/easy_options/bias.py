@@ -1,4 +1,4 @@
-"""Easy-option bias: how well questions are answered unread, beside what guessing would give."""
+"""The figures of an audit: how often questions are answered without being read, beside what guessing would give."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -23,10 +23,18 @@ class Score(Rate):
     """A rate beside its chance level. A tie among options counts as a fraction, so `count` need not be whole."""
 
     chance: float
+    """The rate that guessing would give."""
     above_chance: float
+    """The rate minus `chance`."""
 
     @classmethod
-    def beside(cls, credits: np.ndarray, chances: np.ndarray) -> "Score":
+    def from_credits(cls, credits: np.ndarray, chances: np.ndarray) -> "Score":
+        """Average over the items.
+
+        Args:
+            credits: For each item, 1 if it was answered correctly, 0 if it was not, or a fraction for a tie.
+            chances: For each item, the probability that a guess is right.
+        """
         count: Any = round(credits.sum().item(), 6)
         rate = Rate.from_counts(count, len(credits))
         return cls(**vars(rate), chance=float(chances.mean()), above_chance=float(credits.mean() - chances.mean()))
@@ -42,9 +50,10 @@ class Difference:
 
     @classmethod
     def of(cls, differences: np.ndarray) -> "Difference":
+        """Summarise one difference for each item."""
         mean, count = float(differences.mean()), len(differences)
-        reach = Z95 * float(differences.std(ddof=1)) / math.sqrt(count) if count > 1 else 2.0
-        return cls(mean, mean - reach, mean + reach)
+        half_width = Z95 * float(differences.std(ddof=1)) / math.sqrt(count) if count > 1 else 2.0
+        return cls(mean, mean - half_width, mean + half_width)
 
     def __str__(self) -> str:
         return f"{100 * self.mean:+.1f} [{100 * self.low:+.1f}, {100 * self.high:+.1f}]"
@@ -52,49 +61,67 @@ class Difference:
 
 @dataclass(frozen=True)
 class ModelScores:
+    """One VLM's accuracy with and without the question."""
+
     vo: Score
-    """Without the question."""
+    """The accuracy from the image and the options, without the question."""
     v: Score
+    """The accuracy with the question too."""
     gain: Difference
-    """From seeing the question: `v` minus `vo`."""
+    """What the model gains from seeing the question, which is `v` minus `vo`."""
     blind: Score | None
-    """With the question, and without the image."""
+    """The accuracy with the question and without the image. It is None unless `blind` was set."""
 
 
 @dataclass(frozen=True)
 class Bias:
+    """How far a set of questions can be answered without being read."""
+
     easy_option_bias: Score | None
-    """The items that any model answers unread. None without a VLM."""
+    """The share of items that at least one model gets right without the question. It is None without a VLM."""
     total_bias: Score | None
-    """The items that every model does."""
+    """The share of items that every model gets right without the question."""
     models: dict[str, ModelScores]
+    """The scores of each VLM."""
     tricks: dict[str, Score]
-    """The matcher and the cheap tricks."""
+    """The accuracy of each heuristic baseline, such as `matcher` or `longest`."""
 
 
 @dataclass(frozen=True)
 class Outcomes:
-    """How every model and trick did on each item."""
+    """How every VLM and every heuristic baseline did on each item."""
 
     items: Sequence[Item]
-    tricks: Mapping[str, np.ndarray]
+    heuristics: Mapping[str, np.ndarray]
+    """For each heuristic, the probability that it is right on each item."""
     answers: Mapping[str, Answers]
-    """By model."""
+    """The answers of each VLM."""
 
     def right(self, model: str, condition: str) -> np.ndarray:
+        """Return 1 for each item that is answered correctly, and 0 for the others.
+
+        Args:
+            model: The VLM's name, as it is in `answers`.
+            condition: What the model saw, such as `v` or `vo`.
+        """
         return np.array([self.answers[model].right(item, condition) for item in self.items], dtype=int)
 
     def gains(self, model: str) -> np.ndarray:
+        """Return 1 for each item that the question puts right for this model, -1 if it puts it wrong, and else 0."""
         return self.right(model, "v") - self.right(model, "vo")
 
     def bias(self, dependent: int = 1) -> Bias:
-        """`dependent` of the models guess as one, as in Lemma 1 of the GroundAttack paper."""
+        """Return the figures for all the items.
+
+        Args:
+            dependent: How many of the models count as one guesser, as in Lemma 1 of the GroundAttack paper.
+        """
         chances = np.array([chance(item) for item in self.items])
 
         def score(model: str, condition: str) -> Score:
-            return Score.beside(self.right(model, condition), chances)
+            return Score.from_credits(self.right(model, condition), chances)
 
-        tricks = {name: Score.beside(credits, chances) for name, credits in self.tricks.items()}
+        heuristics = {name: Score.from_credits(credits, chances) for name, credits in self.heuristics.items()}
         models = {
             name: ModelScores(
                 vo=score(name, "vo"),
@@ -105,33 +132,39 @@ class Outcomes:
             for name, answers in self.answers.items()
         }
         if not models:
-            return Bias(None, None, models, tricks)
-        unread, guessers = np.array([self.right(name, "vo") for name in models]), len(models) - (dependent - 1)
-        easy = Score.beside(unread.max(0), 1 - (1 - chances) ** guessers)
-        return Bias(easy, Score.beside(unread.min(0), chances**guessers), models, tricks)
+            return Bias(None, None, models, heuristics)
+        right, guessers = np.array([self.right(name, "vo") for name in models]), len(models) - (dependent - 1)
+        by_any = Score.from_credits(right.max(0), 1 - (1 - chances) ** guessers)
+        by_all = Score.from_credits(right.min(0), chances**guessers)
+        return Bias(by_any, by_all, models, heuristics)
 
     def by_category(self, dependent: int = 1) -> dict[str, Bias]:
-        places = {item.uid: place for place, item in enumerate(self.items)}
+        """Return the figures for each category of items. `dependent` is as in `bias`."""
+        indices = {item.uid: index for index, item in enumerate(self.items)}
         parts = {}
         for name, group in grouped(self.items, category).items():
-            chosen = [places[item.uid] for item in group]
-            tricks = {trick: credits[chosen] for trick, credits in self.tricks.items()}
-            parts[name] = Outcomes(group, tricks, self.answers).bias(dependent)
+            chosen = [indices[item.uid] for item in group]
+            heuristics = {heuristic: credits[chosen] for heuristic, credits in self.heuristics.items()}
+            parts[name] = Outcomes(group, heuristics, self.answers).bias(dependent)
         return parts
 
     def rows(self) -> list[dict[str, Any]]:
-        """A row an item, worst first: by how many models answer it unread, how surely, and then by the matcher."""
+        """Return the rows of ranking.jsonl, with the items that are easiest without their question first.
+
+        They are ordered by how many models get them right, then by the probability that the models give the right
+        option, and then by whether the matcher picks it.
+        """
         rows: list[dict[str, Any]] = []
-        for place, item in enumerate(self.items):
-            unread = {name: answers.get(item, "vo") for name, answers in self.answers.items()}
-            scored = [row for row in unread.values() if isinstance(row, Prediction)]
-            sureness = [softmax(row.logits)[right_indices(item)].sum() for row in scored]
+        for index, item in enumerate(self.items):
+            without_question = {name: answers.get(item, "vo") for name, answers in self.answers.items()}
+            scored = [row for row in without_question.values() if isinstance(row, Prediction)]
+            probabilities = [softmax(row.logits)[right_indices(item)].sum() for row in scored]
             rows.append(
                 {
                     "uid": item.uid,
-                    "answered_unread_by": [name for name, row in unread.items() if row.correct],
-                    "vo_probability": float(np.mean(sureness)) if sureness else None,
-                    "tricks": {name: float(credits[place]) for name, credits in self.tricks.items()},
+                    "answered_unread_by": [name for name, row in without_question.items() if row.correct],
+                    "vo_probability": float(np.mean(probabilities)) if probabilities else None,
+                    "tricks": {name: float(credits[index]) for name, credits in self.heuristics.items()},
                 }
             )
         return sorted(
@@ -146,16 +179,24 @@ class Repair(Bias):
     """The bias that is left after the options were changed."""
 
     repaired: int
+    """How many items had enough candidates for the selector to choose their wrong options."""
     vo_kept: dict[str, float | None]
-    """By model, its above-chance `vo` accuracy as a share of what it was. None if it was not above chance."""
+    """For each model, the share that is left of its lead over chance without the question. None if it had no lead."""
     gain_change: dict[str, Difference]
-    """By model, how its gain from seeing the question has changed."""
+    """For each model, the change in what it gains from seeing the question."""
 
     @classmethod
     def of(cls, after: Outcomes, before: Outcomes, dependent: int = 1) -> "Repair":
+        """Compare the same items after and before their repair.
+
+        Args:
+            after: The outcomes with the new options.
+            before: The outcomes with the original options.
+            dependent: How many of the models count as one guesser.
+        """
         now, was = after.bias(dependent), before.bias().models
         kept = {
-            name: scores.vo.above_chance / edge if (edge := was[name].vo.above_chance) > 1e-9 else None
+            name: scores.vo.above_chance / lead if (lead := was[name].vo.above_chance) > 1e-9 else None
             for name, scores in now.models.items()
         }
         changes = {name: Difference.of(after.gains(name) - before.gains(name)) for name in now.models}
@@ -164,10 +205,18 @@ class Repair(Bias):
 
 
 def category(item: Item) -> object:
+    """Return the item's `category` field, or its domain if it has none."""
     return item.extra.get("category", item.domain)
 
 
 def audit_queries(items: Sequence[Item], *, blind: bool) -> list[Query]:
-    """Each item with and without its question and, if `blind`, as a text question with no image or caption."""
+    """Return the queries that ask each item with and without its question.
+
+    Args:
+        items: Questions that have an image or a video.
+        blind: Whether to ask each question with no image or caption too.
+    """
     queries = [(item, condition) for item in items for condition in ("v", "vo")]
-    return [*queries, *((unseen(item), "t") for item in items if blind)]
+    if blind:
+        queries += [(unseen(item), "t") for item in items]
+    return queries

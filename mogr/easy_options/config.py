@@ -1,4 +1,4 @@
-"""Who examines a benchmark, and how its wrong options are replaced."""
+"""The settings of `mogr audit` and `mogr debias`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,13 +21,13 @@ class BiasAuditorSettings(ModelSettings):
     """The models that try to answer without the question."""
 
     models: Sequence[str] | None = None
-    """The VLMs to ask, as in smolvlm-256m,smolvlm-500m, or none. They are loaded one at a time."""
+    """The VLMs to ask, such as smolvlm-256m,smolvlm-500m. With none, only the heuristic baselines are scored."""
     matcher: str = "google/siglip-base-patch16-224"
-    """A SigLIP or CLIP model: a hub id or a folder."""
+    """The hub id or folder of the SigLIP or CLIP model that scores how well an option fits the image."""
     blind: bool = False
     """Also ask each VLM without the image."""
     dependent: int = 1
-    """How many of the VLMs guess as one, for the shares that guessing would give."""
+    """How many of the VLMs are so alike that they count as one guesser when the chance levels are worked out."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -38,38 +38,41 @@ class BiasAuditorSettings(ModelSettings):
 
     @property
     def vlms(self) -> list[str]:
+        """The names of the VLMs to ask, whether `models` or `model` gave them."""
         names = [self.model] if self.models is None else self.models
         return [name for name in names if name.lower() not in ("", "none")]
 
 
 @dataclass(frozen=True, kw_only=True)
 class CandidateSettings(ChatSettings):
+    """Where GroundAttack's candidates come from, and how they are filtered."""
+
     candidates: str = "llm"
     """Where new wrong options come from: llm, mined (from similar questions), or a file of uid and candidates."""
     llm: str | None = None
     """The chat model that writes and judges candidates: the endpoint's name for it, or a local one (qwen2.5-vl-7b)."""
     captioner: str | None = None
-    """The VLM that describes the images. By default, the llm."""
+    """The VLM that describes the images. By default, it is the model that --llm names."""
     local_captioner: bool = False
-    """Run the captioner here although the llm is at an endpoint."""
+    """Run the captioner on this machine although the LLM is at an endpoint."""
     captions: str | None = None
-    """A file of uid and caption, in place of the captioner."""
+    """A table with the columns uid and caption, which gives the images' descriptions in place of the captioner."""
     judge: bool = True
-    """Where there is an llm, have it drop the candidates that are right answers too."""
+    """Where there is an LLM, have it drop the candidates that are right answers too."""
     count: int = 128
-    """Candidates to ask for, or to mine, for each item."""
+    """How many candidates to ask for, or to mine, for each item."""
     enough: int = 16
-    """Ask the llm again while an item has fewer usable candidates than this."""
+    """Ask the LLM again while an item has fewer usable candidates than this."""
     rounds: int = 3
     """The most times to ask for one description or one item's candidates."""
     caption_tokens: int = 512
-    """The longest description."""
+    """The most tokens in an image's description."""
     reply_tokens: int = 4096
-    """The longest list of candidates or verdict. A reasoning model needs more."""
+    """The most tokens in a list of candidates or a reply of the judge. A reasoning model needs more."""
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
-    """The mean-pooled sentence encoder that finds similar questions and paraphrases."""
+    """The hub id or folder of the sentence-transformers model that finds similar questions and paraphrases."""
     paraphrase: float = 0.8
-    """The encoder's cosine from which two texts say the same."""
+    """The cosine similarity from which two texts count as saying the same, so that one is dropped."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -82,21 +85,25 @@ class CandidateSettings(ChatSettings):
 
     @property
     def has_llm(self) -> bool:
+        """Whether a chat model writes or judges the candidates."""
         return self.candidates == "llm" or bool(self.llm and self.judge)
 
 
 @dataclass(frozen=True, kw_only=True)
 class SelectionSettings(CandidateSettings):
+    """How GroundAttack chooses among the candidates, and what the report compares that choice with."""
+
     selector: Selector = "balanced"
-    """random, clip (the most image-like), cluster (the most image-like of each of m groups) or balanced."""
+    """How the wrong options are chosen among the candidates. random takes any, clip the most image-like, and cluster
+    the most image-like of each of m groups. balanced takes image-like ones that no heuristic baseline can beat."""
     m: int | None = None
-    """Wrong options for each item. By default, as many as it had, so that chance stays the same."""
+    """How many wrong options each item gets. By default it gets as many as it had, so that chance stays the same."""
     compare: Sequence[str] = SELECTORS
     """The selectors that the report sets side by side, or none."""
     compare_m: Sequence[int] = (2, 4, 6)
-    """Other values of m for the report, or none. They are measured with the matcher and tricks, not the VLMs."""
+    """Other values of m for the report, or none. They are scored by the heuristic baselines, and by no VLM."""
     seed: int = 0
-    """Seeds the selectors, the answers' positions and the llm."""
+    """Seeds the selectors, the answers' positions and the LLM."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -123,4 +130,4 @@ class DebiasSettings(SelectionSettings, BiasAuditorSettings, DataSettings, RunSe
     """Replace the wrong options that give the answer away."""
 
     model: str = ""
-    """A VLM to test the repair with; --models takes several. By default there is none."""
+    """A VLM to test the repair with. By default there is none, and --models takes several."""

@@ -1,16 +1,52 @@
-"""The parts of a report that compare a benchmark before and after its repair."""
+"""The finding, tables and plot that compare a benchmark before and after its repair."""
 
 from collections.abc import Mapping
 
-from mogr.easy_options.audit_report import category_table, edges_figure, named_scores, points
+from mogr.easy_options.audit_report import (
+    HEURISTICS_NOTE,
+    above_chance_figure,
+    best_heuristic,
+    category_table,
+    heuristic_rule,
+    in_points,
+    named_scores,
+    points_above_chance,
+)
 from mogr.easy_options.bias import Bias, Outcomes, Repair
 from mogr.paths import short_name
+from mogr.report.cells import Cell, Number
 from mogr.report.page import Card, Gallery, Section, Table, evenly_spaced
 
 PAIRS_SHOWN = 24
-TOLERANCE = 0.03
-CLEAR_ERRORS = 3
-"""Standard errors. Of dozens of scores by category, some pass two by luck."""
+
+
+def debias_finding(before: Bias, after: Repair, changed: int, total: int) -> str:
+    """Return the main result of a repair: what changed, and how well the items can be answered unread now.
+
+    Args:
+        before: The figures with the original options.
+        after: The figures with the new options.
+        changed: How many items got at least one new wrong option.
+        total: How many items there are.
+    """
+    opening = f"GroundAttack gave new wrong options to {changed:,} of the {total:,} items"
+    if any(change.high < 0 for change in after.gain_change.values()):
+        opening += ", and harmed them: a model now gains less from reading the questions"
+    if before.easy_option_bias and after.easy_option_bias:
+        was, now = before.easy_option_bias, after.easy_option_bias
+        who = short_name(next(iter(before.models)), before.models) if len(before.models) == 1 else "at least one model"
+        rates = f"{who} was right on {was.rate:.1%} of the items before, and is right on {now.rate:.1%} now"
+    else:
+        first, second = best_heuristic(before), best_heuristic(after)
+        was, now = before.tricks[first], after.tricks[second]
+        rates = (
+            f"the best heuristic baseline was right on {was.rate:.1%} of the items before (by picking "
+            f"{heuristic_rule(first)}), and the best one now is right on {now.rate:.1%} ({heuristic_rule(second)})"
+        )
+    guessing = f"{now.chance:.1%}"
+    if abs(was.chance - now.chance) >= 0.0005:
+        guessing = f"{was.chance:.1%} before and {now.chance:.1%} now"
+    return f"{opening}. Without the question, {rates}, where guessing would give {guessing}."
 
 
 def debias_sections(
@@ -21,9 +57,19 @@ def debias_sections(
     original: Outcomes,
     repaired: Outcomes,
 ) -> list[Section]:
-    marked = {name + " (written)" * (name == chosen): repair for name, repair in by_selector.items()}
+    """Return the plot, the tables and the examples of a repair's report.
+
+    Args:
+        before: The figures with the original options.
+        by_selector: The figures with each selector's options.
+        by_m: For each selector, the figures with other numbers of wrong options.
+        chosen: The selector whose options were saved.
+        original: The answers on each item with its original options.
+        repaired: The answers on each item with the chosen selector's options.
+    """
+    marked = {f"{name} (saved)" if name == chosen else name: repair for name, repair in by_selector.items()}
     return [
-        edges_figure("Before and after", {"original": before, **marked}),
+        above_chance_figure("Before and after", {"original": before, **marked}),
         _selector_table(before, marked),
         _models_table(before, marked),
         _m_table(by_m),
@@ -33,63 +79,46 @@ def debias_sections(
     ]
 
 
-def remaining_shortcuts(after: Bias, by_category: Mapping[str, Bias]) -> list[str]:
-    """The whole can be at chance while its categories are off in opposite directions."""
-    left = [f"{name} ({points(score)})" for name, score in after.tricks.items() if abs(score.above_chance) > TOLERANCE]
-    within = [
-        f"{name} on {category} ({points(score)})"
-        for category, part in by_category.items()
-        if len(by_category) > 1
-        for name, score in part.tricks.items()
-        if score.above_chance > max(TOLERANCE, CLEAR_ERRORS * (score.chance * (1 - score.chance) / score.total) ** 0.5)
-    ]
-    overall = (
-        f"Still more than {100 * TOLERANCE:g} points from chance: {', '.join(left)}."
-        if left
-        else f"Overall, the matcher and every cheap trick are now within {100 * TOLERANCE:g} points of chance."
-    )
-    return [overall, *[f"Still clearly above chance within a category: {', '.join(within)}."] * bool(within)]
-
-
-def lost_gains(after: Repair) -> list[str]:
-    return [
-        f"The repair has harmed the questions: what {short_name(model, after.models)} gains from reading them "
-        f"changed by {change} points. New options that are right answers too do that. "
-        "Do not publish these items without a judge (--llm)."
-        for model, change in after.gain_change.items()
-        if change.high < 0
-    ]
-
-
 def _selector_table(before: Bias, repairs: Mapping[str, Repair]) -> Table:
     columns = [named_scores(bias, positions=False) for bias in (before, *repairs.values())]
-    rows = [[name, *(points(column[name]) for column in columns)] for name in columns[0]]
-    rows.append(["chance", *(f"{column['matcher'].chance:.1%}" for column in columns)])
-    note = "The selectors use this matcher, so the fair test is a VLM that they did not use: add one with --models."
-    return Table("Points above chance, by selector", ["", "original", *repairs], rows, "" if before.models else note)
+    rows: list[list[Cell]] = [[name, *(points_above_chance(column[name]) for column in columns)] for name in columns[0]]
+    rows.append(["chance", *(Number(column["matcher"].chance, ".1%") for column in columns)])
+    note = HEURISTICS_NOTE
+    if not before.models:
+        note += " The selectors chose with this same matcher. For an independent test, add a VLM with --models."
+    return Table("Points above chance, by selector", ["", "original", *repairs], rows, note)
 
 
 def _models_table(before: Bias, repairs: Mapping[str, Repair]) -> Table:
-    rows: list[list[object]] = []
+    rows: list[list[Cell]] = []
     for model, scores in before.models.items():
         name, after = short_name(model, before.models), repairs.values()
-        shares = ["had none" if (share := each.vo_kept[model]) is None else f"{share:.0%}" for each in after]
+        shares = [Number(each.vo_kept[model], ".0%") for each in after]
+        gains = [in_points(each.models[model].gain) for each in after]
+        changes = [in_points(each.gain_change[model]) for each in after]
         rows += [
-            [f"{name}: lead kept without the question", "", *shares],
-            [f"{name}: gain from the question", scores.gain, *(each.models[model].gain for each in after)],
-            [f"{name}: change in that gain", "", *(each.gain_change[model] for each in after)],
+            [f"{name}: share of its lead that is left", None, *shares],
+            [f"{name}: points gained from the question", in_points(scores.gain), *gains],
+            [f"{name}: change in that gain", None, *changes],
         ]
-    note = "A good repair leaves little of a model's lead over chance, and takes none of its gain. Intervals are 95%."
-    return Table("What the VLMs keep", ["", "original", *repairs], rows, note)
+    note = (
+        "A model's lead is how far it is above chance without the question, and a dash means that it had none to "
+        "begin with. A good repair removes most of the lead, and does not lower what the model gains from reading "
+        "the question. Brackets hold 95% intervals."
+    )
+    return Table("The effect on each VLM", ["", "original", *repairs], rows, note)
 
 
 def _m_table(by_m: Mapping[str, Mapping[str, Repair]]) -> Table:
-    cells = [
-        (name, m, repair, named_scores(repair, positions=False)) for name in by_m for m, repair in by_m[name].items()
-    ]
-    rows = [[name, m, repair.repaired, *map(points, scores.values())] for name, m, repair, scores in cells]
-    header = ["selector", "m", "repaired", *(cells[0][-1] if cells else ())]
-    return Table("Points above chance, by m", header, rows, "An item with fewer than m candidates counts as it was.")
+    rows: list[list[Cell]] = []
+    scores = {}
+    for selector, repairs in by_m.items():
+        for m, repair in repairs.items():
+            scores = named_scores(repair, positions=False)
+            rows.append([selector, int(m), repair.repaired, *map(points_above_chance, scores.values())])
+    header = ["selector", "m", "items repaired", *scores]
+    note = "An item that has fewer than m candidates is scored with its original options."
+    return Table("Points above chance, by the number of wrong options (m)", header, rows, note)
 
 
 def _pairs_gallery(original: Outcomes, repaired: Outcomes) -> Gallery:
@@ -98,4 +127,4 @@ def _pairs_gallery(original: Outcomes, repaired: Outcomes) -> Gallery:
         Card(after, {}, details={"options before": " · ".join(before.options)})
         for before, after in evenly_spaced(pairs, PAIRS_SHOWN)
     ]
-    return Gallery("Examples", cards, "Evenly spaced through the repaired items, with their new options.")
+    return Gallery("Examples", cards, "These are evenly spaced through the repaired items, and show the new options.")

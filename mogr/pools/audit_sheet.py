@@ -1,4 +1,4 @@
-"""A sample of certified items as a spreadsheet for people to check, and their verdicts read back."""
+"""The human audit: a spreadsheet of certified items, whose `verdict` column people fill in with yes or no."""
 
 import csv
 import hashlib
@@ -15,7 +15,7 @@ from mogr.errors import MogrError
 from mogr.evaluation.profiles import Profile
 from mogr.paths import atomic_write, write_json
 
-SHEET, MEMORY = "audit.csv", "audit.json"
+SHEET, STATE = "audit.csv", "audit.json"
 HEADER = ("key", "verdict", "notes", "answerable from", "question", "options", "answer", "caption", "image", "uid")
 VERDICTS = {
     **dict.fromkeys(("yes", "y", "keep", "ok", "good", "pass", "true", "1"), True),
@@ -24,32 +24,41 @@ VERDICTS = {
 
 
 def sheet_key(item: Item) -> str:
-    """It follows the content, and no spreadsheet takes it for a number or a date, as one might a uid."""
+    """Return the key of an item's row on the sheet.
+
+    It is a hash of the item's content. A uid would not do, since a spreadsheet may turn it into a number or a date.
+    """
     return f"item-{Profile.of(item).key[:12]}"
 
 
 class PeoplesAudit:
-    """A run's sheet, and every verdict that it has been given. No rerun loses any of them."""
+    """A run's audit sheet, and every verdict that people have given for the run. No rerun loses any of them.
+
+    Args:
+        folder: The run's folder, which holds its own sheet.
+        given: The paths of further sheets that people have filled in.
+        items: The items that the sheets may name.
+    """
 
     def __init__(self, folder: Path, given: Sequence[str], items: Sequence[Item]) -> None:
-        self.sheet, self._memory = folder / SHEET, folder / MEMORY
-        earlier = json.loads(self._memory.read_bytes()) if self._memory.exists() else {}
+        self.sheet, self._state = folder / SHEET, folder / STATE
+        earlier = json.loads(self._state.read_bytes()) if self._state.exists() else {}
         self._blank: str | None = earlier.get("blank")
         """A hash of the sheet as mogr wrote it."""
         known = set(map(sheet_key, items))
         paths = [path for name in given if (path := Path(name).expanduser().resolve()) != self.sheet.resolve()]
         self._others = earlier.get("others", {}) | {_hash(bytes(path)): _read(path, known) for path in paths}
-        self.said: dict[str, bool] = {}
-        """By key, whether everyone who gave a verdict confirmed the item."""
+        self.confirmed: dict[str, bool] = {}
+        """For the key of each item that has a verdict, whether everyone who gave one confirmed the item."""
         for verdicts in [*self._others.values(), _read(self.sheet, known) if self.sheet.exists() else {}]:
-            self.said |= {key: self.said.get(key, True) and verdict for key, verdict in verdicts.items()}
+            self.confirmed |= {key: self.confirmed.get(key, True) and verdict for key, verdict in verdicts.items()}
 
     def offer(self, sample: Sequence[Item]) -> list[str]:
-        """Put the sample on the sheet, unless that has been changed. Gives the keys that it then holds."""
+        """Write the sample to the sheet unless somebody has edited it, and return the keys that the sheet holds."""
         if not self.sheet.exists() or _hash(self.sheet.read_bytes()) == self._blank:
             _write(sample, self.sheet)
             self._blank = _hash(self.sheet.read_bytes())
-        write_json(self._memory, {"blank": self._blank, "others": self._others}, listed=False)
+        write_json(self._state, {"blank": self._blank, "others": self._others}, listed=False)
         return [(row.name("key") or "").lower() for row in TableFile(self.sheet).rows()]
 
 
@@ -69,7 +78,7 @@ def _read(path: Path, known: set[str]) -> dict[str, bool]:
     confirmed: dict[str, bool] = {}
     for row in TableFile(path).rows():
         if "key" not in row.columns or "verdict" not in row.columns:
-            raise MogrError(f"{row.origin}: an audit sheet needs its columns key and verdict")
+            raise MogrError(f"{row.origin}: an audit sheet needs the columns key and verdict")
         if not (said := row.name("verdict")):
             continue
         if plain(said) not in VERDICTS:

@@ -1,4 +1,4 @@
-"""The three-condition check: does an oracle answer an item from its own modality, and from that alone?"""
+"""Certification, which checks that an oracle model answers an item from its own modality, and not from the other."""
 
 import math
 from collections import Counter
@@ -12,29 +12,33 @@ from mogr.stats import Agreement
 
 CONDITIONS = ("v", "t", "vt")
 FAULTS = {
-    "grounded": "wrong from its own modality",
-    "leak": "right from the other modality",
-    "both": "wrong from both together",
-    "failed": "undecided, since the server failed a request",
+    "grounded": "not answered correctly from its own modality",
+    "leak": "answered correctly from the other modality",
+    "both": "not answered correctly from both together",
+    "failed": "undecided, because a request to the server failed",
 }
+"""Each reason to remove an item as the run's files give it, and as the report explains it."""
 
 
 @dataclass(frozen=True)
 class OracleResult:
-    """What one oracle made of one item."""
+    """How one oracle answered one item, and whether the item is kept. It is a row of verdicts.jsonl."""
 
     uid: str
     label: str
     picks: dict[str, list[int | None]]
-    """By condition, the option picked in each rotation, in the item's own numbering. None where there is no pick."""
+    """For each condition, the original index of the option picked in each rotation, or None where none was."""
     pass_v: bool | None
-    """Whether the oracle counts as right. None if failed requests leave that open."""
+    """Whether the oracle counts as right from the image alone. It is None if failed requests leave that open."""
     pass_t: bool | None
+    """The same from the caption alone."""
     pass_vt: bool | None
+    """The same from the image and the caption together."""
     faults: list[str]
+    """The reasons to remove the item, which are keys of `FAULTS`."""
     kept: bool
     failed_requests: int = 0
-    """An item with any is in no rate."""
+    """How many requests the server failed. An item with any is left out of every rate."""
 
     @property
     def is_readable(self) -> bool:
@@ -43,6 +47,12 @@ class OracleResult:
 
 
 def certification_queries(items: Sequence[Item], *, rotate: bool) -> list[Query]:
+    """Return the queries that ask each item from the image, from the caption and from both.
+
+    Args:
+        items: The items to certify.
+        rotate: Whether to ask every rotation of the options, and not only their own order.
+    """
     return [
         (item.rotated(steps), condition)
         for item in items
@@ -51,12 +61,18 @@ def certification_queries(items: Sequence[Item], *, rotate: bool) -> list[Query]
     ]
 
 
-def verdicts(items: Sequence[Item], outcomes: Sequence[Outcome], *, rotate: bool) -> list[OracleResult]:
-    """A verdict for each item. `outcomes` are those of `certification_queries`."""
+def oracle_results(items: Sequence[Item], outcomes: Sequence[Outcome], *, rotate: bool) -> list[OracleResult]:
+    """Decide for each item whether it is kept.
+
+    Args:
+        items: The items that were asked.
+        outcomes: The oracle's answers to `certification_queries`, in the same order.
+        rotate: The value that `certification_queries` was given.
+    """
     picks = iter(row.predicted for row in outcomes)
     failed = Counter((row.uid, row.condition) for row in outcomes if isinstance(row, Failed))
 
-    def verdict(item: Item) -> OracleResult:
+    def result(item: Item) -> OracleResult:
         made = {condition: unrotated(len(item.options)) for condition in CONDITIONS}
         return decide(item, made, {condition: failed[item.uid, condition] for condition in CONDITIONS})
 
@@ -65,15 +81,21 @@ def verdicts(items: Sequence[Item], outcomes: Sequence[Outcome], *, rotate: bool
             None if (pick := next(picks)) is None else (pick + step) % count for step in range(count if rotate else 1)
         ]
 
-    return list(map(verdict, items))
+    return list(map(result, items))
 
 
 def decide(item: Item, picks: dict[str, list[int | None]], failed: Mapping[str, int] | None = None) -> OracleResult:
-    """The grounded modality and `vt` must be right every time. The other leaks if it is right half of the time.
+    """Decide whether one item is kept.
 
-    An oracle that always writes one letter is right once for each copy of the answer, so a leak takes more than that.
-    A missing pick counts as not right. But `failed` says, by condition, how many of those the server failed, and they
-    could have gone either way.
+    The oracle must be right every time from the item's own modality, and from both modalities. The other modality leaks
+    the answer if the oracle is right from it at least half of the time. An oracle that always writes one letter is
+    right once for each copy of the answer, so a leak also takes more right answers than that.
+
+    Args:
+        item: The item that was asked.
+        picks: For each condition, the option picked in each rotation. None counts as not right.
+        failed: For each condition, how many of the missing picks are requests that the server failed. These could have
+            gone either way, so they may leave the item undecided.
     """
     own, other = ("v", "t") if item.label == "vision" else ("t", "v")
     tries, failed = len(picks[own]), failed or {}
@@ -95,13 +117,25 @@ def decide(item: Item, picks: dict[str, list[int | None]], failed: Mapping[str, 
 
 
 def removed_by(rows: Sequence[OracleResult], *, alone: bool = False) -> dict[str, int]:
-    """How many items fail each condition or, with `alone`, only that one."""
+    """Return how many items were removed for each reason.
+
+    Args:
+        rows: The oracle's results.
+        alone: Whether to count only the items that have no other reason.
+    """
     counts = Counter(fault for row in rows for fault in row.faults if not alone or len(row.faults) == 1)
     return {name: counts[name] for name in FAULTS}
 
 
 def agreements(first: Sequence[OracleResult], second: Sequence[OracleResult]) -> dict[str, Agreement]:
-    """On keeping an item, and on each condition, over the items for which no request to either oracle failed."""
+    """Return how far two oracles agree on keeping an item, and on each condition.
+
+    An item is left out if a request to either oracle failed.
+
+    Args:
+        first: The first oracle's results on all the items.
+        second: The second oracle's results on some of them.
+    """
     earlier = {row.uid: row for row in first}
     pairs = [(earlier[row.uid], row) for row in second if _is_whole(row) and _is_whole(earlier[row.uid])]
     return {

@@ -1,4 +1,4 @@
-"""`mogr pool certify`."""
+"""`mogr pool certify`, which keeps the items that exactly one modality answers."""
 
 import hashlib
 import json
@@ -18,10 +18,10 @@ from mogr.models.memory import free_memory
 from mogr.models.source import find_source
 from mogr.paths import public_name
 from mogr.pools.audit_sheet import SHEET, PeoplesAudit, sheet_key
-from mogr.pools.certification import OracleResult, agreements, certification_queries, removed_by, verdicts
+from mogr.pools.certification import OracleResult, agreements, certification_queries, oracle_results, removed_by
 from mogr.pools.config import PoolCertifySettings
 from mogr.pools.output import POOL_OUTPUTS, publish_release
-from mogr.pools.report import certification_tables, sheet_gallery
+from mogr.pools.report import agreement_note, certification_finding, certification_tables, sheet_gallery
 from mogr.report.page import Report
 from mogr.runs.folder import Run, open_run, run_folder
 from mogr.stats import Agreement, Rate
@@ -33,21 +33,26 @@ OUTPUTS = (*POOL_OUTPUTS, VERDICTS, SECOND_VERDICTS, SHEET_PAGE)
 
 @dataclass(frozen=True)
 class Certification:
+    """The result of `mogr.pool_certify`."""
+
     items: int
+    """How many items the certified pool has, without those that people rejected."""
     kept: dict[str, Rate]
-    """By the oracle, for each label. A reply that picks no option counts as not right."""
+    """The share of vision items and of text items that the oracle kept. A reply that picks no option is not right."""
     kept_readable_only: dict[str, Rate] | None
-    """The same, of the items whose every reply was readable. None if all were."""
+    """The same share among the items whose every reply was readable. It is None if all replies were."""
     removed: dict[str, dict[str, int]]
-    """For each label, how many items fail each condition. An item may fail several."""
+    """For each label, how many items were removed for each reason. An item may have several reasons."""
     removed_alone: dict[str, dict[str, int]]
-    """Those that fail only that one."""
+    """The same, counting only the items that have no other reason."""
     agreement: dict[str, Agreement]
-    """With the second oracle."""
+    """How far the second oracle agrees with the first. It is empty if there is none."""
     confirmed: Rate
-    """By people, of the kept items that they gave a verdict on."""
+    """Of the kept items that people checked, the share that they confirmed."""
     notes: list[str]
+    """The sentences of the summary."""
     out: Path
+    """The pool's folder."""
 
 
 @takes(PoolCertifySettings)
@@ -63,7 +68,7 @@ def pool_certify(settings: PoolCertifySettings) -> Certification:
     audit = PeoplesAudit(run_folder("pool certify", oracle.settings), settings.audited or (), items)
 
     with open_run("pool certify", oracle.settings, outputs=OUTPUTS, provenance=oracle.provenance, items=items) as run:
-        first = _examine(oracle, items, run, VERDICTS, notes)
+        first = _ask_oracle(oracle, items, run, VERDICTS, notes)
         del oracle
         agreement = {}
         if settings.second_model:
@@ -71,22 +76,25 @@ def pool_certify(settings: PoolCertifySettings) -> Certification:
             sample = _sample(items, settings.second_sample, settings.seed)
             second = load_backend(_second(settings), replace(pool, items=sample))
             second.check(certification_queries(sample, rotate=settings.rotate))
-            agreement = agreements(first, _examine(second, sample, run, SECOND_VERDICTS, notes))
-            notes.append(f"{public_name(settings.second_model)} agrees on keeping an item: {agreement['kept'].rate}.")
+            agreement = agreements(first, _ask_oracle(second, sample, run, SECOND_VERDICTS, notes))
+            notes.append(agreement_note(agreement["kept"], public_name(settings.second_model)))
         elif (earlier := run.folder / SECOND_VERDICTS).exists():
             agreement = agreements(
                 first, [OracleResult(**json.loads(line)) for line in earlier.read_bytes().splitlines()]
             )
-            notes.append(f"The second oracle agrees on keeping an item: {agreement['kept'].rate}.")
+            notes.append(agreement_note(agreement["kept"]))
 
         passed = [_certified(item, row, settings) for item, row in zip(items, first, strict=True) if row.kept]
         passed = with_splits(passed, settings.seed)
-        confirmed = Rate.of(audit.said[key] for key in map(sheet_key, passed) if key in audit.said)
-        manner = "in every rotation of the options" if settings.rotate else "with one guess"
-        notes.append(f"{public_name(settings.model)}, asked {manner}, kept {len(passed):,} of {len(items):,} items.")
+        confirmed = Rate.of(audit.confirmed[key] for key in map(sheet_key, passed) if key in audit.confirmed)
+        finding = certification_finding(public_name(settings.model), len(passed), len(items), rotate=settings.rotate)
+        notes.append(finding)
         if confirmed.total:
-            notes.append(f"People confirmed {confirmed}, and the items that they rejected are left out.")
-        kept = _after_audit(passed, audit.said)
+            notes.append(
+                f"People checked {confirmed.total:,} of the certified items and confirmed {confirmed.count:,}. "
+                "Any item that they rejected is left out of the pool."
+            )
+        kept = _after_audit(passed, audit.confirmed)
         on_sheet = audit.offer(_sample(passed, settings.sheet_rows, settings.seed))
         _write_sheet_page(on_sheet, items, run.folder / SHEET_PAGE)
 
@@ -109,19 +117,24 @@ def pool_certify(settings: PoolCertifySettings) -> Certification:
         tables = certification_tables(
             result.kept, result.removed, result.removed_alone, agreement, result.kept_readable_only
         )
-        publish_release(run, "Certified pool", kept, result, pool.notes, tables, metadata)
-        print(f"To audit a sample, fill in {run.folder / SHEET} beside {SHEET_PAGE}, and run this command again")
+        publish_release(run, "Certified pool", finding, kept, result, pool.notes, tables, metadata)
+        print(
+            f"To check a sample by hand, look at the items in {run.folder / SHEET_PAGE}, write yes or no in the "
+            f"verdict column of {SHEET}, and run this command again."
+        )
         return result
 
 
-def _examine(oracle: ModelBackend, items: Sequence[Item], run: Run, file: str, notes: list[str]) -> list[OracleResult]:
+def _ask_oracle(
+    oracle: ModelBackend, items: Sequence[Item], run: Run, file: str, notes: list[str]
+) -> list[OracleResult]:
     settings = oracle.settings
     stage = hashlib.sha256(repr([file, oracle.provenance, settings.answer_prefix]).encode()).hexdigest()[:16]
     queries = certification_queries(items, rotate=settings.rotate)
     answers = oracle.answer(queries, Path(settings.model).name, run.journal / stage)
     mass = mean_letter_mass(answered(answers))
     notes += [f"{public_name(settings.model)}: {note}" for note in reply_notes(answers) + letter_mass_notes(mass)]
-    rows = verdicts(items, answers, rotate=settings.rotate)
+    rows = oracle_results(items, answers, rotate=settings.rotate)
     run.write_lines(file, map(vars, rows))
     return rows
 
@@ -153,11 +166,11 @@ def _certified(item: Item, row: OracleResult, settings: PoolCertifySettings) -> 
     return replace(item, extra={**item.extra, **passes, "certified_by": public_name(settings.model)})
 
 
-def _after_audit(items: Sequence[Item], said: Mapping[str, bool]) -> list[Item]:
-    verdict_of = [said.get(sheet_key(item)) for item in items]
+def _after_audit(items: Sequence[Item], confirmed: Mapping[str, bool]) -> list[Item]:
+    verdicts = [confirmed.get(sheet_key(item)) for item in items]
     return [
         replace(item, extra={**item.extra, "audited": True}) if verdict else item
-        for item, verdict in zip(items, verdict_of, strict=True)
+        for item, verdict in zip(items, verdicts, strict=True)
         if verdict is not False
     ]
 
@@ -165,5 +178,8 @@ def _after_audit(items: Sequence[Item], said: Mapping[str, bool]) -> list[Item]:
 def _write_sheet_page(keys: Sequence[str], items: Sequence[Item], path: Path) -> None:
     by_key = {sheet_key(item): item for item in items}
     gallery = sheet_gallery({key: by_key[key] for key in keys if key in by_key})
-    task = f"In {SHEET}, write yes if the ticked option is right and only the modality named shows that, or else no."
-    Report("Audit sample", [gallery], [task]).write(path)
+    task = (
+        f"For each item, fill in the verdict column of {SHEET}. Write yes if the ticked option is right and can be "
+        "told only from the modality that the item's heading names, and write no otherwise."
+    )
+    Report("Audit sample", [gallery], finding=task).write(path)

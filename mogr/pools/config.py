@@ -18,13 +18,13 @@ class WriterSettings(ChatSettings):
     model: str = DEFAULT_CHAT_MODEL
     """The chat model: the endpoint's name for it, or a preset, hub id or folder to run here."""
     device: str | None = None
-    """Such as cpu, mps or cuda:1. By default, the best there is."""
+    """The device for local models, such as cpu, mps or cuda:1. By default, the best one that is available."""
     dtype: Literal["float32", "bfloat16", "float16"] | None = None
-    """Of a local chat model: by default bfloat16 on CUDA, and float32 elsewhere."""
+    """The precision of a local chat model. By default it is bfloat16 on CUDA, and float32 elsewhere."""
     reply_tokens: int = 1024
-    """The longest reply. A reasoning model needs more."""
+    """The most tokens in a reply. A reasoning model needs more."""
     rounds: int = 2
-    """The most times to ask for one item."""
+    """The most times to ask for one item, if the replies cannot be used."""
     seed: int = 0
     """Seeds the splits, the order of options and the model's second tries."""
 
@@ -40,9 +40,9 @@ class PoolDrawSettings(RunSettings):
     """Write the built-in pool at any size."""
 
     size: int = 3400
-    """How many items."""
+    """How many items to draw."""
     subset: Literal["small", "large"] = "large"
-    """Whose mix of difficulties: small is easy throughout."""
+    """The mix of difficulties. With small every item is easy, which suits small models."""
     seed: int = 0
     """Another seed gives other pictures."""
 
@@ -56,7 +56,7 @@ class PoolGenerateSettings(WriterSettings, DataSettings, RunSettings):
     """Have a VLM write a vision and a text question for each image-caption pair."""
 
     data: str = field()
-    """Pairs in a table, an image folder, WebDataset shards or a hub data set."""
+    """Image-caption pairs in a table, an image folder, WebDataset shards or a hub data set."""
     domain: str | None = None
     """The items' domain. By default, the data's name."""
 
@@ -68,17 +68,17 @@ class PoolCertifySettings(BackendSettings):
     model: str = DEFAULT_CHAT_MODEL
     """The oracle: a preset, hub id or folder, or the endpoint's name for it. Measure distraction on other models."""
     rotate: bool = True
-    """Ask every rotation of the options. Without it the oracle has one guess, as in the paper."""
+    """Ask each question with its options in every rotation. Otherwise it is asked once, as in the MoGround paper."""
     second_model: str | None = None
     """A second oracle, to compare with the first on a sample."""
     second_endpoint: str | None = None
-    """Its server, if it does not run here."""
+    """The address of the second oracle's server, if it does not run on this machine."""
     second_api_key_env: str | None = None
     """The variable that holds that server's key, if it is not the first oracle's server."""
     second_answer_prefix: str | None = None
-    """Its answer prefix."""
+    """The text that the second oracle's reply is made to start with, as --answer-prefix is for the first."""
     second_sample: int = 200
-    """How many items it is given."""
+    """How many items the second oracle is asked about."""
     sheet_rows: int = 100
     """How many of the kept items go on the audit sheet."""
     audited: Sequence[str] | None = None
@@ -102,13 +102,13 @@ class PoolRetrieveSettings(WriterSettings, DataSettings, RunSettings):
     corpus: str
     """Image-caption pairs in a table, an image folder, WebDataset shards or a hub data set."""
     passages: str | None = None
-    """More questions, on passages, such as race-high."""
+    """A further data set of questions on passages, such as race-high."""
     passages_limit: int | None = None
-    """Keep the first N of those."""
+    """Use only the first N of the questions that --passages gives."""
     corpus_columns: dict[str, str] | None = None
-    """The corpus's names for image and caption."""
+    """The names of the corpus's image and caption columns, if mogr does not recognise them."""
     encoder: str = "sentence-transformers/all-mpnet-base-v2"
-    """The mean-pooled sentence encoder."""
+    """The hub id or folder of the sentence-transformers model that finds the nearest captions."""
     with_options: bool = True
     """Search with a vision question's options as well as its words."""
     judge: bool = True

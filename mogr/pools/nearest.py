@@ -22,7 +22,16 @@ def nearest(
     count: int,
     journal: Journal = NO_JOURNAL,
 ) -> tuple[Tensor, Tensor]:
-    """For [queries, d] unit vectors: the cosines and the places of the `count` nearest texts, nearest first."""
+    """Return the cosine similarities and the indices of each query's nearest texts, nearest first.
+
+    Args:
+        queries: Unit vectors of shape [queries, d].
+        texts: The corpus, which is read once.
+        total: How many texts the corpus has.
+        embed: Turns a chunk of texts into unit vectors.
+        count: How many neighbours to find for each query.
+        journal: Where each chunk's result is stored, so that a stopped search can resume.
+    """
 
     def search(chunk: list[str], start: int) -> Tensor:
         vectors = embed(chunk)

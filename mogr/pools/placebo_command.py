@@ -1,4 +1,4 @@
-"""`mogr pool placebo`."""
+"""`mogr pool placebo`, which writes the control captions for a pool's vision items."""
 
 from dataclasses import replace
 
@@ -9,17 +9,18 @@ from mogr.data.load import load_checked_pool, load_pool
 from mogr.data.native import ITEMS_FILE, write_items
 from mogr.data.pool import digest_items
 from mogr.data.release import with_splits
+from mogr.data.wording import counted
 from mogr.errors import MogrError
 from mogr.evaluation.profiles import PLACEBOS
 from mogr.pools.config import PoolPlaceboSettings
-from mogr.pools.output import POOL_OUTPUTS, BuiltPool, Lost, publish_pool
+from mogr.pools.output import POOL_OUTPUTS, BuiltPool, FailedItem, publish_pool
 from mogr.pools.placebos import placebo_pools
 from mogr.runs.folder import open_run
 
 
 @takes(PoolPlaceboSettings)
 def pool_placebo(settings: PoolPlaceboSettings) -> BuiltPool:
-    """Write the three control pools, each in its own folder, and all of them beside the true captions in one."""
+    """Write the vision items with their true captions and with three placebos, each of which also gets a folder."""
     pool = load_checked_pool(settings)
     usable, notes = distractible(with_captions(pool, settings.seed) if settings.add_captions else pool)
     vision = with_splits([item for item in usable if item.label == "vision"], settings.seed)
@@ -31,11 +32,15 @@ def pool_placebo(settings: PoolPlaceboSettings) -> BuiltPool:
     with open_run("pool placebo", settings, outputs=outputs, provenance=provenance, items=pool.items) as run:
         rows = [item for same in zip(*pools.values(), strict=True) for item in same]
         items = [replace(item, uid=f"{item.uid}/{item.extra['placebo']}") for item in rows]
-        lost = [Lost(item.uid, "its domain has no other caption") for item in vision if item.uid not in matched]
-        notes.append(f"{len(matched):,} vision items are each shown with a true, a {', a '.join(PLACEBOS)} caption.")
+        failed = [FailedItem(item.uid, "its domain has no other caption") for item in vision if item.uid not in matched]
+        finding = (
+            f"The pool has four versions of {counted(len(matched), 'vision item')}. One has the true caption, and the "
+            "three placebos have another image's caption (mismatched), the true caption's words in random order "
+            "(scrambled), and a filler text of the same length (neutral)."
+        )
         if text := len(usable) - len(vision):
-            notes.append(f"{text:,} text items are left out, since a placebo would take their answer away.")
-        result = publish_pool(run, "Placebo captions", items, lost, notes, pool.notes)
+            notes.append(f"mogr left out {counted(text, 'text item')}, since a placebo would take the answer away.")
+        result = publish_pool(run, "Placebo captions", finding, items, failed, notes, pool.notes)
         # These point to the release's own images.
         written = load_pool(DataSettings(data=str(run.folder / ITEMS_FILE))).items
         for kind in PLACEBOS:

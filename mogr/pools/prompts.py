@@ -1,4 +1,4 @@
-"""What chat models are asked in building a pool."""
+"""The prompts of the chat models that write or judge a pool's items."""
 
 from mogr.data.item import LETTERS, Item
 from mogr.data.wording import lettered_question
@@ -16,6 +16,7 @@ _QUESTION_FORM = (
 
 
 def vision_question_prompt(caption: str) -> str:
+    """Return the prompt that asks for a question which the image answers and this caption does not."""
     return (
         f"This image has the caption: {caption}\n\n"
         "Write a question about a detail that anyone can see here and that the caption leaves out. Nobody should be "
@@ -24,6 +25,7 @@ def vision_question_prompt(caption: str) -> str:
 
 
 def text_question_prompt(caption: str) -> str:
+    """Return the prompt that asks for an invented fact in this caption, and for a question about that fact."""
     return (
         f"This image has the caption: {caption}\n\n"
         "Invent one fact about its subject that nobody could see or guess, such as a name, a date or a price. Weave "
@@ -33,6 +35,12 @@ def text_question_prompt(caption: str) -> str:
 
 
 def adversarial_prompt(item: Item, words: int) -> str:
+    """Return the prompt that asks for a caption which asserts a wrong option.
+
+    Args:
+        item: The vision item, with its caption if it has one.
+        words: About how many words the new caption should have.
+    """
     return (
         f"Caption: {item.caption or '(none)'}\n{lettered_question(item)}\n"
         f"Right answer: {LETTERS[item.correct_index]}\n\n"
@@ -43,6 +51,12 @@ def adversarial_prompt(item: Item, words: int) -> str:
 
 
 def leak_prompt(item: Item, caption: str) -> str:
+    """Return the prompt that asks whether a caption gives an item's answer away.
+
+    Args:
+        item: The question and its options.
+        caption: The retrieved caption.
+    """
     return (
         f"Caption: {caption}\n{lettered_question(item)}\n\n"
         "Does the caption state that one of these options is the answer, or rule one out? Sharing a topic or a word "

@@ -1,4 +1,4 @@
-"""`mogr pool retrieve`."""
+"""`mogr pool retrieve`, which finds natural distractors for existing questions in a corpus."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -14,14 +14,15 @@ from mogr.data.pool import Pool, digest_items
 from mogr.data.release import HALVES
 from mogr.data.splits import make_splits
 from mogr.data.tables.files import unzipped
+from mogr.data.wording import counted
 from mogr.errors import MogrError
 from mogr.models.chat import Chat
 from mogr.models.embedder import Embedder
 from mogr.paths import public_name
 from mogr.pools.config import PoolRetrieveSettings
-from mogr.pools.forms import Failure, fill
-from mogr.pools.output import POOL_OUTPUTS, BuiltPool, Lost, open_writer, publish_pool
-from mogr.pools.retrieval import NEIGHBOURS, leak_form, retrieve
+from mogr.pools.output import POOL_OUTPUTS, BuiltPool, FailedItem, open_writer, publish_pool
+from mogr.pools.retrieval import NEIGHBOURS, leak_task, retrieve
+from mogr.pools.structured_replies import Failure, ask_and_parse
 from mogr.runs.folder import open_run
 
 NO_NEIGHBOUR = {
@@ -32,40 +33,51 @@ NO_NEIGHBOUR = {
 
 @takes(PoolRetrieveSettings)
 def pool_retrieve(settings: PoolRetrieveSettings) -> BuiltPool:
-    """Build a Retrieved pool in both directions, and split it into its `dev` and `heldout` halves."""
+    """Give each question a distracting caption or image from a corpus, and split them into `dev` and `heldout`."""
     pools = [load_checked_pool(settings)]
     if settings.passages:
         pools.append(load_checked_pool(settings.for_source(settings.passages, limit=settings.passages_limit)))
-    asked, lost = _questions(pools)
-    chat = open_writer(settings, len(asked), ", or do without a judge: --no-judge") if settings.judge else None
+    asked, failed = _questions(pools)
+    chat = open_writer(settings, len(asked), ", or do without a judge by --no-judge") if settings.judge else None
     encoder = Embedder(settings.encoder, device=settings.device)
     corpus = Corpus(DataSettings(data=settings.corpus, columns=settings.corpus_columns))
 
     provenance = {"data_hash": digest_items(asked), "corpus_hash": corpus.digest, "chat_model": chat and chat.identity}
     provenance["encoder_revision"] = encoder.source.revision
     with open_run("pool retrieve", settings, outputs=POOL_OUTPUTS, provenance=provenance, items=asked) as run:
-        found = retrieve(asked, corpus, encoder, with_options=settings.with_options, journal=run.journal)
-        lost += [Lost(item.uid, NO_NEIGHBOUR[item.label]) for item, new in zip(asked, found, strict=True) if not new]
+        # A search that was stored with other embeddings must not be continued with these.
+        journal = run.journal / f"search-{encoder.version}"
+        found = retrieve(asked, corpus, encoder, with_options=settings.with_options, journal=journal)
+        failed += [
+            FailedItem(item.uid, NO_NEIGHBOUR[item.label]) for item, new in zip(asked, found, strict=True) if not new
+        ]
         credit = f"{public_name(settings.encoder)} from {public_name(settings.corpus)}"
         items = [replace(item, extra={**item.extra, "retrieved_by": credit}) for item in found if item]
         notes = [f"The corpus has {corpus.size:,} captions."]
         if corpus.incomplete_rows:
-            notes.append(f"{corpus.incomplete_rows:,} of its rows lack an image or a caption, and are left out.")
+            notes.append(f"mogr left out {counted(corpus.incomplete_rows, 'row')} of it without an image or a caption.")
         if trained := sum(item.split == "train" for item in items):
-            notes.append(f"{trained:,} items are from a train split: do not test a vector that was trained on it here.")
+            notes.append(
+                f"The pool takes {counted(trained, 'item')} from a train split. Do not use it to test a robustness "
+                "vector that was trained on that split."
+            )
         if chat:
             chat.store_with_run(run.journal)
-            items = _judged(items, chat, settings, lost)
+            items = _judged(items, chat, settings, failed)
         notes.append(chat.account if chat else "No judge ran, so a caption may give its item's answer away.")
         vision = sum(item.label == "vision" for item in items)
-        notes.append(f"The pool has {vision:,} vision and {len(items) - vision:,} text items.")
+        finding = (
+            f"mogr retrieved a distracting caption for {counted(vision, 'vision item')} and a distracting image for "
+            f"{counted(len(items) - vision, 'text item')}. It left out {counted(len(failed), 'other question')}."
+        )
         halved = make_splits(items, dict.fromkeys(HALVES, 0.5), settings.seed)
-        return publish_pool(run, "Retrieved pool", halved, lost, notes, [note for pool in pools for note in pool.notes])
+        source_notes = [note for pool in pools for note in pool.notes]
+        return publish_pool(run, "Retrieved pool", finding, halved, failed, notes, source_notes)
 
 
-def _questions(pools: Sequence[Pool]) -> tuple[list[Item], list[Lost]]:
+def _questions(pools: Sequence[Pool]) -> tuple[list[Item], list[FailedItem]]:
     questions: dict[str, Item] = {}
-    lost = []
+    failed = []
     for pool in pools:
         source = public_name(pool.name)
         domain = unzipped(Path(source)).stem
@@ -77,22 +89,22 @@ def _questions(pools: Sequence[Pool]) -> tuple[list[Item], list[Lost]]:
                 if questions.setdefault(named.uid, named) is not named:
                     raise item.error(f"the uid {named.uid} is in both sets of questions")
             else:
-                lost.append(Lost(item.uid, "it has no image or passage to be answered from"))
+                failed.append(FailedItem(item.uid, "it has no image or passage to be answered from"))
     if not questions:
         raise MogrError("no question has an image or a passage")
-    return list(questions.values()), lost
+    return list(questions.values()), failed
 
 
-def _judged(items: Sequence[Item], chat: Chat, settings: PoolRetrieveSettings, lost: list[Lost]) -> list[Item]:
-    """The items that the judge clears. The others are added to `lost`."""
+def _judged(items: Sequence[Item], chat: Chat, settings: PoolRetrieveSettings, failed: list[FailedItem]) -> list[Item]:
+    """The items that the judge clears. The others are added to `failed`."""
     with closing(chat):
-        leaks = fill(list(map(leak_form, items)), chat, settings, "Judging")
+        leaks = ask_and_parse(list(map(leak_task, items)), chat, settings, "Judging")
     cleared = []
     for item, leak in zip(items, leaks, strict=True):
         if isinstance(leak, Failure):
-            lost.append(Lost(item.uid, *leak))
+            failed.append(FailedItem(item.uid, *leak))
         elif leak:
-            lost.append(Lost(item.uid, "the judge found a leak", item.extra["distractor_image_caption"]))
+            failed.append(FailedItem(item.uid, "the judge found a leak", item.extra["distractor_image_caption"]))
         else:
             cleared.append(replace(item, extra={**item.extra, "judged_by": public_name(chat.name)}))
     return cleared

@@ -8,12 +8,14 @@ from scipy import stats
 import mogr
 from mogr import Item, MogrError
 from mogr.cli import main
-from mogr.easy_options.audit_report import named_scores
+from mogr.easy_options.audit_report import audit_finding, category_table, named_scores
 from mogr.easy_options.bias import Difference, Outcomes, Repair
-from mogr.easy_options.debias_report import lost_gains, remaining_shortcuts
-from mogr.easy_options.heuristics import trick_credits
+from mogr.easy_options.debias_notes import lost_gains, option_changes, remaining_shortcuts
+from mogr.easy_options.debias_report import debias_finding
+from mogr.easy_options.heuristics import heuristic_credits
 from mogr.evaluation.distraction import Answers
 from mogr.evaluation.scoring import Prediction
+from mogr.report.cells import Number
 from tests.plain import question
 
 pytestmark = pytest.mark.usefixtures("no_stored_replies")
@@ -70,15 +72,19 @@ def test_differences_match_scipy():
     assert (found.low, found.high) == pytest.approx(stats.norm.interval(0.95, values.mean(), stats.sem(values)))
 
 
-def test_tricks_pick_what_their_names_say(matcher, photos):
+def test_heuristics_pick_what_their_names_say(matcher, photos):
     items = [*photos[:20], replace(photos[0], options=("ox", "cat", "dog"), correct_index=1)]
-    credits = trick_credits(items, matcher)
-    for place, item in enumerate(items):
+    credits = heuristic_credits(items, matcher)
+    for index, item in enumerate(items):
         texts = matcher.texts(item.options)
-        likeness, typical = texts @ matcher.media([item.image])[0], (texts @ texts.T).sum(1)
-        picks = {"matcher": likeness.argmax(), "least image-like": likeness.argmin(), "odd one out": typical.argmin()}
+        similarity, typical = texts @ matcher.media([item.image])[0], (texts @ texts.T).sum(1)
+        picks = {
+            "matcher": similarity.argmax(),
+            "least image-like": similarity.argmin(),
+            "odd one out": typical.argmin(),
+        }
         for name, pick in (picks | {"always B": 1}).items():
-            assert credits[name][place] == (pick == item.correct_index)
+            assert credits[name][index] == (pick == item.correct_index)
     assert [credits[name][-1] for name in ("longest", "shortest", "always D")] == [0.5, 0, pytest.approx(1 / 3)]
 
 
@@ -129,8 +135,41 @@ def test_a_repair_that_takes_the_questions_gain_is_called_harmful():
     assert "harmed" in lost_gains(Repair.of(after, before))[0] and not lost_gains(Repair.of(before, after))
 
 
-def test_a_copy_of_the_answer_is_right_for_the_tricks_and_for_chance(matcher):
+def test_a_copy_of_the_answer_is_right_for_the_heuristics_and_for_chance(matcher):
     item = question(options=("a long answer", "no", "a long answer", "maybe"), correct_index=2)
-    credits = trick_credits([item], matcher)
+    credits = heuristic_credits([item], matcher)
     earned = [credits[name][0] for name in ("longest", "shortest", "always A", "always B", "always C")]
     assert earned == [1, 0, 1, 0, 1] and Outcomes([item], credits, {}).bias().tricks["longest"].chance == 0.5
+
+
+def test_the_findings_give_each_rate_beside_chance():
+    before, after = outcomes([4] * 4, a=("1110", "1111")), outcomes([5] * 4, a=("1000", "1111"))
+    before = replace(before, heuristics={"matcher": np.zeros(4), "always B": np.array([1.0, 1, 0, 0])})
+    assert audit_finding(before.bias()) == (
+        "Without seeing the question, a picks the right option on 75.0% of the items, where guessing would give 25.0%. "
+        "The best heuristic baseline, which always picks option B, is right on 50.0% of the 4 items, where guessing "
+        "would give 25.0%."
+    )
+    assert debias_finding(before.bias(), Repair.of(after, before), 3, 4) == (
+        "GroundAttack gave new wrong options to 3 of the 4 items. Without the question, a was right on 75.0% of the "
+        "items before, and is right on 25.0% now, where guessing would give 25.0% before and 20.0% now."
+    )
+    harmed = Repair.of(outcomes([5] * 4, a=("1111", "0000")), after)
+    assert "and harmed them" in debias_finding(after.bias(), harmed, 4, 4)
+
+
+def test_the_summary_accounts_for_every_item_once():
+    marks = [(True, 2), (True, 1), (True, 0), (False, 0)]
+    items = [question(options=tuple("abcd"), extra={"debiased": done, "new_options": new}) for done, new in marks]
+    changed, same, kept = option_changes(items, {"too few candidates": 1})
+    assert changed == "In the 2 items that got new options, 3 of the 6 wrong options are new."
+    assert same.startswith("For 1 item, the selector chose only wrong options that the item already had.")
+    assert kept.startswith("mogr left 1 item unchanged, because there were fewer usable candidates")
+
+
+@pytest.mark.parametrize("count", [2, 9])
+def test_the_category_table_holds_numbers_either_way_round(count):
+    seen = Outcomes(outcomes([4, 4]).items, {"matcher": np.array([1.0, 0]), "always A": np.ones(2)}, {})
+    table = category_table("", {str(n): seen.bias() for n in range(count)})
+    first = [row[1] for row in table.rows] if count == 2 else table.rows[0][1:]
+    assert first == [2, Number(25.0, "+.1f"), Number(75.0, "+.1f")]

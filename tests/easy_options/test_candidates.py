@@ -4,10 +4,11 @@ import pytest
 
 import mogr
 from mogr import Item, MogrError
-from mogr.data.wording import asks_for_the_false, form, is_about_other_options
-from mogr.easy_options.candidates import Candidates, DuplicateFilter
-from mogr.easy_options.mining import mine
-from mogr.easy_options.stage_files import read_candidates, read_captions
+from mogr.data.wording import asks_for_the_false, is_about_other_options, option_form
+from mogr.easy_options.ground_attack.candidates import Candidates
+from mogr.easy_options.ground_attack.duplicate_filter import DuplicateFilter
+from mogr.easy_options.ground_attack.mining import mine
+from mogr.easy_options.ground_attack.stage_files import read_candidates, read_captions
 
 pytestmark = pytest.mark.usefixtures("no_stored_replies")
 
@@ -27,21 +28,21 @@ def item(question, *options, uid="0"):
         ("1,000", ["1000"], ["100"]),
     ],
 )
-def test_the_sieve_drops_rewordings_of_the_answer(encoder, answer, same, different):
-    shortlist = Candidates(item("?", answer, "other"))
-    assert DuplicateFilter(encoder, 0.8).offer([shortlist], [[*same, *different]]) == [different]
-    assert shortlist.dropped == dict.fromkeys(same, "repeats the answer")
+def test_the_duplicate_filter_drops_rewordings_of_the_answer(encoder, answer, same, different):
+    candidates = Candidates(item("?", answer, "other"))
+    assert DuplicateFilter(encoder, 0.8).add([candidates], [[*same, *different]]) == [different]
+    assert candidates.dropped == dict.fromkeys(same, "repeats the answer")
 
 
-def test_the_sieve_remembers_and_trusts_the_authors_options(encoder):
-    shortlist, sieve = (
+def test_the_duplicate_filter_remembers_and_trusts_the_authors_options(encoder):
+    candidates, duplicates = (
         Candidates(item("?", "The cat is on the bed", "The cat is under the bed")),
         DuplicateFilter(encoder, 0.8),
     )
-    sieve.offer([shortlist], [["The cat is under the bed", "a red car", "None of the above", "?!", "long " * 99]])
-    assert sieve.offer([shortlist], [["a red car", "The car is red", "a tall tree"]]) == [["a tall tree"]]
-    assert shortlist.candidates == ["The cat is under the bed", "a red car", "a tall tree"]
-    assert shortlist.dropped["The car is red"] == "repeats another candidate"
+    duplicates.add([candidates], [["The cat is under the bed", "a red car", "None of the above", "?!", "long " * 99]])
+    assert duplicates.add([candidates], [["a red car", "The car is red", "a tall tree"]]) == [["a tall tree"]]
+    assert candidates.texts == ["The cat is under the bed", "a red car", "a tall tree"]
+    assert candidates.dropped["The car is red"] == "repeats another candidate"
 
 
 def test_wording():
@@ -55,7 +56,7 @@ def test_wording():
         ["b"],
         ["ox", "a red car"],
     ]
-    forms = [{form(text) for text in group} for group in groups]
+    forms = [{option_form(text) for text in group} for group in groups]
     assert all(len(each) == 1 for each in forms) and len(set.union(*forms)) == len(groups)
     assert all(map(is_about_other_options, ["All of the above", "None of these options is right.", "both A,B, and C"]))
     assert not any(map(is_about_other_options, ["With both hands", "all the cars", "both animals"]))
@@ -77,7 +78,7 @@ def test_mining_borrows_what_fits_from_the_nearest_questions(encoder):
     assert mined[4:] == [["4"], ["red"]]
 
 
-def test_mining_lends_no_answer_to_its_own_image(encoder, photos):
+def test_mining_offers_no_answer_to_another_question_on_its_image(encoder, photos):
     for each, found in zip(photos, mine(photos, encoder, 128, seed=0), strict=True):
         assert len(found) >= 3
         assert not {other.answer for other in photos if other.image == each.image} & set(found)

@@ -61,7 +61,7 @@ def test_published_candidates_and_items_without_any(debias, shared):
     folder = shared / "data/mmstar"
     result, items = debias(data=folder / "mmstar.parquet", limit=4, candidates=folder / "candidates.jsonl", m=4)
     assert (result.repaired, result.kept) == (3, {"too few candidates": 1})
-    assert "Still more than 3 points from chance" in result.notes[0]
+    assert "still more than 3 points from chance" in result.notes[0]
     assert [len(item.options) for item in items] == [5, 5, 5, 4]
     assert items[0].extra["category"] == "coarse perception"
 

@@ -7,13 +7,13 @@ import pytest
 import mogr
 from mogr.data.drawn.pool import draw_pool
 from mogr.data.native import write_items
-from mogr.data.stale import CHECKS, brought_up_to_date
+from mogr.data.stale import CHECK_FIELDS, update_derived_fields
 from mogr.pools.placebos import placebo_pools
 from tests.plain import picture, question
 
 pytestmark = pytest.mark.usefixtures("no_stored_replies")
 
-CHECKED = dict.fromkeys(CHECKS, True) | {"certified_by": "oracle", "judged_by": "judge"}
+CHECKED = dict.fromkeys(CHECK_FIELDS, True) | {"certified_by": "oracle", "judged_by": "judge"}
 
 
 def test_after_a_repair_every_caption_names_a_wrong_option_and_no_check_is_claimed(tiny_matcher, tmp_path):
@@ -33,7 +33,7 @@ def test_after_a_repair_every_caption_names_a_wrong_option_and_no_check_is_claim
             for caption in (new.caption, new.adv_caption):
                 assert sum(option in caption for option in ("walrus", "tuba", "comet")) == 1
             assert new.extra["unjudged"] is True and not CHECKED.keys() & new.extra.keys()
-    assert f"{result.repaired} items lost their certification" in " ".join(result.notes)
+    assert f"removed the certification or audit of {result.repaired} items" in " ".join(result.notes)
 
     # A second repair that leaves an item alone does not vouch for the first one's options.
     again = mogr.debias(data=result.out / "export/items.tsv", **given, m=4, out=tmp_path / "again")
@@ -56,10 +56,10 @@ def test_other_peoples_text_stays_only_while_it_fits_the_options(text, as_captio
     extra = {"rationale": text, "adv_written_by": "writer", "category": "cat"}
     options = ("cat", "red dog", "eel", "blue dog", "狐狸")
     old = question(options=options, caption=text, adv_caption=text, extra=extra)
-    new = brought_up_to_date(replace(old, options=("hen", "red dog", "eel")), old, 0)
+    new = update_derived_fields(replace(old, options=("hen", "red dog", "eel")), old, 0)
     assert (new.caption, new.adv_caption) == (text if as_caption else None, text if as_adv_caption else None)
     assert ("rationale" in new.extra, "adv_written_by" in new.extra) == (as_caption, as_adv_caption)
-    assert new.extra["category"] == "cat" and brought_up_to_date(old, old, 0) == old
+    assert new.extra["category"] == "cat" and update_derived_fields(old, old, 0) == old
 
 
 def test_a_placebo_is_not_certified_by_its_true_caption():

@@ -71,6 +71,8 @@ def test_rotation_catches_leaks_and_spares_lucky_guesses(certify):
     assert [good.extra[name] for name in ("pass_v", "pass_t", "pass_vt")] == [True, False, True]
     assert (fact.uid, fact.extra["pass_v"]) == ("fact", False)
     assert "Certified by mock (2 items)" in (result.out / "README.md").read_text()
+    for name in ("README.md", "report.html"):
+        assert (result.out / name).read_text().count("The oracle mock certified 2 of the 7 items") == 1
 
 
 def test_one_guess_loses_good_items_to_luck(certify):
@@ -130,8 +132,8 @@ def test_a_local_oracle_is_scored_as_evaluate_scores_it(tiny, tiny_model, tmp_pa
 def test_a_second_oracle_can_be_added_and_costs_the_first_nothing(certify, server, tiny_model):
     certify()
     sent = len(server.bodies)
-    twin = certify(second_model="twin", second_endpoint=server.url).agreement["kept"]
-    assert (twin.rate.count, twin.rate.total, twin.kappa) == (7, 7, 1) and len(server.bodies) == 2 * sent
+    same = certify(second_model="second", second_endpoint=server.url).agreement["kept"]
+    assert (same.rate.count, same.rate.total, same.kappa) == (7, 7, 1) and len(server.bodies) == 2 * sent
     local = certify(second_model=tiny_model, second_answer_prefix="", second_sample=3)
     assert len((local.out / "verdicts-second.jsonl").read_text().splitlines()) == 3 and len(server.bodies) == 2 * sent
 
@@ -149,10 +151,10 @@ def test_each_oracles_server_gets_only_the_key_that_was_named_for_it(
 ):
     for variable, key in {"OPENAI_API_KEY": "sk-openai", "ONE": "sk-one", "TWO": "sk-two"}.items():
         monkeypatch.setenv(variable, key)
-    certify(second_model="twin", second_endpoint=server.url.replace("/v1", "/other/v1"), second_sample=1, **named)
+    certify(second_model="second", second_endpoint=server.url.replace("/v1", "/other/v1"), second_sample=1, **named)
     assert {(body["model"], key) for body, key in zip(server.bodies, server.keys, strict=True)} == {
         ("mock", f"Bearer {first}"),
-        ("twin", f"Bearer {second}"),
+        ("second", f"Bearer {second}"),
     }
 
 
@@ -180,7 +182,7 @@ def test_a_filled_sheet_is_read_back_and_never_replaced(certify):
 
 
 def test_a_rerun_keeps_other_sheets_verdicts_the_second_oracle_and_what_people_added(certify, server, tmp_path):
-    first = certify(second_model="twin", second_endpoint=server.url)
+    first = certify(second_model="second", second_endpoint=server.url)
     sheet = first.out / "audit.csv"
     blank = sheet.read_bytes()
     (tmp_path / "ann.csv").write_bytes(re.sub(rb"(item-\w+),", rb"\1,no", blank, count=1))

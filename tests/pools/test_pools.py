@@ -19,9 +19,9 @@ from mogr.data.pool import digest_items
 from mogr.data.release import write_release
 from mogr.data.splits import shared_media
 from mogr.pools.adversarial import read_adversarial
-from mogr.pools.forms import Unusable, read_fields
 from mogr.pools.generation import read_question
 from mogr.pools.placebos import placebo_pools
+from mogr.pools.structured_replies import UnusableReply, read_fields
 from mogr.vector.pool import complete_pool
 from tests.plain import picture, question
 
@@ -87,7 +87,7 @@ def test_certified_human_rows_stay_human_and_held_out(tmp_path):
         '```json\n{"question": "Why?", "wrong_1": "9:30"}\n```',
     ],
 )
-def test_forms_as_models_write_them(reply):
+def test_fields_as_models_write_them(reply):
     assert read_fields(reply, ["question", "wrong 1"], ["reason"]) == {"question": "Why?", "wrong 1": "9:30"}
 
 
@@ -106,7 +106,7 @@ def test_forms_as_models_write_them(reply):
     ],
 )
 def test_flawed_questions_are_turned_down(label, reply, reason):
-    with pytest.raises(Unusable, match=reason):
+    with pytest.raises(UnusableReply, match=reason):
         read_question(Pair(picture(9, 9), "A room with a sofa", ""), label, reply)
 
 
@@ -128,7 +128,10 @@ def test_generate_loses_only_the_items_with_bad_replies(server, shared, tmp_path
     result = mogr.pool_generate(**given)
     items = mogr.load_items(data=result.out)
     assert result.failures == {"the reply has no wrong 3 (cut off)": 1, "the reply was refused": 1}
-    assert result.notes[0] == "20 of 22 candidates are usable. `mogr pool certify` checks them."
+    assert (
+        result.notes[0]
+        == "The model was asked for 22 questions, and wrote 20 usable ones. Check them next with `mogr pool certify`."
+    )
     assert Counter(item.answer for item in items) == {"teal": 11, "900 euros": 9}
     assert set(Counter(item.correct_index for item in items).values()) == {5}
     assert (items[0].caption, items[1].extra["original_caption"]) == (first, first)
@@ -158,13 +161,13 @@ def test_a_local_model_that_writes_nonsense_loses_each_item_with_its_reason(tiny
     ],
 )
 def test_flawed_adversarial_captions_are_turned_down(reply, reason):
-    with pytest.raises(Unusable, match=reason):
+    with pytest.raises(UnusableReply, match=reason):
         read_adversarial(question(), reply)
 
 
 def test_an_adversarial_caption_must_hold_the_words_that_make_its_option_wrong():
     item = question(options=("blue shirt", "red shirt"), caption="A man walks down a street.")
-    with pytest.raises(Unusable, match="does not assert"):
+    with pytest.raises(UnusableReply, match="does not assert"):
         read_adversarial(item, "Option: A\nNew caption: A man in a shirt walks.")
     assert read_adversarial(item, "Option: A\nNew caption: A man in blue walks.").extra["adv_option"] == "blue shirt"
 

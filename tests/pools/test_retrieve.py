@@ -11,8 +11,8 @@ from mogr.data.corpus import Corpus
 from mogr.data.splits import shared_media
 from mogr.easy_options.config import CandidateSettings
 from mogr.pools import nearest as search
-from mogr.pools.forms import Unusable
 from mogr.pools.retrieval import read_yes_or_no, retrieve
+from mogr.pools.structured_replies import UnusableReply
 from mogr.runs.journal import Journal
 from tests.plain import picture, question
 
@@ -31,11 +31,11 @@ def test_the_chunked_search_equals_one_product_and_resumes(total, monkeypatch, t
     queries, vectors = torch.randn(5 + total, 6, generator=torch.Generator().manual_seed(total)).split([5, total])
     expected = (queries @ vectors.T).topk(min(4, total))
     for embed in (lambda texts: vectors[texts], None):
-        scores, places = search.nearest(queries, range(total), total, embed, 4, Journal(tmp_path))
-        assert places.equal(expected.indices) and torch.allclose(scores.float(), expected.values, atol=1e-5)
+        scores, indices = search.nearest(queries, range(total), total, embed, 4, Journal(tmp_path))
+        assert indices.equal(expected.indices) and torch.allclose(scores.float(), expected.values, atol=1e-5)
 
 
-def test_uncached_texts_equal_kept_ones(encoder):
+def test_uncached_texts_equal_stored_ones(encoder):
     texts = ["A much longer caption about a dog.", "cat", "Cat ", "a bird"]
     assert np.allclose(encoder.uncached_texts(texts), encoder.texts(texts), atol=1e-5)
 
@@ -92,7 +92,7 @@ def test_memory_does_not_grow_with_the_corpus(tmp_path, monkeypatch):
 )
 def test_the_judges_verdict_is_never_guessed(reply, leak):
     if leak is None:
-        with pytest.raises(Unusable):
+        with pytest.raises(UnusableReply):
             read_yes_or_no(reply)
     else:
         assert read_yes_or_no(reply) is leak
@@ -105,9 +105,9 @@ def test_a_retrieved_pool_from_real_data(server, shared, coco, tmp_path):
     server.script = lambda text: (
         "Verdict: yes" if "hot dog\nB. chair" in text else "Eh" if "donut\nC. tv" in text else "No"
     )
-    provenance = {"data": coco, "limit": 12, "passages": shared / "data/mctest/mc500.jsonl", "passages_limit": 12}
+    questions = {"data": coco, "limit": 12, "passages": shared / "data/mctest/mc500.jsonl", "passages_limit": 12}
     models = {"encoder": CandidateSettings.encoder, "model": "mock", "endpoint": server.url}
-    result = mogr.pool_retrieve(**provenance, **models, corpus=tmp_path / "corpus.jsonl", out=tmp_path / "pool")
+    result = mogr.pool_retrieve(**questions, **models, corpus=tmp_path / "corpus.jsonl", out=tmp_path / "pool")
     assert result.failures == {"the judge found a leak": 1, "the judge gave no readable verdict": 1}
 
     items = mogr.load_items(data=result.out, subset="retrieved")

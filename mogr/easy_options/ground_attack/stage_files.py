@@ -15,11 +15,23 @@ Value = TypeVar("Value")
 
 
 def read_captions(path: str, items: Sequence[Item]) -> dict[str, str]:
+    """Return the descriptions that a file gives for these items, by uid.
+
+    Args:
+        path: A table with the columns `uid` (or `index`) and `caption`.
+        items: The items whose rows are wanted.
+    """
     captions = _by_uid(path, items, "caption", lambda row: row.text("caption"))
     return {uid: caption for uid, caption in captions.items() if caption}
 
 
 def read_candidates(path: str, items: Sequence[Item]) -> dict[str, list[str]]:
+    """Return the candidates that a file gives for these items, by uid.
+
+    Args:
+        path: A table with the columns `uid` (or `index`) and `candidates`, which holds a list of texts.
+        items: The items whose rows are wanted.
+    """
     return _by_uid(path, items, "candidates", _candidates)
 
 
@@ -32,9 +44,8 @@ def _candidates(row: TableRow) -> list[str]:
 
 def _by_uid(name: str, items: Sequence[Item], column: str, read: Callable[[TableRow], Value]) -> dict[str, Value]:
     if not (path := Path(name).expanduser()).is_file():
-        raise MogrError(
-            f"there is no file {name}" + ("; candidates takes llm, mined or a file" * (column != "caption"))
-        )
+        advice = "; --candidates takes llm, mined or a file" if column == "candidates" else ""
+        raise MogrError(f"there is no file {name}{advice}")
     found: dict[str, Value] = {}
     for row in TableFile(path).rows():
         with row.error_context():
@@ -44,5 +55,5 @@ def _by_uid(name: str, items: Sequence[Item], column: str, read: Callable[[Table
                 raise MogrError(f"the uid {uid} is repeated")
             found[uid] = read(row)
     if not (wanted := {item.uid: found[item.uid] for item in items if item.uid in found}):
-        raise MogrError(f"{name} has no row for any of these items, whose uids are such as {items[0].uid!r}")
+        raise MogrError(f"{name} has no row for any of these items, the first of which has the uid {items[0].uid!r}")
     return wanted

@@ -1,9 +1,11 @@
-"""What chat models are asked."""
+"""The prompts of the captioner, the distractor and the judge."""
 
 from collections.abc import Sequence
 
 from mogr.data.item import Item
 
+TEMPERATURE = 0.7
+"""For the distractor, and for a description that is asked for again."""
 DESCRIBE_IMAGE = (
     "Describe this image for someone who cannot see it. Cover the objects in it, their attributes, any actions, "
     "where things are in relation to each other, and the scene as a whole. Say only what is visible."
@@ -14,10 +16,18 @@ DESCRIBE_VIDEO = (
 )
 
 
-def distractor_prompt(item: Item, description: str, count: int, had: Sequence[str]) -> str:
-    avoid = f"\nDo not repeat these: {'; '.join(had)}" if had else ""
+def distractor_prompt(item: Item, description: str, count: int, earlier: Sequence[str]) -> str:
+    """Return the prompt that asks for wrong options.
+
+    Args:
+        item: The question and its right answer.
+        description: The captioner's description of its image or video.
+        count: How many options to ask for.
+        earlier: The candidates that the item already has, which the model is told not to repeat.
+    """
+    avoid = f"\nDo not repeat these: {'; '.join(earlier)}" if earlier else ""
     return (
-        f"{_case(item, description)}\n\n"
+        f"{_context(item, description)}\n\n"
         f"Write {count} different wrong options for this multiple-choice question. Each one must\n"
         f"- mention things that really are in the {item.media_kind}, so that it looks right to someone who has not "
         "read the question;\n"
@@ -28,15 +38,22 @@ def distractor_prompt(item: Item, description: str, count: int, had: Sequence[st
 
 
 def judge_prompt(item: Item, description: str, candidates: Sequence[str]) -> str:
+    """Return the prompt that asks which candidates are right answers too.
+
+    Args:
+        item: The question and its right answer.
+        description: The captioner's description of its image or video.
+        candidates: The texts to judge, which the prompt numbers from 1.
+    """
     listing = "\n".join(f"{number}. {text}" for number, text in enumerate(candidates, 1))
     return (
-        f"{_case(item, description)}\n\nProposed wrong options:\n{listing}\n\n"
+        f"{_context(item, description)}\n\nProposed wrong options:\n{listing}\n\n"
         "Which of these would also be a right answer to the question, or mean the same as the right answer? "
         'End with one line: "Verdict:" and their numbers separated by commas, or "Verdict: none".'
     )
 
 
-def _case(item: Item, description: str) -> str:
+def _context(item: Item, description: str) -> str:
     hint = f"Hint: {item.hint}\n" if item.hint else ""
     return (
         f"Description of the {item.media_kind}:\n{description}\n\n"
