@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
-from huggingface_hub import snapshot_download
+from huggingface_hub import get_cached_repo_tree, snapshot_download
+from huggingface_hub.errors import CachedRepoTreeNotFoundError
 from safetensors import SafetensorError
 from torch import Tensor
 
@@ -87,7 +88,16 @@ class Embedder:
     def _folder(self) -> str:
         if Path(self.source.name).is_absolute():
             return self.source.name
-        return str(snapshot_download(self.source.name, revision=self.source.revision, allow_patterns=DOWNLOADED_FILES))
+        folder = str(
+            snapshot_download(self.source.name, revision=self.source.revision, allow_patterns=DOWNLOADED_FILES)
+        )
+        # Offline, a cache that transformers filled lacks the model's settings, and would pass for a mean-pooled model.
+        if not Path(folder, "modules.json").exists():
+            try:
+                get_cached_repo_tree(self.source.name, revision=self.source.revision)
+            except CachedRepoTreeNotFoundError:
+                raise OSError("its settings have not been downloaded: run once online, or give its folder") from None
+        return folder
 
     def _revision(self) -> str:
         """A folder's revision leaves out its subfolders, which is where the pooling and further layers are kept."""

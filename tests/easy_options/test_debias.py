@@ -114,7 +114,10 @@ def test_the_llm_chain_asks_again_judges_and_pays_once(debias, server, coco, cap
     sent = len(server.bodies)
     assert sum(usage.sent for usage in result.usage.values()) == sent == 2 + 7 + 4
 
-    assert len(debias("other", **given, selector="cluster", m=2)[1][0].options) == 3
+    # A server's replies are stored with their run, so another run takes the candidates from this one's file.
+    assert debias(**given)[1][0].options == couch.options
+    listed = {"data": coco, "limit": 3, "candidates": result.out / "candidates.jsonl"}
+    assert len(debias("other", **listed, selector="cluster", m=2)[1][0].options) == 3
     assert len(server.bodies) == sent
     assert not any(b"sk-secret" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
 

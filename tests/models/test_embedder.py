@@ -117,6 +117,17 @@ def test_batches_shrink_when_memory_runs_out(cased):
         np.testing.assert_allclose(embed(TEXTS), expected, atol=1e-5)
 
 
+def test_a_hub_model_whose_settings_are_not_cached_is_refused_offline(plain_bert, tmp_path, monkeypatch):
+    repository, commit = tmp_path / "hub/models--someone--encoder", "a" * 40
+    shutil.copytree(plain_bert, repository / "snapshots" / commit)
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text(commit)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    with pytest.raises(MogrError, match="settings have not been downloaded"):
+        Embedder("someone/encoder", device="cpu").texts(["cat"])
+
+
 def test_a_hub_model_brings_its_own_settings(encoder):
     assert encoder.model.max_seq_length == 256
     np.testing.assert_allclose(*encoder.texts(["A Cat", "a cat"]), atol=1e-5)
