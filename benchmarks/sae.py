@@ -20,13 +20,12 @@ import mogr
 from benchmarks.floor import rate as machine_rate
 from benchmarks.timing import Cost, Timing
 from mogr.models.devices import pick_device
+from mogr.report.cells import Number
 from mogr.report.page import Report, Table
 from mogr.runs.trainer import fit
 from mogr.sae.config import DictionarySettings
-from mogr.sae.dataset import ActivationDataset
+from mogr.sae.datamodule import SaeDataModule
 from mogr.sae.module import SaeModule
-from mogr.sae.shards import Activations
-from mogr.sae.training import Batches, new_sae
 
 DEVICE = pick_device()
 PAPER = DictionarySettings()
@@ -55,10 +54,10 @@ class Feed(lightning.LightningDataModule):
 
 
 def train_mogr(feed: Feed, rate: float | None = None) -> Reconstruct:
-    settings = DictionarySettings(learning_rate=rate)
-    sae = new_sae(torch.cat(feed.batches), settings)
-    fit(SaeModule(sae, settings, len(feed.batches)), feed, steps=len(feed.batches), device=DEVICE)
-    return sae
+    module = SaeModule(feed.width, learning_rate=rate)
+    module.initialise(feed.batches)
+    fit(module, feed, steps=len(feed.batches), device=DEVICE)
+    return module.trained_sae()
 
 
 def train_sparsify(feed: Feed, rate: float | None = None) -> Reconstruct:
@@ -105,13 +104,13 @@ def step_seconds(train: Callable[[Feed], Reconstruct], width: int) -> float:
     return median(np.diff(feed.times)[WARM_STEPS:].tolist())
 
 
-def held_out_fvu(
-    train: Callable[[Feed, float | None], Reconstruct], rows: ActivationDataset, rate: float | None
-) -> float:
-    data = Batches(rows, FIT_BATCH)
+def held_out_fvu(train: Callable[[Feed, float | None], Reconstruct], data: SaeDataModule, rate: float | None) -> float:
+    batches = list(islice(data.training_batches(), FIT_STEPS))
+    mean = batches[0].mean(0)
+    scale = (batches[0] - mean).square().mean().sqrt()
     torch.manual_seed(0)
-    reconstruct = train(Feed(list(islice(data.train_dataloader(), FIT_STEPS))), rate)
-    x = data.standardised(torch.cat(list(rows.held_out(FIT_BATCH)))).to(DEVICE)
+    reconstruct = train(Feed([(batch - mean) / scale for batch in batches]), rate)
+    x = ((torch.cat(list(data.held_out_batches())) - mean) / scale).to(DEVICE)
     with torch.no_grad():
         return float((reconstruct(x) - x).square().sum() / (x - x.mean(0)).square().sum())
 
@@ -130,9 +129,10 @@ def speed() -> list[Timing]:
 def fit_table(shared: Path) -> Table:
     with tempfile.TemporaryDirectory() as folder:
         mogr.sae_collect(data=shared / "data/coco/photos.jsonl", layers=[LAYER], positions="all", out=folder)
-        rows = ActivationDataset(Activations.read(folder), LAYER, PAPER.held_out, PAPER.seed)
+        data = SaeDataModule(folder, LAYER, batch_size=FIT_BATCH)
         fvus = [
-            [name, *(f"{held_out_fvu(train, rows, rate):.3f}" for rate in RATES)] for name, train in TRAINERS.items()
+            [name, *(Number(held_out_fvu(train, data, rate), ".3f") for rate in RATES)]
+            for name, train in TRAINERS.items()
         ]
     title = f"Held-out FVU after {FIT_STEPS} steps of {FIT_BATCH:,} rows, SmolVLM-256M layer {LAYER}"
     return Table(title, ["trainer", *(f"rate {rate or 'by default'}" for rate in RATES)], fvus)

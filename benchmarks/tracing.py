@@ -20,9 +20,9 @@ def plain_sweep(model: Any, alone: dict[str, Any], both: dict[str, Any], letters
     with model.trace(**alone, logits_to_keep=1, use_cache=False):
         for block in blocks:
             source_activations.append(block.output[:, -1])
-    for block, donor in zip(blocks, source_activations, strict=True):
+    for block, source in zip(blocks, source_activations, strict=True):
         with model.trace(**both, logits_to_keep=1, use_cache=False):
-            block.output[:, -1] = donor
+            block.output[:, -1] = source
             logits.append(model.output.logits[:, -1, letters])
     return torch.stack(logits, dim=1).float().cpu()
 

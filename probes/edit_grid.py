@@ -1,4 +1,4 @@
-"""Which edits beat their controls? The paper finds that the patch does, and the probe direction does not."""
+"""Which edits beat their controls? The MoGround paper finds that the patch does, and the probe direction does not."""
 
 import mogr
 from mogr.cli import run_script
@@ -11,6 +11,7 @@ def main(
     limit: int | None = None,
     answer_prefix: str | None = None,
 ) -> None:
+    """Print each edit's recovery and its test against the control. The arguments are those of `mogr.intervene`."""
     for row in mogr.intervene(**locals(), add_captions=True).grid:
         if row.p_value is not None:
             print(

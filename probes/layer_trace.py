@@ -1,4 +1,4 @@
-"""The paper's whole tracing experiment, with its report: `make trace`."""
+"""The MoGround paper's whole tracing experiment, with its report: `make trace`."""
 
 import mogr
 from mogr.cli import run_script
@@ -15,9 +15,10 @@ def main(
     answer_prefix: str | None = None,
     overwrite: bool = False,
 ) -> None:
+    """Trace the model, and print its figures beside the paper's. The arguments are those of `mogr.trace`."""
     result = mogr.trace(**locals(), add_captions=True)
     if vision := result.analysis.get("vision"):
-        print(f"Commitment: {vision.commit or 'none'}. The paper finds 45% to 89% of the depth.")
+        print(f"Commit layer: {vision.commit or 'none'}. The paper finds 45% to 89% of the depth.")
         print(f"AUROC of the margin: {vision.auroc or 'too few items'}. The paper finds 0.87 and 0.92.")
 
 

@@ -24,7 +24,10 @@ def main(
     upload: str | None = None,
     overwrite: bool = False,
 ) -> None:
-    """Collect, train and release, into three folders under `out`. Running it again resumes."""
+    """Collect, train and release, into three folders under `out`. Running it again resumes.
+
+    The arguments are those of `mogr.sae_collect`, `mogr.sae_train` and `mogr.sae_release`.
+    """
     collected = mogr.sae_collect(
         data=data,
         model=model,

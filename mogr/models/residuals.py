@@ -13,9 +13,16 @@ from mogr.models.batching import Batch
 from mogr.models.presets import PRESETS
 from mogr.models.prompt import Prompt
 
+DEPTHS = (0.6, 0.75, 0.9)
+"""The default layers, as shares of the depth. They are fixed, so that none is picked for looking good on the data."""
+
 
 class ResidualStream:
-    """A backbone's residual stream. Layer n is the output of block n, from 0, before the final norm."""
+    """Reads a backbone's residual stream. Layer n is the output of block n, counted from 0, before the final norm.
+
+    Args:
+        backbone: The model. One whose decoder has no single residual stream is refused.
+    """
 
     def __init__(self, backbone: Backbone) -> None:
         decoder = backbone.decoder
@@ -30,20 +37,27 @@ class ResidualStream:
             self._require_one_stream()
 
     def checked(self, layers: Iterable[int] | None) -> list[int]:
-        """All layers by default. Negative numbers count from the end."""
+        """Return the layers, counted from 0, or refuse any that the model lacks. None means all, and -1 the last."""
         layers = list(range(self.depth) if layers is None else layers)
         if not layers or not all(-self.depth <= layer < self.depth for layer in layers):
             raise MogrError(f"{self.backbone.name} has layers 0 to {self.depth - 1}, and {layers} were asked for")
         return [layer % self.depth for layer in layers]
 
     def output(self, layer: int) -> Tensor:
-        """Inside a trace: the layer's [rows, tokens, d], to read or to write into."""
+        """Return a layer's output, with shape [rows, tokens, d], to read or write inside an nnsight trace."""
         output = self.model.layers[layer].output
         return output[0] if isinstance(output, tuple) else output
 
     @torch.no_grad()
     def read(self, batch: Batch, layers: Sequence[int], where: Any, cache: Any = None) -> Tensor:
-        """[..., layers, d] at the index `where`. The pass stops after the deepest layer."""
+        """Run a batch as far as the deepest layer, and return its residuals, with shape [..., layers, d].
+
+        Args:
+            batch: The prompts to run.
+            layers: The layers to read.
+            where: An index into the rows and tokens, such as `batch.last`.
+            cache: A key-value cache for the pass to fill, if one is wanted.
+        """
         found: dict[int, Tensor] = {}
         with self.model.trace(**batch.inputs, cache=cache, use_cache=cache is not None) as tracer:
             for layer in sorted(set(layers)):
@@ -54,7 +68,13 @@ class ResidualStream:
     def read_prompts(
         self, prompts: Sequence[Prompt], layers: Sequence[int], all_positions: bool = False
     ) -> list[Tensor]:
-        """For each prompt, on the CPU: [layers, d] at its last token or, at all positions, [tokens, layers, d]."""
+        """Return each prompt's residuals at its last token, on the CPU, with shape [layers, d].
+
+        Args:
+            prompts: The prompts to run.
+            layers: The layers to read.
+            all_positions: Whether to read every token, which gives each prompt's tensor the shape [tokens, layers, d].
+        """
 
         def read(batch: Batch) -> Tensor:
             return self.read(batch, layers, slice(None) if all_positions else batch.last).cpu()
@@ -64,7 +84,12 @@ class ResidualStream:
 
     @torch.no_grad()
     def lens(self, residuals: Tensor, count: int) -> Tensor:
-        """[..., d] to the logits of `count` letters, [..., count], through the final norm and the head."""
+        """Apply the final norm and the output layer, and return logits with shape [..., count].
+
+        Args:
+            residuals: Residuals from any layer, with shape [..., d].
+            count: The number of option letters to read.
+        """
         normed = self.norm(residuals.to(self.backbone.device, self.backbone.model.dtype))
         return self.backbone.letter_logits(normed, count).cpu()
 
@@ -85,14 +110,18 @@ class ResidualStream:
 def read_residuals(
     backbone: Backbone, prompts: Sequence[Prompt], layers: Sequence[int], all_positions: bool = False
 ) -> list[Tensor]:
-    """For each prompt: [layers, d] at its last token or, at all positions, [tokens, layers, d]."""
+    """Return each prompt's residuals at its last token, on the CPU, with shape [layers, d].
+
+    Args:
+        backbone: The model.
+        prompts: The prompts to run.
+        layers: The layers to read.
+        all_positions: Whether to read every token, which gives each prompt's tensor the shape [tokens, layers, d].
+    """
     stream = ResidualStream(backbone)
     return stream.read_prompts(prompts, stream.checked(layers), all_positions)
 
 
-DEPTHS = (0.6, 0.75, 0.9)
-"""Fixed beforehand, so that no layer is picked for looking good on the items that it is scored on."""
-
-
 def chosen_layers(stream: ResidualStream, asked: Sequence[int] | None) -> list[int]:
+    """Return the layers that were asked for, in order, or by default those at 60%, 75% and 90% of the depth."""
     return sorted(set(stream.checked(asked or [round(depth * (stream.depth - 1)) for depth in DEPTHS])))

@@ -1,1 +1,1 @@
-"""Top-K sparse autoencoders: their activations, training, files and use."""
+"""Top-K sparse autoencoders (SAEs): collecting activations, training, ablating features and releasing."""

@@ -1,4 +1,4 @@
-"""`mogr sae collect`."""
+"""The command `mogr sae collect`."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
@@ -25,21 +25,30 @@ from mogr.sae.config import SaeCollectSettings
 from mogr.sae.shards import MANIFEST, SHARDS, Activations
 
 SKIPPED = "skipped.jsonl"
+RECORDED_SETTINGS = (
+    *("prompt", "conditions", "positions", "answer_prefix"),
+    *("image_settings", "dtype", "quantize", "frames"),
+)
 
 
 @dataclass(frozen=True)
 class Collection:
+    """What `mogr.sae_collect` returns."""
+
     rows: int
+    """The number of residuals that were stored for each layer."""
     prompts: int
     skipped: list[Skipped]
+    """The broken pairs that `skip_broken` left out."""
     notes: list[str]
     out: Path
+    """The folder of shards, which `mogr.sae_train` takes as `activations`."""
 
 
 @takes(SaeCollectSettings)
 @on_devices
 def sae_collect(settings: SaeCollectSettings) -> Collection:
-    """Write the residuals of image-caption pairs, or of questions, at several layers from one pass."""
+    """Store a model's residuals on image-caption pairs or questions, at several layers, for training SAEs."""
     skipped: list[Skipped] = []
     loaded, items, notes = _load(settings, skipped)
     backbone = loaded.backbone
@@ -58,7 +67,7 @@ def sae_collect(settings: SaeCollectSettings) -> Collection:
             for window in collector.collect(chain([first], windows)):
                 seen, prompts = seen + len(window), prompts + len(queries_for(window, settings.conditions))
                 status.update(f"Collecting: {prompts:,} prompts")
-        metadata = _facts(loaded, prompts) | {"data_hash": joint_digest(collector.digests)}
+        metadata = _metadata(loaded, prompts) | {"data_hash": joint_digest(collector.digests)}
         if process_group().is_global_zero:
             Activations(run.folder, layers, backbone.width, collector.shard_rows, metadata).write()
         run.write_lines(SKIPPED, (row._asdict() for row in skipped))
@@ -68,16 +77,18 @@ def sae_collect(settings: SaeCollectSettings) -> Collection:
         notes.append(f"Left out {missed:,} prompts whose items lack the caption or image for their condition.")
     if skipped:
         notes.append(f"Left out {len(skipped):,} broken pairs, which {run.folder / SKIPPED} lists.")
-    print(*notes, f"{rows:,} rows a layer from {prompts:,} prompts are in {run.folder}", sep="\n")
+    print(*notes, f"Wrote {rows:,} rows for each layer, from {prompts:,} prompts, to {run.folder}", sep="\n")
     return Collection(rows, prompts, skipped, notes, run.folder)
 
 
 def _load(settings: SaeCollectSettings, skipped: list[Skipped]) -> tuple[LoadedModel, Iterator[Item], list[str]]:
     if (pairs := stream_pairs(settings)) is not None:
         own = {setting.name: getattr(settings, setting.name) for setting in fields(DataSettings)}
-        lender = load_model(replace(settings, **vars(settings.for_source(settings.questions))))
-        loaded = replace(lender, settings=replace(lender.settings, **own), pool=replace(lender.pool, format="pairs"))
-        return loaded, _asked(pairs, lender.pool.items, settings, skipped), []
+        with_pool = load_model(replace(settings, **vars(settings.for_source(settings.questions))))
+        loaded = replace(
+            with_pool, settings=replace(with_pool.settings, **own), pool=replace(with_pool.pool, format="pairs")
+        )
+        return loaded, _as_items(pairs, with_pool.pool.items, settings, skipped), []
     loaded = load_model(settings)
     if not (queries := queries_for(loaded.pool.items, settings.conditions)):
         raise MogrError(
@@ -91,15 +102,15 @@ def _load(settings: SaeCollectSettings, skipped: list[Skipped]) -> tuple[LoadedM
     return loaded, chain.from_iterable(by_media.values()), list(loaded.pool.notes)
 
 
-def _asked(
+def _as_items(
     pairs: Iterator[Pair | Skipped], questions: Sequence[Item], settings: SaeCollectSettings, skipped: list[Skipped]
 ) -> Iterator[Item]:
     for number, pair in usable(pairs, skipped if settings.skip_broken else None):
         yield from with_questions(pair, number, questions, settings.questions_per_pair, settings.seed)
 
 
-def _facts(loaded: LoadedModel, prompts: int) -> dict[str, Any]:
-    """For the SAEs' metadata. It gets published, so a local folder is known only by its last name."""
+def _metadata(loaded: LoadedModel, prompts: int) -> dict[str, Any]:
+    """Return what the SAEs will record of their data. It gets published, so local paths keep only their last part."""
     settings, backbone = loaded.settings, loaded.backbone
     borrowed = loaded.pool.format == "pairs" and settings.prompt == "question"
     return {
@@ -112,16 +123,4 @@ def _facts(loaded: LoadedModel, prompts: int) -> dict[str, Any]:
         "dataset_path": public_name(settings.data),
         "questions": public_name(settings.questions) if borrowed else None,
         "prompts": prompts,
-    } | {
-        name: getattr(settings, name)
-        for name in (
-            "prompt",
-            "conditions",
-            "positions",
-            "answer_prefix",
-            "image_settings",
-            "dtype",
-            "quantize",
-            "frames",
-        )
-    }
+    } | {name: getattr(settings, name) for name in RECORDED_SETTINGS}

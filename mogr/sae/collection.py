@@ -26,17 +26,26 @@ from mogr.sae.config import CollectionSettings
 from mogr.sae.shards import GROUPS, MANIFEST, SHARDS, open_shard, shard_path, write_shard
 
 WINDOW_ITEMS = 32
+"""About how many items are held in memory and run together."""
 
 
 class ReadOnlyCache(FeatureCache):
-    """A corpus is seen once, and would push out the features that other commands use again."""
+    """A feature cache that is never added to, since a corpus that is seen once would push out all that is reused."""
 
     def put(self, features: Features) -> None:
-        pass
+        """Store nothing."""
 
 
 def with_questions(pair: Pair, number: int, questions: Sequence[Item], how_many: int, seed: int) -> list[Item]:
-    """The pair as the image and caption of borrowed questions."""
+    """Return some questions, each with the pair's image and caption in place of its own.
+
+    Args:
+        pair: The image and its caption.
+        number: The pair's position in the data, which goes into the items' uids and into the random choice.
+        questions: The questions to choose from.
+        how_many: How many questions to choose.
+        seed: Seeds the choice.
+    """
     return [
         replace(question, uid=f"{number}/{question.uid}", video=None, extra={}, **pair._asdict())
         for question in random.Random(f"{seed}/{number}").sample(questions, min(how_many, len(questions)))
@@ -44,7 +53,7 @@ def with_questions(pair: Pair, number: int, questions: Sequence[Item], how_many:
 
 
 def in_windows(items: Iterable[Item]) -> Iterator[list[Item]]:
-    """A few items at a time. Neighbours on one image stay together, so that it is encoded once."""
+    """Yield the items a few at a time. Neighbours on one image stay together, so that it is encoded once."""
     window: list[Item] = []
     for _, neighbours in groupby(items, lambda item: item.media or item.uid):
         window += neighbours
@@ -56,25 +65,34 @@ def in_windows(items: Iterable[Item]) -> Iterator[list[Item]]:
 
 
 class Collector:
-    """Each shard records which items it came from, so a rerun checks and skips them without listing the corpus."""
+    """Runs items through a model, and writes their residuals in shards.
+
+    Each shard records a digest of its items, so a rerun can check and skip them without a list of the whole corpus.
+
+    Args:
+        backbone: The model.
+        layers: The layers whose outputs to keep.
+        settings: Which prompts and positions to keep, and when to write a shard.
+        folder: Where the shards go.
+    """
 
     def __init__(self, backbone: Backbone, layers: list[int], settings: CollectionSettings, folder: Path) -> None:
         self.backbone, self.layers, self.settings, self.folder = backbone, layers, settings, folder
         self.shard_rows: list[int] = []
         self.digests: list[str] = []
-        """One for each window so far."""
+        """The digest of each window of items so far."""
         self._pending: list[tuple[Tensor, Tensor]] = []
 
     def collect(self, windows: Iterator[list[Item]]) -> Iterator[list[Item]]:
-        """Yield each window once it is done with. The processes take one each in turn, and the leader writes."""
+        """Collect each window of items, and then yield it. The processes take turns, and rank zero writes."""
         yield from self._skip_written(windows)
-        team = process_group()
-        team.wait()  # All must have seen the same shards.
+        processes = process_group()
+        processes.wait()  # All must have seen the same shards.
         written_at = time.monotonic()
         try:
-            while turn := list(islice(windows, team.count)):
-                own = [(digest_items(window), self._rows(window)) for window in team.shard(turn)]
-                for digest, rows in chain.from_iterable(team.send_to_leader(own)):
+            while turn := list(islice(windows, processes.count)):
+                own = [(digest_items(window), self._rows(window)) for window in processes.shard(turn)]
+                for digest, rows in chain.from_iterable(processes.send_to_leader(own)):
                     self._pending.append(rows)
                     self.digests.append(digest)
                     full = sum(len(groups) for _, groups in self._pending) >= self.settings.shard_rows
@@ -84,18 +102,18 @@ class Collector:
                 yield from turn
         finally:  # A bad row or Ctrl-C then loses nothing that was finished.
             self._write()
-        self.shard_rows, self.digests = team.gather((self.shard_rows, self.digests))[0]
+        self.shard_rows, self.digests = processes.gather((self.shard_rows, self.digests))[0]
 
     def _skip_written(self, windows: Iterator[list[Item]]) -> Iterator[list[Item]]:
         written = list(takewhile(Path.exists, (shard_path(self.folder, number) for number in count())))
         for path in written:
             with open_shard(path) as shard:
-                about, (rows,) = shard.metadata(), shard.get_slice(GROUPS).get_shape()
+                header, (rows,) = shard.metadata(), shard.get_slice(GROUPS).get_shape()
             first = len(self.digests)
-            for window in islice(windows, int(about["windows"])):
+            for window in islice(windows, int(header["windows"])):
                 self.digests.append(digest_items(window))
                 yield window
-            if joint_digest(self.digests[first:]) != about["digest"]:
+            if joint_digest(self.digests[first:]) != header["digest"]:
                 raise MogrError(f"the data has changed since {path} was written: start again with --overwrite")
             self.shard_rows.append(rows)
         if process_group().is_global_zero:
@@ -103,24 +121,24 @@ class Collector:
                 stray.unlink()
 
     def _rows(self, window: list[Item]) -> tuple[Tensor, Tensor]:
-        """[rows, layers, d], and each row's group."""
-        layers, everywhere = self.layers, self.settings.positions == "all"
+        """Return the residuals, with shape [rows, layers, d], and for each row a number that stands for its image."""
+        layers, all_positions = self.layers, self.settings.positions == "all"
         if not (queries := queries_for(window, self.settings.conditions)):
             return torch.empty(0, len(layers), self.backbone.width, dtype=self.backbone.model.dtype), torch.arange(0)
         views = [view(*query) for query in queries]
         if self.settings.prompt == "caption":
             views = [seen._replace(after="") for seen in views]
         prompts = self.backbone.tokenized(queries, [self.backbone.template.render(seen) for seen in views])
-        found = read_residuals(self.backbone, prompts, layers, everywhere)
+        found = read_residuals(self.backbone, prompts, layers, all_positions)
         opening = opening_length(self.backbone)
-        pieces = [states[opening:] if everywhere else states[None] for states in found]
+        blocks = [states[opening:] if all_positions else states[None] for states in found]
         items = [item for item, _ in queries]
-        for item, piece in zip(items, pieces, strict=True):
-            if not piece.isfinite().all():
+        for item, block in zip(items, blocks, strict=True):
+            if not block.isfinite().all():
                 raise item.error("the model's residuals are not finite: try --dtype float32")
         names = [content or item.uid for item, content in zip(items, content_keys(items), strict=True)]
         groups = torch.tensor([int(joint_digest([name])[:15], 16) for name in names])
-        return torch.cat(pieces), groups.repeat_interleave(torch.tensor(list(map(len, pieces))))
+        return torch.cat(blocks), groups.repeat_interleave(torch.tensor(list(map(len, blocks))))
 
     def _write(self) -> None:
         if not (rows := sum(len(groups) for _, groups in self._pending)):
@@ -140,14 +158,15 @@ class Collector:
 
 
 def opening_length(backbone: Backbone) -> int:
-    """How many tokens the chat template puts before anything of the user's.
+    """Return how many tokens the chat template puts before anything of the user's.
 
     Their residuals are the same in every prompt, and the first is so large that it would hide all other variance.
     """
     template = backbone.template
     one, other = (template.token_ids(template.render(View("", None, text))) for text in ("A", "B"))
-    return next(place for place, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
 
 
 def joint_digest(texts: Sequence[str]) -> str:
+    """Return one SHA-256 digest for a sequence of texts."""
     return hashlib.sha256(" ".join(texts).encode(errors="replace")).hexdigest()

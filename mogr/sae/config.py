@@ -1,35 +1,40 @@
-"""What to collect, and how to train on it."""
+"""The settings of `mogr sae collect`, `mogr sae train` and `mogr sae release`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 from mogr.config import Settings
 from mogr.errors import MogrError
 from mogr.evaluation.config import LoadedModelSettings
 from mogr.models.conditions import CONDITIONS
+from mogr.paths import require_apart
 from mogr.runs.config import DeviceSettings, RunSettings
+
+LAYER_FOLDERS = ("layer*",)
+"""Matches the folders in which a run keeps its SAEs."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class CollectionSettings(Settings):
+    """Which residuals to collect, and how to store them."""
+
     layers: Sequence[int] | None = None
-    """The blocks whose outputs to keep, from 0, as in 13,20. By default those that intervene edits."""
+    """The layers to collect, counted from 0, as in 13,20. By default they are at 60%, 75% and 90% of the depth."""
     conditions: Sequence[str] = ("vt",)
-    """Any of v, t, vt and vo. Each gives a prompt."""
+    """The conditions to show each item under, from v, t, vt and vo. Each condition gives one prompt."""
     positions: Literal["last", "all"] = "last"
     """Keep each prompt's last token, or all of its tokens after the chat template's opening."""
     prompt: Literal["question", "caption"] = "question"
-    """The prompt that mogr scores, or the paper's, which stops after the caption and image."""
+    """Use the multiple-choice prompt that mogr scores, or the MoGround paper's, which has only caption and image."""
     questions: str = "drawn"
-    """Where image-caption pairs borrow their questions from: anything that --data takes."""
+    """The questions that image-caption pairs are shown with. This can be anything that --data takes."""
     questions_per_pair: int = 1
     """How many questions each pair is shown with. They share the work on its caption and image."""
     shard_rows: int = 16384
-    """A shard is written once it has this many rows."""
+    """A shard, which is one file of activations, is written once it has this many rows."""
     checkpoint_seconds: float = 300.0
-    """A shard is also written after this long, which is the most that a killed run loses."""
+    """A shard is also written after this many seconds, so a killed run loses no more work than that."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -45,22 +50,24 @@ class CollectionSettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class DictionarySettings(Settings):
+    """The shape of an SAE, and how it is trained."""
+
     k: int = 32
-    """How many features a row may use."""
+    """How many features may be active for one row."""
     expansion: int = 8
     """The number of features, as a multiple of the model's width."""
     batch_size: int = 4096
-    """Rows in one step, or all the training rows if there are fewer."""
+    """The number of rows in one step. If there are fewer training rows, a step has that many."""
     steps: int | None = None
-    """By default, ten passes over the training rows and at least 200."""
+    """The number of steps. By default it is enough for ten passes over the training rows, and at least 200."""
     learning_rate: float | None = None
-    """By default 0.75 / sqrt(steps × width): the paper's 3e-4 at its scale, and more for a short run."""
+    """The learning rate. By default it is 0.75 / sqrt(steps × width), the MoGround paper's 3e-4 at its scale."""
     aux_weight: float = 0.0
-    """The weight of the auxiliary loss that revives dead features. 0.03 is usual; the paper has none."""
+    """The weight of the auxiliary loss that revives dead features. 0.03 is usual, and the MoGround paper has none."""
     dead_after: int = 50
     """A feature is dead after this many steps without firing."""
     held_out: float = 0.1
-    """The share of images whose rows are kept for measuring."""
+    """The share of the images whose rows are kept out of training, to measure the SAE on."""
     seed: int = 0
     """Seeds the held-out images, the first weights and the shuffling."""
 
@@ -74,22 +81,12 @@ class DictionarySettings(Settings):
         self.require_within(0, 2**32 - 1, "seed")
 
 
-def require_apart(source: str | None, out: str | None) -> None:
-    """Refuse to write into the folder that is read, where `overwrite` would delete it."""
-    if source and out:
-        read, written = (Path(path).expanduser().resolve() for path in (source, out))
-        if read == written or any(
-            folder.match("layer*") and folder.parent == written for folder in (read, read.parent)
-        ):
-            raise MogrError(f"this run reads {source}, so it cannot write there: choose another --out")
-
-
 @dataclass(frozen=True, kw_only=True)
 class SaeCollectSettings(DeviceSettings, CollectionSettings, LoadedModelSettings):
     """Write the residuals of image-caption pairs or questions, for training SAEs."""
 
     data: str = "drawn"
-    """Pairs in a table, an image folder, WebDataset shards or a hub data set; or any source of questions."""
+    """Image-caption pairs (a table, an image folder, WebDataset shards or a hub data set), or any questions."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,16 +96,18 @@ class SaeTrainSettings(DeviceSettings, DictionarySettings, RunSettings):
     activations: str
     """The folder that sae collect wrote."""
     layers: Sequence[int] | None = None
-    """By default, all that were collected."""
+    """The layers to train an SAE for. By default they are all those that were collected."""
     device: str | None = None
-    """Such as cpu or cuda:1. By default, the best there is."""
+    """The device to train on, such as cpu or cuda:1. By default it is a GPU if there is one."""
+    logger: Literal["csv", "tensorboard", "wandb", "none"] = "csv"
+    """The Lightning logger for the losses and the held-out metrics, which writes into logs/layerN."""
     checkpoint_seconds: float = 300.0
-    """The time between the checkpoints that a killed run resumes from."""
+    """The number of seconds between the checkpoints that a killed run resumes from."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.accept_commas("layers", kind=int)
-        require_apart(self.activations, self.out)
+        require_apart(self.activations, self.out, outputs=LAYER_FOLDERS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,4 +123,4 @@ class SaeReleaseSettings(RunSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_apart(self.saes, self.out)
+        require_apart(self.saes, self.out, outputs=LAYER_FOLDERS)

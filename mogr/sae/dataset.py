@@ -1,4 +1,4 @@
-"""A layer's rows, split by image and shuffled across shards in a buffer of fixed size."""
+"""Reads one layer's rows from the shards, split by image and shuffled in a buffer of fixed size."""
 
 from collections.abc import Iterator
 from itertools import count
@@ -11,12 +11,23 @@ from mogr.errors import MogrError
 from mogr.sae.shards import GROUPS, Activations, layer_name, open_shard
 
 BLOCK_ROWS = 128
-"""Adjacent rows that are read together."""
+"""This many adjacent rows are read together."""
 BUFFER_BATCHES = 16
+"""The shuffling buffer holds this many batches."""
 SAMPLED_GROUPS = 10_000
+"""The held-out share is set on about this many images."""
 
 
 class ActivationDataset:
+    """One layer's residuals, split into training and held-out rows so that no image is on both sides.
+
+    Args:
+        activations: The collected shards.
+        layer: The layer to read.
+        held_out: The share of the images whose rows are held out.
+        seed: Seeds the split and the shuffling.
+    """
+
     def __init__(self, activations: Activations, layer: int, held_out: float, seed: int) -> None:
         self.paths, self.width = activations.paths, activations.width
         self.name = layer_name(layer)
@@ -28,36 +39,41 @@ class ActivationDataset:
             starts = np.arange(0, len(trains), BLOCK_ROWS)
             blocks.append(np.stack([np.full_like(starts, number), starts, np.add.reduceat(trains, starts)], axis=1))
         self.blocks = np.concatenate(blocks)
-        """A row a block: its shard, where it starts, and how many training rows it has."""
+        """One row for each block: its shard, where it starts, and how many training rows it has."""
         self.training_rows = int(self.blocks[:, 2].sum())
 
     def training(self, batch_size: int, first_step: int = 0) -> Iterator[Tensor]:
-        """Endless [batch_size, d] batches, each fixed by the seed and its step. A pass reads every row once."""
+        """Yield training batches without end. Each pass reads every training row once.
+
+        Args:
+            batch_size: The number of rows in a batch.
+            first_step: The step to start at. The seed and the step alone fix a batch.
+        """
         buffer = torch.empty(BUFFER_BATCHES * batch_size, self.width)
         first_fill, done = divmod(first_step, BUFFER_BATCHES)
-        pieces, piece = self._passes(skip=first_fill * len(buffer)), buffer[:0]
+        blocks, block = self._passes(skip=first_fill * len(buffer)), buffer[:0]
         for fill in count(first_fill):
             filled = 0
             while filled < len(buffer):
-                piece = piece if len(piece) else next(pieces)
-                size = min(len(piece), len(buffer) - filled)
-                buffer[filled : filled + size] = piece[:size]
-                piece, filled = piece[size:], filled + size
+                block = block if len(block) else next(blocks)
+                size = min(len(block), len(buffer) - filled)
+                buffer[filled : filled + size] = block[:size]
+                block, filled = block[size:], filled + size
             order = np.random.default_rng([self.seed, 1, fill]).permutation(len(buffer)).reshape(BUFFER_BATCHES, -1)
             yield from (buffer.index_select(0, indices) for indices in torch.from_numpy(order)[done:])
             done = 0
 
     def held_out(self, batch_size: int) -> Iterator[Tensor]:
-        """Every held-out row once, in batches of about that size."""
-        pieces: list[Tensor] = []
+        """Yield every held-out row once, in batches of about `batch_size` rows."""
+        blocks: list[Tensor] = []
         for shard, start, _ in self.blocks:
-            if len(piece := self._read(shard, start, held_out=True)):
-                pieces.append(piece)
-            if sum(map(len, pieces)) >= batch_size:
-                yield torch.cat(pieces)
-                pieces = []
-        if pieces:
-            yield torch.cat(pieces)
+            if len(block := self._read(shard, start, held_out=True)):
+                blocks.append(block)
+            if sum(map(len, blocks)) >= batch_size:
+                yield torch.cat(blocks)
+                blocks = []
+        if blocks:
+            yield torch.cat(blocks)
 
     def _passes(self, skip: int) -> Iterator[Tensor]:
         first_pass, skip = divmod(skip, self.training_rows)
@@ -79,18 +95,19 @@ class ActivationDataset:
             return _scrambled(shard.get_tensor(GROUPS), self.seed)
 
     def _threshold(self, share: float, activations: Activations) -> np.uint64:
-        """Groups that rank below it are held out. It comes from the first groups, so that no list of all is kept."""
-        process_group = np.empty(0, np.uint64)
+        """Return the rank below which an image is held out. Only the first images are read, to bound memory."""
+        ranks = np.empty(0, np.uint64)
         for number in range(len(self.paths)):
-            if len(process_group := np.union1d(process_group, self._ranks(number))) >= SAMPLED_GROUPS:
+            ranks = np.union1d(ranks, self._ranks(number))
+            if len(ranks) >= SAMPLED_GROUPS:
                 break
-        if len(process_group) < 2:
+        if len(ranks) < 2:
             raise MogrError(f"all the rows in {activations.folder} come from one image, so none can be held out")
-        return process_group[np.clip(round(share * len(process_group)), 1, len(process_group) - 1)]
+        return ranks[np.clip(round(share * len(ranks)), 1, len(ranks) - 1)]
 
 
 def _scrambled(groups: Tensor, seed: int) -> np.ndarray:
-    """A one-to-one mixing of the groups' numbers, which puts them in another order for each seed."""
+    """Return a one-to-one mixing of the groups' numbers, which puts them in another order for each seed."""
     mixed = groups.numpy().astype(np.uint64) + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):  # SplitMix64
         mixed = (mixed ^ (mixed >> shift)) * np.uint64(factor)

@@ -1,4 +1,4 @@
-"""A folder that SAELens loads from the hub: a folder for each SAE, a model card and checksums."""
+"""Writes SAEs in the layout that SAELens loads from the hub, with a model card and checksums."""
 
 import json
 import shutil
@@ -25,56 +25,71 @@ SHARED_METADATA = (
 
 
 @dataclass(frozen=True)
-class Entry:
-    """A trained SAE that is known to load, without its weights."""
+class SaeToRelease:
+    """The description of a trained SAE that is known to load. It does not hold the weights."""
 
     source: Path
     layer: int
     config: Any
-    fit: SaeMetrics
+    metrics: SaeMetrics
     digest: str
 
     @classmethod
-    def read(cls, folder: Path) -> "Entry":
+    def read(cls, folder: Path) -> "SaeToRelease":
+        """Load and check the SAE in a folder that `mogr sae train` wrote."""
         stored = StoredSae.read(folder)
         try:
-            fit = SaeMetrics(**json.loads((folder / METRICS).read_bytes()))
+            metrics = SaeMetrics(**json.loads((folder / METRICS).read_bytes()))
         except (OSError, ValueError, TypeError):
-            fit = None
-        if not fit or not stored.metadata.get("model_name") or not all((folder / name).is_file() for name in FILES):
+            metrics = None
+        if not metrics or not stored.metadata.get("model_name") or not all((folder / name).is_file() for name in FILES):
             raise MogrError(f"{folder} lacks the metadata, {METRICS} or {SPARSITY} that `mogr sae train` writes")
-        return cls(folder, stored.layer, stored.sae.cfg, fit, stored.digest)
+        return cls(folder, stored.layer, stored.sae.cfg, metrics, stored.digest)
 
     @property
     def name(self) -> str:
+        """The name of the SAE's folder in the release."""
         return layer_name(self.layer)
 
 
-def shared_metadata(entries: Sequence[Entry]) -> dict[str, Any]:
-    """One card describes them all, so they must agree."""
-    first, *others = ({name: entry.config.metadata[name] for name in SHARED_METADATA} for entry in entries)
+def shared_metadata(saes: Sequence[SaeToRelease]) -> dict[str, Any]:
+    """Return the model and data that the SAEs were trained on. One card describes them all, so these must agree."""
+    first, *others = ({name: sae.config.metadata[name] for name in SHARED_METADATA} for sae in saes)
     if differing := [name for name in SHARED_METADATA if any(other[name] != first[name] for other in others)]:
-        raise MogrError(f"the SAEs differ in their {differing[0]}, so release them apart")
+        raise MogrError(f"the SAEs differ in their {differing[0]}, so release them separately")
     return first
 
 
-def write_release(entries: Sequence[Entry], folder: Path, *, license: str, repo: str | None) -> list[str]:
-    """Return the names of the files written."""
-    about = {"saes": entries, "license": license, "repo": repo or "OWNER/REPOSITORY"}
-    write_card("mogr.sae", folder, shared_metadata(entries) | about)
+def write_release(saes: Sequence[SaeToRelease], folder: Path, *, license: str, repo: str | None) -> list[str]:
+    """Write the release, and return the names of its files.
+
+    Args:
+        saes: The SAEs to copy into it.
+        folder: The folder to write.
+        license: The hub's name for the licence, which goes on the card.
+        repo: The hub repository that the card's example loads from, if it is known.
+    """
+    details = {"saes": saes, "license": license, "repo": repo or "OWNER/REPOSITORY"}
+    write_card("mogr.sae", folder, shared_metadata(saes) | details)
     names = [CARD]
-    for entry in entries:
+    for sae in saes:
         for file in FILES:
-            names.append(f"{entry.name}/{file}")
+            names.append(f"{sae.name}/{file}")
             with atomic_write(folder / names[-1]) as scratch:
-                shutil.copyfile(entry.source / file, scratch)
+                shutil.copyfile(sae.source / file, scratch)
     with atomic_write(folder / CHECKSUMS) as scratch:
         scratch.write_text("".join(f"{file_digest(folder / name)}  {name}\n" for name in names))
     return [*names, CHECKSUMS]
 
 
 def upload(folder: Path, names: list[str], repo: str) -> None:
-    """A new repository is private until its owner opens it. The hub's client finds the token."""
+    """Upload a release with the hub's stored token. A new repository is private until its owner opens it.
+
+    Args:
+        folder: The release's folder.
+        names: The files to upload. Nothing else in the folder leaves the machine.
+        repo: The repository, as owner/name.
+    """
     try:
         huggingface_hub.create_repo(repo, private=True, exist_ok=True)
         huggingface_hub.upload_folder(repo_id=repo, folder_path=folder, allow_patterns=names)

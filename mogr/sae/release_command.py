@@ -1,4 +1,4 @@
-"""`mogr sae release`."""
+"""The command `mogr sae release`."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,12 +7,14 @@ from mogr.config import takes
 from mogr.report.cards import CARD
 from mogr.runs.folder import open_run
 from mogr.sae.config import SaeReleaseSettings
-from mogr.sae.release import CHECKSUMS, Entry, shared_metadata, upload, write_release
+from mogr.sae.release import CHECKSUMS, SaeToRelease, shared_metadata, upload, write_release
 from mogr.sae.stored import find_saes
 
 
 @dataclass(frozen=True)
 class Release:
+    """What `mogr.sae_release` returns: the files written, the repository if there was an upload, and the folder."""
+
     files: list[str]
     uploaded_to: str | None
     out: Path
@@ -21,14 +23,14 @@ class Release:
 @takes(SaeReleaseSettings)
 def sae_release(settings: SaeReleaseSettings) -> Release:
     """Write trained SAEs as a folder for the hub, and upload it if asked to."""
-    entries = [Entry.read(folder) for folder in find_saes(settings.saes)]
-    metadata = shared_metadata(entries)
+    saes = [SaeToRelease.read(folder) for folder in find_saes(settings.saes)]
+    metadata = shared_metadata(saes)
     provenance = {name: metadata[name] for name in ("model_revision", "data_hash")}
-    provenance["saes_hash"] = [entry.digest for entry in entries]
-    outputs = (*(entry.name for entry in entries), CARD, CHECKSUMS)
+    provenance["saes_hash"] = [sae.digest for sae in saes]
+    outputs = (*(sae.name for sae in saes), CARD, CHECKSUMS)
     # A folder may be looked over first and uploaded afterwards.
     with open_run("sae release", replace(settings, upload=None), outputs=outputs, provenance=provenance) as run:
-        files = write_release(entries, run.folder, license=settings.license, repo=settings.upload)
+        files = write_release(saes, run.folder, license=settings.license, repo=settings.upload)
         print(f"The release is in {run.folder}")
         if settings.upload:
             upload(run.folder, files, settings.upload)

@@ -5,35 +5,51 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from mogr.data.item import Item
+from mogr.report.cells import Cell, Number
 from mogr.report.page import Card, Figure, Gallery, Section, Table
 from mogr.report.plots import finished, legend, mark, panels, percent, styled
 from mogr.sae.ablation import Latents
 from mogr.sae.results import Feature, SaeMetrics
 
-CARDS_A_FEATURE = 4
+CARDS_PER_FEATURE = 4
+
+
+def training_finding(metrics: Mapping[int, SaeMetrics]) -> str:
+    """Return the sentences that open the report of `mogr sae train`."""
+
+    def by_layer(values: Mapping[int, float | None]) -> str:
+        return ", ".join(f"{value:.1%} at layer {layer}" for layer, value in values.items() if value is not None)
+
+    alive = by_layer({layer: each.alive for layer, each in metrics.items()})
+    finding = f"The share of features that fire on at least one held-out row (alive) is {alive}."
+    if fvus := by_layer({layer: each.fvu for layer, each in metrics.items()}):
+        return f"On held-out images, the share of variance that the SAE leaves unexplained (FVU) is {fvus}. {finding}"
+    return finding
 
 
 def training_sections(
-    fits: Mapping[int, SaeMetrics],
+    metrics: Mapping[int, SaeMetrics],
     curves: Mapping[int, Sequence[Sequence[float]]],
     densities: Mapping[int, Sequence[float]],
 ) -> list[Section]:
-    return [_fits_table(fits), _curves_figure(curves), _density_figure(densities)]
+    """Return the table and the figures of `mogr sae train`.
+
+    Args:
+        metrics: Each layer's held-out metrics.
+        curves: Each layer's three series by step: the training FVU, the share of dead features and the held-out FVU.
+        densities: For each layer, the share of held-out rows on which each feature fires.
+    """
+    return [_metrics_table(metrics), _curves_figure(curves), _density_figure(densities)]
 
 
-def _fits_table(fits: Mapping[int, SaeMetrics]) -> Table:
-    rows = [
-        [layer, fvu_text(fit.fvu), f"{fit.alive:.1%}"]
-        + [f"{count:,}" for count in (fit.features, fit.training_rows, fit.held_out_rows, fit.steps)]
-        for layer, fit in fits.items()
-    ]
+def _metrics_table(metrics: Mapping[int, SaeMetrics]) -> Table:
+    rows: list[list[Cell]] = []
+    for layer, each in metrics.items():
+        counts = each.features, each.training_rows, each.held_out_rows, each.steps
+        rows.append([layer, Number(each.fvu, ".3f"), Number(each.alive, ".1%"), *counts])
     header = ["layer", "FVU", "alive", "features", "training rows", "held-out rows", "steps"]
-    note = "FVU is the share of variance unexplained, centred in each dimension. A feature is alive if it ever fires."
-    return Table("On the rows of held-out images", header, rows, note)
-
-
-def fvu_text(fvu: float | None) -> str:
-    return "–" if fvu is None else f"{fvu:.3f}"
+    note = "A row is one token's residual. A feature is alive if it fires on at least one held-out row."
+    return Table("How well each SAE reconstructs the residuals of held-out images", header, rows, note)
 
 
 @styled
@@ -49,7 +65,8 @@ def _curves_figure(curves: Mapping[int, Sequence[Sequence[float]]]) -> Figure:
     deaths.set(xlabel="step", ylabel="dead features", ylim=(0, None))
     percent(deaths.yaxis)
     legend(figure)
-    return finished("Training", figure, "Lines are the training batches. Dots are the first batch of held-out rows.")
+    note = "Lines are measured on the training batches, and dots on the first few batches of held-out rows."
+    return finished("Training", figure, note)
 
 
 @styled
@@ -63,23 +80,35 @@ def _density_figure(densities: Mapping[int, Sequence[float]]) -> Figure:
         axes.stairs(*np.histogram(values, bins), linewidth=1.3, label=f"layer {layer}")
     axes.set(xlabel="log₁₀ of the share of rows on which a feature fires", ylabel="features", xlim=(None, 0))
     legend(figure, beside=True)
-    return finished("Feature density", figure, "On the held-out rows. Features that never fire are left out.")
+    note = "This shows how often the features fire on the held-out rows. Those that never fire are left out."
+    return finished("Feature density", figure, note)
 
 
-def feature_sections(layer: int, features: Sequence[Feature], codes: Latents, items: Sequence[Item]) -> list[Section]:
-    rows = [[feature.number, f"{feature.distracted:.0%}", f"{feature.robust:.0%}"] for feature in features]
-    table = Table(f"Layer {layer}", ["feature", "fires on distracted items", "on robust items"], rows)
-    return [table, *(_feature_gallery(layer, feature.number, codes, items) for feature in features)]
+def feature_sections(layer: int, features: Sequence[Feature], latents: Latents, items: Sequence[Item]) -> list[Section]:
+    """Return a table of one layer's features, and for each a gallery of the items on which it fires most.
+
+    Args:
+        layer: The SAE's layer.
+        features: The features to show.
+        latents: The SAE's activations on the items.
+        items: The items, in the same order.
+    """
+    rows = [[Number(each.number, "d"), Number(each.distracted, ".0%"), Number(each.robust, ".0%")] for each in features]
+    table = Table(f"Layer {layer}", ["feature", "fires on distracted items", "fires on robust items"], rows)
+    return [table, *(_feature_gallery(layer, feature.number, latents, items) for feature in features)]
 
 
-def _feature_gallery(layer: int, feature: int, codes: Latents, items: Sequence[Item]) -> Gallery:
-    activations = codes.of(feature)
+def _feature_gallery(layer: int, feature: int, latents: Latents, items: Sequence[Item]) -> Gallery:
+    activations = latents.of(feature)
     strongest: dict[object, int] = {}
-    for place in np.argsort(-activations, kind="stable")[: np.count_nonzero(activations)]:
-        strongest.setdefault(items[place].media, place)
+    for index in np.argsort(-activations, kind="stable")[: np.count_nonzero(activations)]:
+        strongest.setdefault(items[index].media, index)
     cards = []
-    for place in list(strongest.values())[:CARDS_A_FEATURE]:
-        kind = ", distracted" if codes.distracted[place] else ", robust" if codes.robust[place] else ""
-        cards.append(Card(items[place], {f"activation {activations[place]:.3g}{kind}": items[place].correct_index}))
-    note = f"It fires on {np.count_nonzero(activations):,} of {len(items):,} items. The strongest, one for each image:"
+    for index in list(strongest.values())[:CARDS_PER_FEATURE]:
+        kind = ", distracted" if latents.distracted[index] else ", robust" if latents.robust[index] else ""
+        cards.append(Card(items[index], {f"activation {activations[index]:.3g}{kind}": items[index].correct_index}))
+    note = (
+        f"This feature fires on {np.count_nonzero(activations):,} of {len(items):,} items. "
+        "Those on which it fires most strongly are shown, with at most one for each image."
+    )
     return Gallery(f"Layer {layer}, feature {feature}", cards, note)

@@ -1,7 +1,7 @@
 """Activations on disk: safetensors shards, and the manifest that marks them as complete."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,23 +20,32 @@ SHARDS = "shard-[0-9][0-9][0-9][0-9]*[0-9].safetensors"
 
 
 def shard_path(folder: Path, number: int) -> Path:
+    """Return the path of the shard with this number."""
     return folder / f"shard-{number:05}.safetensors"
 
 
 def layer_name(layer: int) -> str:
-    """Names a layer's tensor in a shard, and its SAE's folder."""
+    """Return the name of a layer's tensor in a shard, which is also the name of its SAE's folder."""
     return f"layer{layer}"
 
 
-def write_shard(path: Path, residuals: Mapping[int, Tensor], groups: Tensor, **about: str) -> None:
-    """Each layer's [rows, d], and [rows] of numbers that are equal where rows come from the same image."""
+def write_shard(path: Path, residuals: Mapping[int, Tensor], groups: Tensor, **header: str) -> None:
+    """Write one shard.
+
+    Args:
+        path: The file to write.
+        residuals: Each layer's rows, with shape [rows, d].
+        groups: A number for each row, which is the same for rows that come from the same image.
+        **header: Text to keep in the file's safetensors header.
+    """
     tensors = {layer_name(layer): rows.contiguous() for layer, rows in residuals.items()} | {GROUPS: groups}
     with atomic_write(path) as scratch:
-        save_file(tensors, scratch, about | {"format_version": str(FORMAT_VERSION)})
+        save_file(tensors, scratch, header | {"format_version": str(FORMAT_VERSION)})
 
 
 @contextmanager
 def open_shard(path: Path) -> Iterator[Any]:
+    """Open a shard for reading, and raise a `MogrError` that names it if it is damaged."""
     try:
         with safe_open(path, "pt") as shard:
             yield shard
@@ -46,15 +55,19 @@ def open_shard(path: Path) -> Iterator[Any]:
 
 @dataclass(frozen=True)
 class Activations:
+    """A finished folder of `mogr sae collect`, as its manifest describes it."""
+
     folder: Path
     layers: list[int]
     width: int
     shard_rows: list[int]
+    """The number of rows in each shard."""
     metadata: dict[str, Any]
-    """The model, prompts and data that they came from. They go into the SAEs' metadata."""
+    """The model, prompts and data that they came from. The manifest stores this under the key `facts`."""
 
     @classmethod
     def read(cls, folder: str | Path) -> "Activations":
+        """Read a folder's manifest, and check that the shards hold what it lists."""
         path = Path(folder).expanduser() / MANIFEST
         if not path.is_file():
             raise MogrError(f"{folder} has no {MANIFEST}: give the folder of a finished `mogr sae collect`")
@@ -71,12 +84,19 @@ class Activations:
         return activations
 
     def write(self) -> None:
+        """Write the manifest, which marks the folder as finished."""
         fields = {"layers": self.layers, "width": self.width, "shard_rows": self.shard_rows, "facts": self.metadata}
         write_json(self.folder / MANIFEST, {"format_version": FORMAT_VERSION, **fields})
 
     @property
     def paths(self) -> list[Path]:
+        """The shards' files, in order."""
         return [shard_path(self.folder, number) for number in range(len(self.shard_rows))]
+
+    def require_layers(self, layers: Iterable[int]) -> None:
+        """Raise a `MogrError` unless all these layers were collected."""
+        if missing := set(layers) - set(self.layers):
+            raise MogrError(f"{self.folder} holds layers {self.layers}, and not {min(missing)}")
 
     def _check_shapes(self) -> None:
         if not self.layers or not self.shard_rows:

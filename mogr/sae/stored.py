@@ -1,4 +1,4 @@
-"""SAEs on disk: SAELens's folders, and the `sae.pt` files of the MoGround authors."""
+"""Reads and writes SAEs as SAELens's folders, and reads the `sae.pt` files of the MoGround authors."""
 
 import pickle
 from dataclasses import dataclass
@@ -25,7 +25,16 @@ LOG_DENSITY_FLOOR = -10
 
 
 def write_sae(sae: TopKSAE, folder: Path, density: Tensor, **metadata: Any) -> None:
-    """SAELens's layout. Its own `save_model` refuses a transposed encoder, and would record the training device."""
+    """Write an SAE in SAELens's layout.
+
+    SAELens's own `save_model` refuses a transposed encoder, and would record the device that it was trained on.
+
+    Args:
+        sae: The SAE.
+        folder: The folder to write.
+        density: For each feature, the share of rows on which it fires.
+        **metadata: What `cfg.json` records about the SAE, such as its `hook_layer`.
+    """
     sae.cfg.metadata = SAEMetadata(**metadata, mogr_format_version=FORMAT_VERSION)
     weights = {name: tensor.cpu().contiguous() for name, tensor in sae.state_dict().items()}
     for name, tensors in ((WEIGHTS, weights), (SPARSITY, {"sparsity": density.log10().clamp(min=LOG_DENSITY_FLOOR)})):
@@ -34,24 +43,27 @@ def write_sae(sae: TopKSAE, folder: Path, density: Tensor, **metadata: Any) -> N
     write_json(folder / CONFIG, sae.cfg.to_dict() | {"device": "cpu"})
 
 
-def find_saes(place: str | Path) -> list[Path]:
-    """The folder of one SAE, or the `layerN` folders inside `place`."""
-    path = Path(place).expanduser()
+def find_saes(source: str | Path) -> list[Path]:
+    """Return the folders of the SAEs in `source`, which is one SAE's folder or a folder of `layerN` folders."""
+    path = Path(source).expanduser()
     candidates = [path.parent if path.name == MOGROUND else path]
     candidates += sorted(path.glob("layer*"), key=lambda folder: (len(folder.name), folder.name))
     if found := [folder for folder in candidates if (folder / CONFIG).is_file() or (folder / MOGROUND).is_file()]:
         return found
-    raise MogrError(f"{place} holds no SAE: neither it nor a layerN folder in it has a {CONFIG} or {MOGROUND}")
+    raise MogrError(f"{source} holds no SAE: neither it nor a layerN folder in it has a {CONFIG} or {MOGROUND}")
 
 
 @dataclass(frozen=True)
 class StoredSae:
+    """An SAE that has been loaded and checked, with the file that its weights came from."""
+
     sae: TopKSAE
     """Its metadata has `hook_layer`, the block whose output it reads."""
     weights: Path
 
     @classmethod
     def read(cls, folder: Path) -> "StoredSae":
+        """Load the SAE in a folder, and raise a `MogrError` if it is damaged or not a plain Top-K SAE."""
         try:
             if (folder / CONFIG).is_file():
                 stored = cls(SAE.load_from_disk(folder, dtype="float32"), folder / WEIGHTS)
@@ -66,18 +78,24 @@ class StoredSae:
 
     @property
     def metadata(self) -> dict[str, Any]:
+        """What the SAE records about its model, its data and its training."""
         return self.sae.cfg.metadata.to_dict()
 
     @property
     def layer(self) -> int:
+        """The layer whose output the SAE reads."""
         return self.metadata["hook_layer"]
 
     @property
     def digest(self) -> str:
+        """The SHA-256 digest of the weights' file."""
         return file_digest(self.weights)
 
     def require_model(self, backbone: Backbone) -> None:
-        """An SAE that does not name its model can only be held to the width and depth."""
+        """Raise a `MogrError` if the SAE is for another model.
+
+        An SAE that does not record its model's weights can only be checked against the model's width and depth.
+        """
         trained_on, depth = self.metadata.get("model_name"), len(backbone.decoder.layers)
         if self.sae.cfg.d_in != backbone.width:
             cause = f"it reads {self.sae.cfg.d_in} dimensions, and the model has {backbone.width}"
@@ -101,11 +119,8 @@ class StoredSae:
             raise ValueError("its metadata has no hook_layer, the block whose output it reads")
         if self.metadata.get("mogr_format_version", 0) > FORMAT_VERSION:
             raise ValueError("it was written by a newer mogr")
-        if (
-            (named := folder.name.removeprefix("layer")).isdecimal()
-            and named != folder.name
-            and int(named) != self.layer
-        ):
+        named = folder.name.removeprefix("layer")
+        if folder.name.startswith("layer") and named.isdecimal() and int(named) != self.layer:
             raise ValueError(f"it was trained on layer {self.layer}, not layer {named}")
 
 

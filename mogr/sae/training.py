@@ -1,89 +1,92 @@
-"""Trains an SAE on one layer's rows."""
+"""Trains one layer's SAE as `mogr sae train` does, and records the curves for its report."""
 
 import math
-from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
-import lightning
 import torch
-from sae_lens import TopKSAE, TopKSAEConfig
-from torch import Tensor, nn
+from lightning.pytorch.loggers import Logger
+from torch import Tensor
 
 from mogr.errors import MogrError
+from mogr.models.devices import pick_device
 from mogr.runs.processes import process_group
 from mogr.runs.trainer import fit
-from mogr.sae.config import DictionarySettings
-from mogr.sae.dataset import ActivationDataset
+from mogr.sae.config import SaeTrainSettings
+from mogr.sae.datamodule import SaeDataModule
 from mogr.sae.module import SaeModule
-from mogr.sae.sparse import feature_major, reconstruct
 
 PASSES, MIN_STEPS = 10, 200
+"""Unless the number of steps is given, training makes this many passes over the rows, and at least this many steps."""
+VALIDATION_BATCHES = 4
+"""The checks during training read only this many batches. The reported metrics are on all the held-out rows."""
 
 
-class Trained(NamedTuple):
-    sae: TopKSAE
-    """It takes residuals as they are."""
+class SaeModuleWithCurves(SaeModule):
+    """Keeps the logged values in a buffer, so that they survive a resumed run whichever logger is in use.
+
+    Args:
+        steps: The number of steps that training will take.
+        **arguments: The arguments of `SaeModule`.
+    """
+
     curves: Tensor
-    """[steps, 3], as `SaeModule` records them."""
-    learning_rate: float
+    """A row for each step: the batch's FVU, the share of dead features, and the held-out FVU if it was measured."""
 
+    def __init__(self, steps: int, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.register_buffer("curves", torch.full((steps, 3), torch.nan))
 
-class Batches(lightning.LightningDataModule):
-    """Training batches, centred and divided by one number so that the learning rate suits any layer."""
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        """Record the batch's measurements, before a checkpoint of this step can be saved."""
+        super().on_before_optimizer_step(optimizer)
+        logged = self.trainer.callback_metrics
+        self.curves[self.global_step, :2] = torch.stack([logged["train/fvu"], logged["train/dead"]])
 
-    def __init__(self, rows: ActivationDataset, batch_size: int) -> None:
-        super().__init__()
-        self.rows = rows
-        self.batch_size = min(batch_size, rows.training_rows)
-        first = next(rows.training(self.batch_size))
-        self.mean = first.mean(0)
-        self.scale = float((first - self.mean).square().mean().sqrt())
-        if not 0 < self.scale < math.inf:
-            raise MogrError(f"the training rows of {rows.name} are all alike or not finite: collect more data")
-
-    def standardised(self, x: Tensor) -> Tensor:
-        return x.sub_(self.mean).div_(self.scale)
-
-    def train_dataloader(self) -> Iterator[Tensor]:
-        first_step = self.trainer.global_step if self.trainer else 0
-        yield from map(self.standardised, self.rows.training(self.batch_size, first_step))
+    def on_validation_end(self) -> None:
+        """Record the held-out FVU."""
+        self.curves[self.global_step - 1, 2] = self.trainer.callback_metrics.get("val/fvu", math.nan)
 
 
 def train(
-    rows: ActivationDataset,
-    settings: DictionarySettings,
-    device: torch.device,
-    checkpoint: Path | None = None,
-    checkpoint_seconds: float = 60.0,
-) -> Trained:
-    data = Batches(rows, settings.batch_size)
+    settings: SaeTrainSettings, layer: int, logger: Logger | None, checkpoint: Path
+) -> tuple[SaeModuleWithCurves, SaeDataModule]:
+    """Train the SAE of one layer, and return the trained module with its data.
+
+    Args:
+        settings: The command's settings.
+        layer: The layer whose activations to train on.
+        logger: Where the losses are logged, if anywhere.
+        checkpoint: The file in which training saves its state, and from which it resumes.
+    """
+    data = SaeDataModule(
+        settings.activations,
+        layer,
+        batch_size=settings.batch_size,
+        held_out=settings.held_out,
+        seed=settings.seed,
+        validation_batches=VALIDATION_BATCHES,
+    )
     if data.batch_size < process_group().count:
         raise MogrError(f"a step of {data.batch_size} rows cannot be shared among {process_group().count} processes")
-    steps = settings.steps or max(MIN_STEPS, math.ceil(PASSES * rows.training_rows / data.batch_size))
-    needed = math.ceil(settings.expansion * rows.width / data.batch_size)
-    sae = new_sae(torch.cat(list(islice(data.train_dataloader(), needed))), settings)
-    module = SaeModule(sae, settings, steps, data.standardised(next(rows.held_out(settings.batch_size))))
-    fit(module, data, steps=steps, device=device, checkpoint=checkpoint, checkpoint_seconds=checkpoint_seconds)
-    # Scaling both biases scales every activation alike, so the same features win and the decoder keeps its norm.
-    sae.b_enc.data *= data.scale
-    sae.b_dec.data = sae.b_dec.data * data.scale + data.mean.to(device)
-    return Trained(sae, module.curves.cpu(), module.learning_rate)
-
-
-@torch.no_grad()
-def new_sae(sample: Tensor, settings: DictionarySettings) -> TopKSAE:
-    """Features start near rows of `sample`, which has one for each. That saves the steps spent finding the data."""
-    width = sample.shape[1]
-    features = settings.expansion * width
-    if settings.k > features:
-        raise MogrError(f"k is {settings.k}, and there are only {features} features: raise --expansion")
-    noise = torch.randn(features, width, generator=torch.Generator().manual_seed(settings.seed))
-    directions = nn.functional.normalize(nn.functional.normalize(sample[:features]) + noise / width**0.5)
-    sae = TopKSAE(TopKSAEConfig(d_in=width, d_sae=features, k=settings.k))
-    sae.W_dec.data, sae.W_enc.data = directions, directions.clone().T
-    probe = sample[-1024:]
-    guess = reconstruct(feature_major(sae), probe)[0]
-    sae.W_enc.data *= (guess * probe).sum() / guess.square().sum()  # The least-squares scale.
-    return sae
+    steps = settings.steps or max(MIN_STEPS, math.ceil(PASSES * data.dataset.training_rows / data.batch_size))
+    data.steps_per_epoch = steps
+    module = SaeModuleWithCurves(
+        steps,
+        width=data.width,
+        k=settings.k,
+        expansion=settings.expansion,
+        learning_rate=settings.learning_rate,
+        aux_weight=settings.aux_weight,
+        dead_after=settings.dead_after,
+    )
+    fit(
+        module,
+        data,
+        steps=steps,
+        device=pick_device(settings.device),
+        logger=logger,
+        checkpoint=checkpoint,
+        checkpoint_seconds=settings.checkpoint_seconds,
+    )
+    return module, data

@@ -1,1 +1,1 @@
-"""Where in the layers an answer commits, and which edits bring it back."""
+"""Finds the layers at which a model settles on its answer, and tests edits that might undo distraction."""

@@ -1,4 +1,4 @@
-"""`mogr intervene`."""
+"""The command `mogr intervene`."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,7 +18,7 @@ from mogr.tracing.activations import cache_activations
 from mogr.tracing.analysis import MIN_ITEMS
 from mogr.tracing.config import InterveneSettings
 from mogr.tracing.interventions import Outcome, directions, patches, run_grid
-from mogr.tracing.report import grid_sections
+from mogr.tracing.report import grid_finding, grid_sections
 from mogr.tracing.tracer import Tracer
 
 FEATURES = "features.html"
@@ -26,8 +26,12 @@ FEATURES = "features.html"
 
 @dataclass(frozen=True)
 class Interventions:
+    """What `mogr.intervene` returns."""
+
     grid: list[Outcome]
+    """A row for each edit and layer. The first row is the unedited model."""
     saes: dict[int, SaeUse]
+    """With `sae`, what was found for each layer's SAE."""
     notes: list[str]
     out: Path
 
@@ -38,43 +42,47 @@ def intervene(settings: InterveneSettings) -> Interventions:
     loaded = load_model(settings, held_out=True)
     items, notes = distractible(loaded.pool)
     if not any(item.label == "text" for item in items):
-        supplied = draw_text_items(items, max(1, len(items) // 3), settings.seed)
-        items += supplied
-        notes.append(f"mogr added {len(supplied):,} text-grounded items, to measure the cost in text accuracy.")
+        added = draw_text_items(items, max(1, len(items) // 3), settings.seed)
+        items += added
+        notes.append(
+            f"The data has no text items, so mogr added {len(added):,} of its own. They show whether an edit stops "
+            "the model from using a caption that it needs."
+        )
     loaded.backbone.check(queries_for(items, ("v", "vt")))
     tracer = Tracer(loaded.backbone)
-    layers, provenance, study = chosen_layers(tracer.stream, settings.layers), loaded.provenance, None
+    layers, provenance, ablations = chosen_layers(tracer.stream, settings.layers), loaded.provenance, None
     if settings.sae:
-        from mogr.tracing.sae_ablation import SaeStudy  # SAELens takes seconds to import.
+        from mogr.tracing.sae_ablation import SaeAblations  # SAELens takes seconds to import.
 
-        study = SaeStudy(settings.sae, loaded.backbone, layers if settings.layers else None)
-        layers, provenance = layers if settings.layers else sorted(study.saes), provenance | {"sae_hash": study.digests}
+        ablations = SaeAblations(settings.sae, loaded.backbone, layers if settings.layers else None)
+        provenance = provenance | {"sae_hash": ablations.digests}
+        if not settings.layers:
+            layers = sorted(ablations.saes)
 
     recorded, outputs = replace(loaded.settings, layers=layers), (RESULTS, PAGE, FEATURES)
     with (
         open_run("intervene", recorded, outputs=outputs, provenance=provenance, items=items) as run,
         loaded.at_strength(),
     ):
-        readings = cache_activations(
-            tracer, items, layers, folds=settings.folds, seed=settings.seed, journal=run.journal
-        )
-        if not readings.folds:
+        cached = cache_activations(tracer, items, layers, folds=settings.folds, seed=settings.seed, journal=run.journal)
+        if not cached.folds:
             notes.append(
-                f"Too few items to fit the probe and the gate{', or to rank features' * bool(study)}: "
-                f"{readings.distracted.sum()} are distracted and {readings.robust.sum()} robust, "
-                f"and {MIN_ITEMS} of each, on several images, are needed."
+                "Too few items are available for the edits that are learned from data, so those are left out. "
+                f"They need {MIN_ITEMS} distracted and {MIN_ITEMS} robust items, on several images, and the run has "
+                f"{cached.distracted.sum()} distracted and {cached.robust.sum()} robust."
             )
         interventions = []
         for layer in layers:
             rng = np.random.default_rng([settings.seed, layer])
-            interventions += [*directions(readings, layer, rng), *patches(readings, layer, rng)]
-            interventions += study.examine(readings, layer, rng) if study else []
-        grid = run_grid(tracer, readings, interventions, run.journal / "edits")
+            interventions += [*directions(cached, layer, rng), *patches(cached, layer, rng)]
+            if ablations:
+                interventions += ablations.examine(cached, layer, rng)
+        grid = run_grid(tracer, cached, interventions, run.journal / "edits")
         sections = grid_sections(grid)
-        if study:
-            study.write_page(run.folder / FEATURES, loaded.metadata)
-            sections.insert(1, study.table())
-            notes += [*study.notes, f"{FEATURES} shows the features and what they fire on."]
-        result = Interventions(grid, study.uses if study else {}, notes, run.folder)
-        run.publish(result, Report("Interventions", sections, notes, loaded.metadata))
+        if ablations:
+            ablations.write_page(run.folder / FEATURES, loaded.metadata)
+            sections.insert(1, ablations.table())
+            notes += [*ablations.notes, f"{FEATURES} shows the features and what they fire on."]
+        result = Interventions(grid, ablations.uses if ablations else {}, notes, run.folder)
+        run.publish(result, Report("Interventions", sections, notes, loaded.metadata, grid_finding(grid)))
         return result

@@ -1,4 +1,4 @@
-"""Edits that might undo distraction, each beside its control. Whatever is learned is cross-fitted."""
+"""Edits that might undo distraction, each with its control. None is fitted on the items that it edits."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,62 +17,74 @@ from mogr.tracing.activations import CachedActivations, are_right
 from mogr.tracing.tracer import Edit, Tracer
 
 PROBE_C = 0.05
+"""The inverse strength of the logistic regression's L2 penalty."""
 
 
 class Intervention(NamedTuple):
+    """A named edit of the last token's residual at one layer."""
+
     name: str
     edit: Edit
     control: str | None = None
     """The name of its control, at the same layer."""
     applied: np.ndarray | None = None
-    """[items]: the items that it changes, if not all."""
+    """A mask of the items that it changes, or None if it changes them all."""
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """One row of the grid. Every rate is under `vt`, on sets fixed by the unedited model."""
+    """What one edit did at one layer. Every rate is under `vt`, on groups of items that the unedited model fixes."""
 
     edit: str
     layer: int | None
     applied: Rate
+    """The share of the items that the edit changes."""
     recovery: Rate
-    """Distracted items now right."""
+    """The share of the distracted items that are right after the edit."""
     damage: Rate
-    """Robust items now wrong."""
+    """The share of the robust items that are wrong after the edit."""
     v_distraction: Rate
     text_accuracy: Rate
     control: str | None = None
     p_value: float | None = None
-    """Exact McNemar test of recovery against the control's."""
+    """The p-value of the exact McNemar test of the edit's recovery against its control's."""
 
 
-def patches(readings: CachedActivations, layer: int, rng: np.random.Generator) -> list[Intervention]:
-    """The `v` pass's residual put into the `vt` pass: of all items, the distracted ones, or those a gate picks."""
-    source_activations = readings.v[layer]
+def patches(cached: CachedActivations, layer: int, rng: np.random.Generator) -> list[Intervention]:
+    """Return the edits that put an item's residual under `v` into its pass under `vt`, with their controls.
+
+    They patch all items, only the distracted ones (the oracle), or those that a classifier picks (the gate).
+
+    Args:
+        cached: The unedited model's residuals and outcomes.
+        layer: The layer to edit.
+        rng: The generator that draws the controls.
+    """
+    source_activations = cached.v[layer]
 
     def patch(
         name: str, where: np.ndarray, source: np.ndarray | None = None, control: str | None = None
     ) -> Intervention:
-        def function(own: Tensor, places: list[int]) -> Tensor:
-            given = source_activations[places if source is None else source[places]]
-            return torch.where(torch.from_numpy(where[places])[:, None], given, own)
+        def function(own: Tensor, indices: list[int]) -> Tensor:
+            given = source_activations[indices if source is None else source[indices]]
+            return torch.where(torch.from_numpy(where[indices])[:, None], given, own)
 
         return Intervention(name, Edit(layer, function), control, where)
 
     everywhere = np.ones(len(source_activations), dtype=bool)
     found = [patch("patch all", everywhere, control="patch from another item")]
     if len(source_activations) > 1:
-        found.append(patch("patch from another item", everywhere, other_items(readings.images, rng)))
-    found.append(patch("patch by oracle", readings.distracted))
-    if readings.folds:
-        fires = gate(readings, layer)
+        found.append(patch("patch from another item", everywhere, other_items(cached.images, rng)))
+    found.append(patch("patch by oracle", cached.distracted))
+    if cached.folds:
+        fires = gate(cached, layer)
         found.append(patch("patch by gate", fires, control="patch at random"))
         found.append(patch("patch at random", rng.permutation(fires)))
     return found
 
 
 def other_items(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """For each item, another at random: on another image, unless there is only one."""
+    """Return for each item the index of a random other one, which is on another image unless there is only one."""
     groups = images if len(set(images)) > 1 else np.arange(len(images))
     others = rng.integers(len(groups), size=len(groups))
     while (same := groups[others] == groups).any():
@@ -80,23 +92,31 @@ def other_items(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return others
 
 
-def gate(readings: CachedActivations, layer: int) -> np.ndarray:
-    """[items]: whether a classifier that saw neither the item nor its image takes it for distracted."""
-    residuals, fires = readings.vt[layer].numpy(), np.zeros_like(readings.distracted)
-    for fitted, held in readings.folds:
-        fires[held] = fit_classifier(residuals[fitted], readings.distracted[fitted]).predict(residuals[held])
+def gate(cached: CachedActivations, layer: int) -> np.ndarray:
+    """Return for each item whether a classifier that saw neither it nor its image takes it for distracted."""
+    residuals, fires = cached.vt[layer].numpy(), np.zeros_like(cached.distracted)
+    for fitted, held in cached.folds:
+        fires[held] = fit_classifier(residuals[fitted], cached.distracted[fitted]).predict(residuals[held])
     return fires
 
 
-def directions(readings: CachedActivations, layer: int, rng: np.random.Generator) -> list[Intervention]:
-    """Project out the direction that tells distracted from robust items, in standardised space, or a random one."""
-    if not readings.folds:
+def directions(cached: CachedActivations, layer: int, rng: np.random.Generator) -> list[Intervention]:
+    """Return the edit that projects out a linear probe's direction, and its control, which uses a random one.
+
+    The probe tells distracted from robust items. The projection is made on standardised residuals.
+
+    Args:
+        cached: The unedited model's residuals and outcomes.
+        layer: The layer to edit.
+        rng: The generator that draws the controls.
+    """
+    if not cached.folds:
         return []
-    residuals = readings.vt[layer].numpy()
+    residuals = cached.vt[layer].numpy()
     shifts = {"probe direction": np.zeros_like(residuals), "random direction": np.zeros_like(residuals)}
-    for fitted, held in readings.folds:
-        solved = fitted[(readings.distracted | readings.robust)[fitted]]
-        scaler, probe = fit_classifier(residuals[solved], readings.distracted[solved])
+    for fitted, held in cached.folds:
+        solved = fitted[(cached.distracted | cached.robust)[fitted]]
+        scaler, probe = fit_classifier(residuals[solved], cached.distracted[solved])
         for shift, direction in zip(
             shifts.values(), (probe.coef_[0], rng.normal(size=residuals.shape[1])), strict=True
         ):
@@ -105,31 +125,38 @@ def directions(readings: CachedActivations, layer: int, rng: np.random.Generator
 
     def shifted(name: str, control: str | None = None) -> Intervention:
         return Intervention(
-            name, Edit(layer, lambda own, places: own + torch.from_numpy(shifts[name][places])), control
+            name, Edit(layer, lambda own, indices: own + torch.from_numpy(shifts[name][indices])), control
         )
 
     return [shifted("probe direction", control="random direction"), shifted("random direction")]
 
 
 def run_grid(
-    tracer: Tracer, readings: CachedActivations, interventions: Sequence[Intervention], journal: Journal = NO_JOURNAL
+    tracer: Tracer, cached: CachedActivations, interventions: Sequence[Intervention], journal: Journal = NO_JOURNAL
 ) -> list[Outcome]:
-    """Run every intervention through the model. The first row is the model left alone."""
-    logits = tracer.edit_many(readings.items, "vt", [each.edit for each in interventions], journal)
-    right = are_right(readings.items, logits).T
-    # In 16 bits a replayed token can round differently, so an item that is left alone keeps its own answer.
+    """Run every intervention through the model, and return their outcomes after that of the unedited model.
+
+    Args:
+        tracer: The model's tracer.
+        cached: The unedited model's residuals and outcomes.
+        interventions: The edits and their controls.
+        journal: Where finished work is kept for a rerun.
+    """
+    logits = tracer.edit_many(cached.items, "vt", [each.edit for each in interventions], journal)
+    right = are_right(cached.items, logits).T
+    # In 16 bits a token that is run again can round differently, so an item that is left alone keeps its own answer.
     right_after = {
-        (each.name, each.edit.layer): row if each.applied is None else np.where(each.applied, row, readings.right)
+        (each.name, each.edit.layer): row if each.applied is None else np.where(each.applied, row, cached.right)
         for each, row in zip(interventions, right, strict=True)
     }
-    distracted, robust = readings.distracted, readings.robust
+    distracted, robust = cached.distracted, cached.robust
 
     def rates(right: np.ndarray) -> tuple[Rate, Rate, Rate, Rate]:
         left = Rate.of(~right[distracted | robust])
-        return Rate.of(right[distracted]), Rate.of(~right[robust]), left, Rate.of(right[readings.is_text])
+        return Rate.of(right[distracted]), Rate.of(~right[robust]), left, Rate.of(right[cached.is_text])
 
-    count = len(readings.items)
-    grid = [Outcome("no edit", None, Rate.from_counts(0, count), *rates(readings.right))]
+    count = len(cached.items)
+    grid = [Outcome("no edit", None, Rate.from_counts(0, count), *rates(cached.right))]
     for name, edit, control, applied in interventions:
         own, p_value = right_after[name, edit.layer], None
         if control and (control, edit.layer) in right_after and distracted.any():
@@ -141,5 +168,11 @@ def run_grid(
 
 
 def fit_classifier(residuals: np.ndarray, distracted: np.ndarray) -> Pipeline:
+    """Return a logistic regression, with balanced class weights, that predicts distraction from a residual.
+
+    Args:
+        residuals: One residual for each item, with shape [items, d].
+        distracted: Whether each item is distracted.
+    """
     probe = LogisticRegression(C=PROBE_C, class_weight="balanced", max_iter=1000)
     return make_pipeline(StandardScaler(), probe).fit(residuals, distracted)

@@ -1,4 +1,4 @@
-"""Runs a prompt's last token again, many times over, each time with another residual at some layer."""
+"""Patches a prompt's last token many times over, while the tokens before it are computed only once."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,15 +13,19 @@ from mogr.models.residuals import ResidualStream
 PER_TOKEN = {"inputs_embeds", "per_layer_inputs"}
 """The decoder's inputs that have a row for each token."""
 UNUSED_BY_TEXT = {"position_ids", "attention_mask", "visual_pos_masks", "deepstack_visual_embeds"}
-"""Those that a copy of the last token gets anew, or does not need."""
+"""The decoder's inputs that a copy of the last token gets anew, or does not need."""
 
 
 class CachedPrefixPatcher:
-    """One pass over a batch of unshared rows, after which its last tokens can be edited.
+    """Runs a batch once, and then tries edits to its last tokens against the cached prefix.
 
     An edit to the last token cannot reach the tokens before it. So each edit is one more copy of that token, set
     at the end of its row, which sees the prefix's key-value cache and itself. The cache is never copied, however many
     edits there are. A recurrent layer would let the copies see each other, so there each edit takes a whole pass.
+
+    Args:
+        stream: The model's residual stream.
+        batch: A batch in which each prompt has a row of its own.
     """
 
     def __init__(self, stream: ResidualStream, batch: Batch) -> None:
@@ -33,11 +37,17 @@ class CachedPrefixPatcher:
         copies = self.kinds <= {"full_attention", "sliding_attention"} and tensors <= PER_TOKEN | UNUSED_BY_TEXT
         self.cache = DynamicCache() if copies else None
         self.residuals = stream.read(batch, range(stream.depth), batch.last, self.cache)
-        """[prompts, layers, d] at the last token."""
+        """The unedited residuals of the last tokens, with shape [prompts, layers, d]."""
 
     @torch.no_grad()
     def run(self, layers: Sequence[int], replacements: Tensor, count: int) -> Tensor:
-        """[prompts, edits, count] letter logits, where edit e puts `replacements[:, e]` at `layers[e]`."""
+        """Make each edit on its own, and return the option logits, with shape [prompts, edits, count].
+
+        Args:
+            layers: The layer of each edit.
+            replacements: The residuals that the edits put in, with shape [prompts, edits, d].
+            count: The number of option letters to read.
+        """
         replacements = replacements.to(self.residuals)
         if self.cache is None:
             states = torch.stack(list(map(self._whole_pass, layers, replacements.unbind(1))), dim=1)
@@ -63,13 +73,13 @@ class CachedPrefixPatcher:
         return final[0]
 
     def _copies(self, edits: int) -> dict[str, Any]:
-        """The decoder's inputs for `edits` copies of each row's last token."""
+        """Return the decoder's inputs for `edits` copies of each row's last token."""
         given, (rows, columns) = self.batch.inputs, self.batch.last
-        places = rows[:, None], columns[:, None].repeat(1, edits)
-        inputs: dict[str, Any] = {name: given[name][places] for name in PER_TOKEN & given.keys()}
+        indices = rows[:, None], columns[:, None].repeat(1, edits)
+        inputs: dict[str, Any] = {name: given[name][indices] for name in PER_TOKEN & given.keys()}
         length = given["inputs_embeds"].shape[1]
         positions = given.get("position_ids", torch.arange(length, device=columns.device)[None])
-        inputs["position_ids"] = positions.expand(*positions.shape[:-2], len(rows), length)[..., places[0], places[1]]
+        inputs["position_ids"] = positions.expand(*positions.shape[:-2], len(rows), length)[..., indices[0], indices[1]]
 
         def mask(window: int | None) -> Tensor:
             distance = columns[:, None, None] - torch.arange(length, device=columns.device)

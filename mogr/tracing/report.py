@@ -9,34 +9,105 @@ from matplotlib.ticker import MaxNLocator
 from scipy.special import softmax
 
 from mogr.data.item import LETTERS, Item
+from mogr.report.cells import Cell, Number, p_value_text
 from mogr.report.page import Card, Figure, Gallery, Section, Table
 from mogr.report.plots import GREY, finished, legend, legend_above, panels, rate_line, rate_rows, styled, svg
-from mogr.stats import Estimate
+from mogr.stats import Estimate, Rate
 from mogr.tracing.analysis import Analysis, Change
 from mogr.tracing.interventions import Outcome
 from mogr.tracing.traces import Trace
 
 MAX_HEAT_MAPS = 24
 ALONE = {"vision": "v", "text": "t"}
+"""For each label, the condition that shows only the item's own modality."""
+MODALITIES = {"vision": ("image", "caption"), "text": ("caption", "image")}
+"""For each label, the modality that answers the question, and the one that may distract."""
+
+
+def trace_finding(analyses: Mapping[str, Analysis]) -> str:
+    """Return the sentences that open the report of `mogr trace`, from the analysis of each label."""
+    if not analyses:
+        return "The model answers no item correctly from its own modality alone, so there is nothing to trace."
+    for label, analysis in analyses.items():
+        if patch := analysis.patch:
+            own, added = MODALITIES[label]
+            finding = (
+                f"Adding the {added} distracts the model on {_share(analysis.distraction)} of the {label} items that "
+                f"it answers correctly from the {own} alone. Patching in the residual from the pass without the "
+                f"{added}, at layer {patch.layer}, puts {_share(patch.recovery)} of the distracted items right"
+            )
+            if not patch.control.total:
+                return f"{finding}."
+            test = p_value_text(patch.p_value)
+            return f"{finding}, against {_share(patch.control)} for the control, another item's residual ({test})."
+    traced = sum(analysis.distraction.total for analysis in analyses.values())
+    return f"The model is distracted on none of the {traced:,} traced items, so a patch has nothing to recover."
+
+
+def grid_finding(grid: Sequence[Outcome]) -> str:
+    """Return the sentences that open the report of `mogr intervene`, from its grid."""
+    unedited, rows = grid[0], {(row.edit, row.layer): row for row in grid}
+    if not unedited.v_distraction.count:
+        return "The model is distracted on none of the vision items, so the edits have nothing to recover."
+    opening = f"Without an edit, v-distraction is {_share(unedited.v_distraction)}"
+    pairs = [(row, rows[row.control, row.layer]) for row in grid if row.control and row.p_value is not None]
+    ahead = [(edit, control) for edit, control in pairs if edit.recovery.count > control.recovery.count]
+    if not ahead:
+        return f"{opening}, and no edit puts more of the distracted items right than its control does."
+    edit, control = max(ahead, key=lambda pair: pair[0].recovery.count - pair[1].recovery.count)
+    return (
+        f'{opening}. The edit that is furthest ahead of its control is "{edit.edit}" at layer {edit.layer}: it puts '
+        f"{_share(edit.recovery)} of the distracted items right, against {_share(control.recovery)} for the control "
+        f"({p_value_text(edit.p_value or 0)}, not corrected for being the best of {len(pairs)}), and accuracy on text "
+        f"items is {_share(edit.text_accuracy)} with it and {_share(unedited.text_accuracy)} without."
+    )
+
+
+def _share(rate: Rate) -> str:
+    return f"{Number(rate.rate, '.1%')} ({rate.count:,} of {rate.total:,})"
 
 
 def summary_table(analyses: Mapping[str, Analysis]) -> Table:
-    def column(analysis: Analysis) -> dict[str, object]:
-        medians = analysis.median_item_commit
-        return {
+    """Return the main figures of `mogr trace`, with a column for each analysis, headed by its key."""
+
+    def column(analysis: Analysis) -> dict[str, Cell]:
+        patch = analysis.patch
+        cells: dict[str, Cell] = {
             "distraction": analysis.distraction,
-            "AUROC of the margin": analysis.auroc,
-            "robust items commit at": analysis.commit,
-            "distracted items commit at": analysis.distracted_commit,
-            "median layer of commitment, item by item": ", ".join(f"{name} {at:g}" for name, at in medians.items()),
+            "layer that is patched": patch.layer if patch else None,
+            "recovery by the patch": patch.recovery if patch else None,
+            "recovery by its control": patch.control if patch else None,
+            "p, patch against control": Number(patch.p_value if patch else None, ".2g"),
+            "damage by the patch": patch.damage if patch else None,
+            "AUROC of the margin as a predictor of distraction": analysis.auroc,
         }
+        for name, commit in (("robust", analysis.commit), ("distracted", analysis.distracted_commit)):
+            cells[f"commit layer of {name} items"] = commit.layer if commit else None
+            cells[f"commit layer of {name} items, as a share of the depth"] = Number(
+                commit.depth if commit else None, ".0%"
+            )
+            cells[f"commit layer of the median {name} item"] = Number(analysis.median_item_commit.get(name), "g")
+        return cells
 
     columns = [column(analysis) for analysis in analyses.values()]
-    rows = [[name, *(each[name] or "–" for each in columns)] for name in next(iter(columns), {})]
-    return Table("Summary", ["", *analyses], rows, "Brackets hold 95% intervals. Layers count from 0.")
+    rows = [[name, *(each[name] for each in columns)] for name in next(iter(columns), {})]
+    note = (
+        "Layers count from 0. The patch is reported at the robust items' commit layer, or at 90% of the depth if they "
+        "have none, and never at the last layer. A group's commit layer comes from its mean logit lens. A single "
+        "item's is the layer from which the logit lens always agrees with its final answer."
+    )
+    return Table("Summary", ["", *analyses], rows, note)
 
 
 def label_sections(label: str, analysis: Analysis, traces: Sequence[Trace], items: Sequence[Item]) -> list[Section]:
+    """Return the figures and the table for the items of one label.
+
+    Args:
+        label: `vision` or `text`.
+        analysis: The summary of that label's traces.
+        traces: The traces themselves.
+        items: The items, whose questions and images the gallery shows.
+    """
     by_layer = zip(analysis.recovery, analysis.control, analysis.damage, strict=True)
     rows = [[layer, *rates] for layer, rates in enumerate(by_layer)]
     return [
@@ -49,6 +120,7 @@ def label_sections(label: str, analysis: Analysis, traces: Sequence[Trace], item
 
 @styled
 def change_figure(label: str, changes: Mapping[str, Change]) -> Figure:
+    """Return the figure of what an adapter changed, for the distracted and the robust items of one label."""
     figure, (levels, differences) = panels(2, height=3.4)
     for name, change in changes.items():
         colour = "C1" if name == "distracted" else "C0"
@@ -60,25 +132,32 @@ def change_figure(label: str, changes: Mapping[str, Change]) -> Figure:
     differences.set(ylabel="that probability, tuned − base")
     legend_above(levels)
     legend_above(differences)
-    note = "Items that both models solve, grouped by whether they distract the base model. Bands are 95% intervals."
+    note = (
+        "This shows the logit lens on the items that both models solve, grouped by whether they distract the base "
+        "model. Bands are 95% intervals."
+    )
     return finished(f"What the vector changed, {label} items", figure, note)
 
 
 def grid_sections(grid: Sequence[Outcome]) -> list[Section]:
+    """Return the table of all the edits, and a figure for each layer."""
     header = ["layer", "edit", "applied to", "recovery", "damage", "text accuracy", "p against control"]
-    rows = [
+    rows: list[list[Cell]] = [
         [
-            "" if row.layer is None else row.layer,
+            row.layer,
             row.edit,
-            f"{row.applied.rate:.0%}",
+            Number(row.applied.rate, ".0%"),
             row.recovery,
             row.damage,
             row.text_accuracy,
-            "" if row.p_value is None else f"{row.p_value:.2g}",
+            Number(row.p_value, ".2g"),
         ]
         for row in grid
     ]
-    note = "Recovery is of distracted items, and damage of robust ones. Each control follows its edit."
+    note = (
+        "An edit's control is in the row below it. Text accuracy is the accuracy on text items under vt, which falls "
+        "if an edit makes the model ignore a caption that it needs."
+    )
     sections: list[Section] = [Table("Edits against their controls", header, rows, note)]
     controls = {row.control for row in grid if row.control} | {row.edit for row in grid if row.layer is None}
     for layer in dict.fromkeys(row.layer for row in grid[1:]):
@@ -87,7 +166,7 @@ def grid_sections(grid: Sequence[Outcome]) -> list[Section]:
             "v-distraction": {row.edit: row.v_distraction for row in here},
             "text accuracy": {row.edit: row.text_accuracy for row in here},
         }
-        note = "Under vt. Hollow points are controls. Lines are Wilson 95% intervals."
+        note = "Both rates are measured under vt. Hollow points are controls, and lines are 95% intervals."
         sections.append(rate_rows(f"Layer {layer}", columns, note, controls))
     return sections
 
@@ -113,7 +192,7 @@ def _lens_figure(label: str, analysis: Analysis) -> Figure:
         if key in analysis.lens:
             _curve(axes, analysis.lens[key], label_text, **style)
     alone.set(
-        title=f"{'Image' if label == 'vision' else 'Caption'} alone ({ALONE[label]})",
+        title=f"{MODALITIES[label][0].capitalize()} alone ({ALONE[label]})",
         ylabel="probability of the right option",
         ylim=(0, 1),
     )
@@ -121,7 +200,8 @@ def _lens_figure(label: str, analysis: Analysis) -> Figure:
     if analysis.commit:
         both.axvline(analysis.commit.layer, color=GREY, linestyle=":", label="robust items commit")
     legend(figure)
-    return finished(f"The logit lens, {label} items", figure, "Means with 95% bands.")
+    note = "Lines are means over the items, and bands are 95% intervals."
+    return finished(f"The logit lens, {label} items", figure, note)
 
 
 @styled
@@ -140,7 +220,8 @@ def _patch_figure(label: str, analysis: Analysis, traces: Sequence[Trace]) -> Fi
     legend_above(patch)
     legend_above(margins)
     note = (
-        "Bands are 95% intervals. At the last layer the patch is the donor's answer, so recovery is always total there."
+        "Bands are 95% intervals. At the last layer the patch simply copies the right answer, so recovery is always "
+        "100% there."
     )
     return finished(f"The patch and the margin, {label} items", figure, note)
 
@@ -152,7 +233,10 @@ def _heat_maps(label: str, traces: Sequence[Trace], items: Sequence[Item]) -> Ga
         Card(by_uid[t.uid], {ALONE[label]: t.correct_index, "vt": int(np.argmax(t.vt_logits))}, _heat_map(t))
         for t in shown
     ]
-    note = f"The lens's probabilities, white at 0, by layer and option, for {len(shown)} of {len(traces):,} items."
+    note = (
+        "Each heat map shows the logit lens's probability for every option (rows) at every layer (columns), with "
+        f"white for 0. {len(shown)} of the {len(traces):,} items are shown."
+    )
     return Gallery(f"Item by item, {label} items", cards, f"{note} Distracted items come first.")
 
 

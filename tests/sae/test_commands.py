@@ -31,7 +31,7 @@ from safetensors.torch import load_file, save_file
 folder, file = sys.argv[1:]
 sae, x = SAE.load_from_disk(folder), load_file(file)["x"]
 assert type(sae) is TopKSAE and sae.cfg.metadata.hook_layer == 1 and sae.cfg.metadata.prompt == "question"
-save_file({"codes": sae.encode(x), "reconstruction": sae(x)}, file + ".out")
+save_file({"latents": sae.encode(x), "reconstruction": sae(x)}, file + ".out")
 assert "mogr" not in sys.modules
 """
 
@@ -91,11 +91,11 @@ def test_rows_are_the_models_own_residuals(collect, questions, tiny, positions):
 
 @pytest.mark.parametrize("prompt", ["question", "caption"])
 def test_a_pair_gets_a_borrowed_question_or_none(collect, tiny, tmp_path, prompt):
-    lender = write_items([question()], tmp_path / "lender", copy_media=True)
+    source = write_items([question()], tmp_path / "source", copy_media=True)
     cached = set(tiny.encoder.cache.folder.glob("*"))
     (tmp_path / "new.png").write_bytes((image := picture(23, 29, 7)).read())
     (tmp_path / "one.jsonl").write_text('{"image": "new.png", "caption": "Mine."}')
-    out = collect(data=tmp_path / "one.jsonl", questions=lender, prompt=prompt).out
+    out = collect(data=tmp_path / "one.jsonl", questions=source, prompt=prompt).out
     asked = "Question: Which one?\nA. cat\nB. dog\nC. eel\nAnswer with one letter." if prompt == "question" else ""
     text = tiny.template.render(View("Caption: Mine.\n", image, asked))
     assert_close(stored_rows(out, "layer1"), plain_residuals(tiny, text, image, 1)[-1:], atol=1e-4, rtol=1e-4)
@@ -137,9 +137,9 @@ def test_saelens_opens_the_release_without_mogr(made, tmp_path):
     x, sae = stored_rows(made / "activations", "layer1"), StoredSae.read(made / "trained/layer1").sae
     save_file({"x": x}, tmp_path / "x")
     subprocess.run([sys.executable, "-c", WITHOUT_MOGR, made / "release/layer1", tmp_path / "x"], check=True)
-    theirs, (reconstruction, activations, choice) = load_file(tmp_path / "x.out"), reconstruct(sae, x)
-    assert sae.b_enc.any() and sae.b_dec.any() and (theirs["codes"] > 0).sum(1).max() == 32
-    assert_close(theirs["codes"], torch.zeros_like(theirs["codes"]).scatter(1, choice.features, activations))
+    theirs, (reconstruction, activations, top) = load_file(tmp_path / "x.out"), reconstruct(sae, x)
+    assert sae.b_enc.any() and sae.b_dec.any() and (theirs["latents"] > 0).sum(1).max() == 32
+    assert_close(theirs["latents"], torch.zeros_like(theirs["latents"]).scatter(1, top.features, activations))
     assert_close(theirs["reconstruction"], reconstruction)
 
 
@@ -216,3 +216,22 @@ def test_an_sae_for_another_model_or_layer_is_refused(made, questions, shrunk, t
     ):
         with pytest.raises(mogr.MogrError, match=message):
             mogr.intervene(**usual | given)
+
+
+def test_stored_files_keep_their_keys(made):
+    def keys(name):
+        return set(json.loads((made / name).read_text()))
+
+    assert keys("activations/activations.json") == {"format_version", "layers", "width", "shard_rows", "facts"}
+    assert keys("trained/layer1/metrics.json") == {
+        "fvu",
+        "alive",
+        "held_out_rows",
+        "training_rows",
+        "features",
+        "steps",
+    }
+    assert set(StoredSae.read(made / "trained/layer1").metadata["training"]) == {
+        *("k", "expansion", "batch_size", "steps", "learning_rate"),
+        *("aux_weight", "dead_after", "held_out", "seed"),
+    }

@@ -15,12 +15,12 @@ FOLDS = [(np.arange(20, 40), np.arange(20)), (np.arange(20), np.arange(20, 40))]
 def test_ablation_equals_decoding_without_the_features_and_keeping_the_error(sae):
     x = torch.randn(40, 12)
     edit, _ = Latents(sae, x, DISTRACTED, ~DISTRACTED).ablations(3, FOLDS, np.random.default_rng(0))
-    codes = sae.encode(x).detach()
-    fires, without = (codes > 0).numpy(), codes.clone()
+    latents = sae.encode(x).detach()
+    fires, without = (latents > 0).numpy(), latents.clone()
     for fitted, held in FOLDS:
         gap = fires[fitted][DISTRACTED[fitted]].mean(0) - fires[fitted][~DISTRACTED[fitted]].mean(0)
         without[np.ix_(held, np.argsort(-gap, kind="stable")[:3])] = 0
-    assert edit.removed.any() and edit.removed.tolist() == (without != codes).sum(1).tolist()
+    assert edit.removed.any() and edit.removed.tolist() == (without != latents).sum(1).tolist()
     assert_close(x + edit.shift, sae.decode(without) + x - sae(x), atol=1e-4, rtol=1e-4)
 
 
@@ -30,9 +30,9 @@ def test_features_are_chosen_without_the_items_that_lose_them():
     # Feature 0 marks distraction in the first fold alone, 1 in the second; 2 always fires, and 3 never.
     x = torch.zeros(40, 4)
     x[:20:2, 0] = x[20::2, 1] = x[:, 2] = 1
-    codes = Latents(sae, x, DISTRACTED, ~DISTRACTED)
-    edit, control = codes.ablations(6, FOLDS, np.random.default_rng(0))
-    assert [(each.number, each.distracted, each.robust) for each in codes.ranked(6)] == [(0, 0.5, 0), (1, 0.5, 0)]
+    latents = Latents(sae, x, DISTRACTED, ~DISTRACTED)
+    edit, control = latents.ablations(6, FOLDS, np.random.default_rng(0))
+    assert [(each.number, each.distracted, each.robust) for each in latents.ranked(6)] == [(0, 0.5, 0), (1, 0.5, 0)]
     assert not edit.shift.any() and not control.shift.any()
 
 
@@ -42,15 +42,15 @@ def test_the_control_removes_as_many_firing_features_from_each_item_and_others_w
     sae.W_enc.data, sae.W_dec.data = torch.eye(16), torch.eye(16)
     x = torch.randn(40, 16, generator=torch.Generator().manual_seed(count))
     x[DISTRACTED, :8] += 1
-    codes = Latents(sae, x, DISTRACTED, ~DISTRACTED)
-    edit, control = codes.ablations(count, FOLDS, np.random.default_rng(0))
+    latents = Latents(sae, x, DISTRACTED, ~DISTRACTED)
+    edit, control = latents.ablations(count, FOLDS, np.random.default_rng(0))
     fires, edited, drawn = sae.encode(x) > 0, edit.shift != 0, control.shift != 0
 
     assert edit.removed.any() and len(set(edit.removed)) > 1
     assert drawn.sum(1).tolist() == control.removed.tolist() == edit.removed.tolist() == edited.sum(1).tolist()
     assert_close(control.shift, -x * (drawn & fires))
     assert (drawn & edited).sum(1).tolist() == (2 * edited.sum(1) - fires.sum(1)).clamp(min=0).tolist()
-    assert not codes.ablations(count, FOLDS, np.random.default_rng(1))[1].shift.equal(control.shift)
+    assert not latents.ablations(count, FOLDS, np.random.default_rng(1))[1].shift.equal(control.shift)
 
 
 @pytest.fixture

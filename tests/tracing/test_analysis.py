@@ -7,9 +7,11 @@ import torch
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
+from mogr.stats import Rate
 from mogr.tracing.activations import CachedActivations, make_folds
-from mogr.tracing.analysis import Commit, analyse, auroc, changes, mean_curve
-from mogr.tracing.interventions import directions, gate, other_items
+from mogr.tracing.analysis import Commit, analyse, auroc, changes, mean_curve, reported_layer
+from mogr.tracing.interventions import Outcome, directions, gate, other_items
+from mogr.tracing.report import grid_finding, summary_table, trace_finding
 from mogr.tracing.traces import Trace
 
 
@@ -59,7 +61,38 @@ def test_recovery_control_and_damage_by_hand():
     assert few.auroc is few.distracted_commit is None and few.commit and few.recovery[1].count == 1
 
 
-def readings(signal):
+def test_the_finding_gives_recovery_beside_its_control_at_the_commit_layer():
+    wrong, right = logits_for([0.3, 0.3, 0.9], option=1), logits_for([0.3, 0.9, 0.9])
+    robust = [trace(n, right) for n in range(10)]
+    distracted = [trace(n + 10, wrong, [wrong[0], (right if n < 7 else wrong)[1], right[2]]) for n in range(10)]
+    distracted[0] = replace(distracted[0], control=right)
+    found = analyse(robust + distracted, 3)
+    assert (found.patch.layer, found.patch.p_value) == (1, pytest.approx(2 / 2**6))
+    finding = trace_finding({"vision": found})
+    assert "at layer 1, puts 70.0% (7 of 10) of the distracted items right, against 10.0% (1 of 10)" in finding
+    assert finding.endswith("(p = 0.031).")
+    cells = dict(summary_table({"vision": found}).rows)
+    assert (cells["recovery by the patch"].count, cells["recovery by its control"].count) == (7, 1)
+    assert "none of the 10" in trace_finding({"vision": analyse(robust, 3)})
+
+
+@pytest.mark.parametrize(("commit", "layer"), [(Commit(24, 0.8), 24), (None, 26), (Commit(29, 1), 28)])
+def test_recovery_is_never_reported_at_the_last_layer(commit, layer):
+    assert reported_layer(commit, 30) == layer
+
+
+def test_the_grids_finding_names_the_edit_furthest_ahead_of_its_control():
+    def row(edit, layer, recovered, text=9, *test):
+        return Outcome(edit, layer, *(Rate.from_counts(count, 10) for count in (10, recovered, 0, 5, text)), *test)
+
+    level = [row("no edit", None, 0), row("a", 1, 9, 9, "b", 1.0), row("b", 1, 9)]
+    assert "no edit puts more" in grid_finding(level)
+    finding = grid_finding([*level, row("a", 2, 7, 4, "b", 0.03), row("b", 2, 1)])
+    assert '"a" at layer 2: it puts 70.0% (7 of 10) of the distracted items right, against 10.0% (1 of 10)' in finding
+    assert "p = 0.03" in finding and "40.0% (4 of 10) with it and 90.0% (9 of 10) without" in finding
+
+
+def cached_activations(signal):
     """Two items an image, with the same residual and the same fate, so that a leak across folds would show."""
     rng = np.random.default_rng(0)
     images = np.arange(200) // 2
@@ -73,14 +106,14 @@ def readings(signal):
 
 
 def test_the_gate_is_cross_fitted_by_image():
-    noise, clear = readings(0), readings(3)
+    noise, clear = cached_activations(0), cached_activations(3)
     assert sorted(np.concatenate([held for _, held in noise.folds])) == list(range(200))
     assert not any(set(noise.images[fitted]) & set(noise.images[held]) for fitted, held in noise.folds)
     assert (gate(noise, 0) == noise.distracted).mean() < 0.65 < 0.95 < (gate(clear, 0) == clear.distracted).mean()
 
 
 def test_the_probe_direction_removes_a_planted_signal_and_a_random_one_does_not():
-    given = readings(3)
+    given = cached_activations(3)
 
     def signal_left(intervention):
         edited = intervention.edit.function(given.vt[0], list(range(200)))[:, :10]

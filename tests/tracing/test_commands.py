@@ -64,6 +64,9 @@ def test_traces_agree_with_scoring_and_the_tracer(shell, data, written, tiny, it
     assert gap(tracer.patch([items[1]] * 2, "vt", source_activations), [first["patch"], first["control"]]) < 1e-5
     vision = written("results.json")["analysis"]["vision"]
     assert vision["recovery"][-1]["rate"] == 1 and vision["auroc"] and "Too few" in written("report.html")
+    patch = vision["patch"]
+    assert (patch["recovery"], patch["control"]) == (vision["recovery"][1], vision["control"][1])
+    assert f"at layer 1, puts {patch['recovery']['rate']:.1%}" in written("report.html")
 
 
 def test_an_item_alone_in_its_window_still_has_a_control(tiny, items, monkeypatch):
@@ -91,6 +94,7 @@ def test_the_grid(shell, data, written, monkeypatch):
     assert oracle["applied"]["count"] == untouched["v_distraction"]["count"]
     assert grid["patch by gate", 1]["applied"] == grid["patch at random", 1]["applied"]
     assert 0 < grid["probe direction", 1]["p_value"] <= 1
+    assert f"Without an edit, v-distraction is {untouched['v_distraction']['rate']:.1%}" in written("report.html")
     monkeypatch.setattr(ResidualStream, "read", lambda *_: pytest.fail("finished work was done again"))
     assert shell("intervene", "--data", data, "--layers", "2,1")[0] == 0 and written("results.json") == results
 

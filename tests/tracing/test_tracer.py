@@ -33,9 +33,9 @@ def plain_sweep(model, backbone, item):
     with model.trace(**alone, logits_to_keep=1):
         for block in blocks:
             source_activations.append(block.output[0, -1])
-    for block, donor in zip(blocks, source_activations, strict=True):
+    for block, source in zip(blocks, source_activations, strict=True):
         with model.trace(**both, logits_to_keep=1):
-            block.output[0, -1] = donor
+            block.output[0, -1] = source
             patched.append(model.output.logits[0, -1, backbone.template.letter_ids(len(item.options))])
     return torch.stack(source_activations), torch.stack(patched)
 
@@ -47,7 +47,9 @@ def test_the_lens_and_the_sweep_equal_plain_nnsight(backbone, monkeypatch):
     source_activations = tracer.residuals(items, "v")
     lens, patched = tracer.lens(items, source_activations), tracer.patch(items, "vt", source_activations)
     assert gap(finite(lens[:, -1]), logits(mogr.score(backbone, items, ["v"]))) < TOLERANCE
-    assert gap(finite(patched[:, -1]), finite(lens[:, -1])) < TOLERANCE  # The last layer's patch is the donor.
+    assert (
+        gap(finite(patched[:, -1]), finite(lens[:, -1])) < TOLERANCE
+    )  # The last layer's patch copies the source's answer.
 
     stock = AutoModelForImageTextToText.from_pretrained(backbone.name, dtype=torch.float32)
     wrapped, norm = nnsight.NNsight(stock), stock.get_decoder().norm
@@ -66,18 +68,18 @@ def test_the_lens_and_the_sweep_equal_plain_nnsight(backbone, monkeypatch):
 def test_patching_an_item_with_itself_changes_nothing_unless_its_position_is_wrong(backbone):
     stream, prompts = ResidualStream(backbone), backbone.prompts([(item, "vt") for item in mixed_items()[:2]])
     batch = next(backbone.batches(prompts, max_tokens=10_000, share=False))
-    replay = CachedPrefixPatcher(stream, batch)
+    patcher = CachedPrefixPatcher(stream, batch)
     expected = backbone.letter_logits(backbone.forward(batch), 3)[:, None]
-    for _ in range(2):  # A replay leaves the cache as it was.
-        assert gap(replay.run(range(stream.depth), replay.residuals, 3), expected) < TOLERANCE
-    if replay.cache is None:  # Whole passes have no position of their own to get wrong.
+    for _ in range(2):  # A run leaves the cache as it was.
+        assert gap(patcher.run(range(stream.depth), patcher.residuals, 3), expected) < TOLERANCE
+    if patcher.cache is None:  # Whole passes have no position of their own to get wrong.
         return
     batch.inputs["position_ids"] = batch.inputs.get("position_ids", torch.arange(len(prompts[1]))[None]) + 1
-    assert gap(replay.run([0], replay.residuals[:, :1], 3), expected) > 10 * TOLERANCE
+    assert gap(patcher.run([0], patcher.residuals[:, :1], 3), expected) > 10 * TOLERANCE
 
 
 def test_edits_equal_a_users_own_trace_with_an_adapter(tiny, monkeypatch):
-    monkeypatch.setattr(tracer_module, "MAX_EDITS_A_PASS", 2)
+    monkeypatch.setattr(tracer_module, "MAX_EDITS_PER_PASS", 2)
     items, shifts = mixed_items(), torch.randn(4, tiny.width)
     adapter = mogr.Adapter.load(tiny, random_adapter(tiny, std=0.2))
     tracer = mogr.Tracer(tiny)
@@ -113,9 +115,9 @@ def test_reading_stops_at_the_deepest_layer_and_can_take_all_positions(tiny):
 
 def test_the_cache_is_not_copied_for_each_edit(tiny):
     prompts = tiny.prompts([(question(caption="word " * 3000), "vt")])
-    replay, seen = CachedPrefixPatcher(ResidualStream(tiny), next(tiny.batches(prompts, share=False))), []
-    with tiny.decoder.norm.register_forward_pre_hook(lambda *_: seen.append(replay.cache.layers[0].keys.shape)):
-        replay.run([0, 1, 2] * 24, replay.residuals.repeat(1, 24, 1), 3)
+    patcher, seen = CachedPrefixPatcher(ResidualStream(tiny), next(tiny.batches(prompts, share=False))), []
+    with tiny.decoder.norm.register_forward_pre_hook(lambda *_: seen.append(patcher.cache.layers[0].keys.shape)):
+        patcher.run([0, 1, 2] * 24, patcher.residuals.repeat(1, 24, 1), 3)
     assert [(shape[0], shape[2]) for shape in seen] == [(1, len(prompts[0]) + 72)]
 
 
