@@ -62,6 +62,7 @@ class Embedder:
     @cached_property
     def model(self) -> Any:
         """The `SentenceTransformer`, which is loaded on first use."""
+        transformers.logging.disable_progress_bar()
         try:
             model = _load(self._folder(), self.device)
         except (OSError, ValueError, RuntimeError, SafetensorError) as error:
@@ -115,7 +116,6 @@ def _load(folder: str, device: torch.device) -> Any:
     for parent, _, names in os.walk(folder, followlinks=True):
         if "pytorch_model.bin" in names and "model.safetensors" not in names:
             raise ValueError(f"the weights in {parent} are a pickle, and mogr opens only safetensors files")
-    transformers.logging.disable_progress_bar()
     model = SentenceTransformer(
         folder,
         device=str(device),
