@@ -26,9 +26,11 @@ from mogr.progress import console
 from mogr.runs.config import DeviceSettings
 from mogr.runs.processes import ProcessGroup, in_process_group, process_group
 
-PATIENCE = timedelta(days=1)
+MESSAGE_TIMEOUT = timedelta(days=1)
 """On resuming, one process may have hours of work left and another none."""
 GRACE_SECONDS = 5
+BACKENDS = {"cpu": "gloo", "cuda": "cpu:gloo,cuda:nccl"}
+"""Given plain "nccl", Lightning closes the group at exit even after a failure, and that would wait for ever."""
 RESULT, FAILURE = "result", "failure"
 
 Given = TypeVar("Given", bound=DeviceSettings)
@@ -43,7 +45,7 @@ def on_devices(command: Callable[[Given], Result]) -> Callable[[Given], Result]:
         if process_group().count > 1:
             return command(settings)
         if settings.devices != 1 and (job := _launched_job()):
-            with _as_member(_join(_accelerator(settings), settings.devices, *job), settings):
+            with _as_one_of_group(_join(_accelerator(settings), settings.devices, *job), settings):
                 return command(settings)
         if (settings.devices or 1) > 1:
             return _spawn(command, settings)
@@ -79,14 +81,14 @@ def _join(accelerator: str, devices: int | None, launcher: str, processes: int, 
     environment = TorchElasticEnvironment() if launcher == "torchrun" else SLURMEnvironment(auto_requeue=False)
     fabric = _fabric(accelerator, processes // nodes, nodes, environment, "popen")
     fabric.launch()
-    return _team(fabric)
+    return _process_group_of(fabric)
 
 
 def _spawn(command: Callable[[Given], Result], settings: Given) -> Result:
     from lightning.fabric.plugins.environments import LightningEnvironment
 
     fabric = _fabric(_accelerator(settings), settings.devices or 1, 1, LightningEnvironment(), "spawn")
-    with tempfile.TemporaryDirectory() as scratch, _tidied_after():
+    with tempfile.TemporaryDirectory() as scratch, _cleaning_up():
         # The outcome comes back in a private file, since Lightning's own pipe blocks on a large one.
         result, failure = Path(scratch, RESULT), Path(scratch, FAILURE)
         logging.getLogger("torch.multiprocessing.spawn").setLevel(logging.ERROR)  # It logs each process that it stops.
@@ -103,7 +105,7 @@ def _spawn(command: Callable[[Given], Result], settings: Given) -> Result:
 
 def _work(module: str, name: str, settings: DeviceSettings, scratch: Path, fabric: Any) -> None:
     try:
-        with _as_member(_team(fabric), settings):
+        with _as_one_of_group(_process_group_of(fabric), settings):
             result = getattr(importlib.import_module(module), name)(**vars(settings))
     except (MogrError, OSError, KeyboardInterrupt) as error:
         with atomic_write(scratch / FAILURE) as path:
@@ -128,40 +130,43 @@ def _fabric(accelerator: str, devices: int, nodes: int, environment: Any, start_
 
     if accelerator == "cuda" and devices > (found := torch.cuda.device_count()):
         raise MogrError(f"each of {devices} processes needs a GPU and must see them all, and this node shows {found}")
-    strategy = DDPStrategy(cluster_environment=environment, start_method=start_method)
+    strategy = DDPStrategy(
+        cluster_environment=environment, start_method=start_method, process_group_backend=BACKENDS[accelerator]
+    )
     return Fabric(accelerator=accelerator, devices=devices, num_nodes=nodes, strategy=strategy)
 
 
-def _team(fabric: Any) -> ProcessGroup:
-    from lightning.fabric.utilities.distributed import _destroy_dist_connection
-
-    # Lightning closes only NCCL. An open gloo group can abort the process as it exits, after a finished run.
-    atexit.register(_destroy_dist_connection)
-    messages = torch.distributed.new_group(backend="gloo", timeout=PATIENCE)
+def _process_group_of(fabric: Any) -> ProcessGroup:
+    atexit.register(_close_process_groups)
+    messages = torch.distributed.new_group(backend="gloo", timeout=MESSAGE_TIMEOUT)
     return ProcessGroup(fabric.global_rank, fabric.world_size, fabric, messages)
 
 
-@contextmanager
-def _as_member(team: ProcessGroup, settings: DeviceSettings) -> Iterator[None]:
-    """Only the leader prints."""
-    from lightning.fabric.utilities.distributed import _destroy_dist_connection
+def _close_process_groups() -> None:
+    """A group that is left open can abort the process as it exits, after a finished run."""
+    if torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()
 
-    was_quiet, console.quiet = console.quiet, console.quiet or not team.is_global_zero
+
+@contextmanager
+def _as_one_of_group(group: ProcessGroup, settings: DeviceSettings) -> Iterator[None]:
+    """Only rank 0 prints."""
+    was_quiet, console.quiet = console.quiet, console.quiet or not group.is_global_zero
     try:
-        with in_process_group(replace(team, shard_weights=getattr(settings, "fsdp", False))):
-            with nullcontext() if team.is_global_zero else redirect_stdout(io.StringIO()):
+        with in_process_group(replace(group, shard_weights=getattr(settings, "fsdp", False))):
+            with nullcontext() if group.is_global_zero else redirect_stdout(io.StringIO()):
                 yield
-            team.wait()  # No process returns before the leader has written the run.
+            group.wait()  # No process returns before rank 0 has written the run.
     except BaseException:
         # Closing NCCL waits for the others, who are waiting for this process. The launcher ends them once it exits.
-        atexit.unregister(_destroy_dist_connection)
+        atexit.unregister(_close_process_groups)
         raise
     finally:
         console.quiet = was_quiet
 
 
 @contextmanager
-def _tidied_after() -> Iterator[None]:
+def _cleaning_up() -> Iterator[None]:
     """Lightning leaves its port in the environment, and its processes running if only this one is interrupted."""
     children, port = set(multiprocessing.active_children()), os.environ.get("MASTER_PORT")
     try:

@@ -1,5 +1,6 @@
 """Two CPU processes give what one gives."""
 
+import atexit
 import json
 import multiprocessing
 import os
@@ -15,6 +16,7 @@ from safetensors.torch import load_file
 import mogr
 from mogr.cli import main
 from mogr.data.native import write_items
+from mogr.runs import launch
 from tests.plain import picture, question
 
 ITEMS = 53  # Three windows to score and two to collect, the last of each short.
@@ -163,6 +165,26 @@ def test_the_tasks_of_an_srun_on_two_nodes_join_and_must_have_one_job(one, tiny_
     errors = [task.communicate(timeout=200)[1] for task in tasks]
     assert_same_rows(rows(tmp_path / "same/predictions.jsonl"), rows(one / "evaluate/predictions.jsonl"), "logits")
     assert all("the processes differ" in error for error in errors) and not (tmp_path / "other/results.json").exists()
+
+
+def test_a_process_that_failed_does_not_wait_at_exit_for_the_others(monkeypatch):
+    """With the backend for GPUs, which is not started. Closing NCCL waits until every process does so."""
+    from lightning.fabric.plugins.environments import LightningEnvironment
+
+    at_exit, backends = [], []
+    monkeypatch.setattr(launch, "BACKENDS", {"cpu": launch.BACKENDS["cuda"]})
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    fabric = launch._fabric("cpu", 1, 1, LightningEnvironment(), "popen")
+    monkeypatch.setattr(torch.distributed, "init_process_group", lambda backend, **_: backends.append(backend))
+    monkeypatch.setattr(torch.distributed, "new_group", lambda **_: None)
+    monkeypatch.setattr(atexit, "register", at_exit.append)
+    monkeypatch.setattr(atexit, "unregister", at_exit.remove)
+    fabric.strategy.setup_environment()
+    group = launch._process_group_of(fabric)
+    assert "nccl" in backends[0] and len(at_exit) == 1
+    with pytest.raises(mogr.MogrError, match="broken"), launch._as_one_of_group(group, None):
+        raise mogr.MogrError("broken")
+    assert at_exit == []
 
 
 @pytest.mark.parametrize(
