@@ -42,6 +42,8 @@ def load_pool(settings: DataSettings) -> Pool:
     readers: list[Reader] = []
     file_notes: list[str] = []
     items, skipped, notes = _select(_read(settings, readers, file_notes), settings)
+    if readers and (repository := readers[0].source.repository):
+        repository.download(item.media.path for item in items if item.media and item.media.path)
     first_of_format: dict[str, Reader] = {}
     for reader in readers:
         first_of_format.setdefault(reader.format, reader)

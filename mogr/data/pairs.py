@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mogr.data.config import DataSettings
-from mogr.data.hub import published
+from mogr.data.hub import DownloadError, download_error, published
 from mogr.data.image import Image
 from mogr.data.pool import Skipped
 from mogr.data.readers.reader import Reader, Skip
@@ -116,6 +116,8 @@ def _pair(row: TableRow, find_image: Callable[[TableRow], Image | None]) -> Pair
             names = ", ".join(CAPTION_COLUMNS)
             raise MogrError(f"it has no caption under {names}; --columns '{{caption: NAME}}' can name one")
         image.check()
+    except DownloadError:
+        raise
     except (MogrError, Skip) as error:
         return Skipped(row.origin, str(error))
     return Pair(image, captions[0], row.origin)
@@ -164,8 +166,8 @@ def _own_image(row: TableRow) -> Image | None:
     cell = image_cell(row)
     if cell is None or isinstance(cell, Image):
         return cell
-    if isinstance(cell, dict) and cell.get("bytes"):
-        return Image(f"of {row.origin}", partial(bytes, cell["bytes"]))
+    if isinstance(cell, dict) and (content := cell.get("bytes") or _download(str(cell.get("path")))):
+        return Image(f"of {row.origin}", partial(bytes, content))
     raise MogrError(f"its image is not in the data set but at {cell!r:.80}: download the images first")
 
 
@@ -179,15 +181,18 @@ def _hub_records(settings: DataSettings) -> Iterator[Record]:
         if wanted not in named:
             raise LookupError(f"it has no split {wanted}, only {', '.join(named)}")
         for number, cells in enumerate(named[wanted].decode(False), 1):
-            yield Record(f"row {number}", {name: _fetched(cell) for name, cell in cells.items()})
+            yield Record(f"row {number}", cells)
     except Exception as error:  # The hub's client passes on its HTTP library's errors, which vary by version.
         raise MogrError(f"{settings.data} is not on disk and cannot be streamed from the hub: {error}") from None
 
 
-def _fetched(cell: Any) -> Any:
-    """A data set of loose image files streams their addresses on the hub."""
-    if isinstance(cell, dict) and not cell.get("bytes") and str(cell.get("path")).startswith("hf://"):
-        from huggingface_hub import HfFileSystem
+def _download(address: str) -> bytes | None:
+    """A data set of loose image files streams their addresses on the hub. Only the rows in use are followed up."""
+    if not address.startswith("hf://"):
+        return None
+    from huggingface_hub import HfFileSystem
 
-        return {"bytes": HfFileSystem().cat_file(cell["path"])}
-    return cell
+    try:
+        return HfFileSystem().cat_file(address)
+    except Exception as error:  # The hub's client passes on its HTTP library's errors, which vary by version.
+        raise download_error(address, error) from None

@@ -81,7 +81,7 @@ def test_written_items_read_back_the_same(copy_media, items, load, tmp_path):
 def test_the_source_is_never_overwritten(items, load, tmp_path):
     path = write_items(items, tmp_path / "out, 1", copy_media=False)
     (tmp_path / "link").symlink_to(path.parent)
-    with pytest.raises(MogrError, match="this run reads .*items.jsonl, which writing there would delete"):
+    with pytest.raises(MogrError, match=r"this run reads .*items\.jsonl, which writing there would delete"):
         write_items(load(path, limit=1).items, tmp_path / "link", copy_media=False)
     assert len(load(path).items) == 4
 

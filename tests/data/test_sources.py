@@ -1,13 +1,19 @@
-import shutil
-from fnmatch import fnmatch
+import threading
 
 import datasets
 import huggingface_hub
 import pytest
 
 import mogr
+from mogr.data.config import DataSettings
+from mogr.data.corpus import Corpus
+from mogr.data.load import load_checked_pool
+from mogr.data.pairs import stream_pairs
+from mogr.data.release import write_release
+from mogr.data.tables.record import Record
 from mogr.errors import MogrError
-from tests.plain import picture
+from tests.data.mock_hub import MockHub
+from tests.plain import picture, question
 
 CARD = """---
 configs:
@@ -27,33 +33,43 @@ def rows(question, **fields):
 
 
 @pytest.fixture
-def downloaded(tmp_path, monkeypatch):
-    """Serves the folders under `hub` as data sets, and collects the names of the files fetched."""
-    names = set()
-
-    def snapshot_download(repo, *, repo_type, allow_patterns, local_dir):
-        remote, local = tmp_path / "hub" / repo, local_dir or tmp_path / "snapshot" / repo
-        if not remote.is_dir():
-            raise OSError("Repository not found")
-        for path in filter(lambda path: path.is_file(), remote.rglob("*")):
-            name = path.relative_to(remote)
-            if any(fnmatch(str(name), pattern) for pattern in allow_patterns):
-                (local / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(path, local / name)
-                names.add(str(name))
-        return str(local)
-
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", snapshot_download)
-    return names
+def hub(tmp_path, monkeypatch):
+    """Serves the folders under `hub` as data sets, to an empty cache."""
+    with MockHub(tmp_path / "hub") as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        for name, value in {
+            "ENDPOINT": server.url,
+            "HUGGINGFACE_CO_URL_TEMPLATE": server.url + "/{repo_id}/resolve/{revision}/{filename}",
+            "HF_HUB_CACHE": str(tmp_path / "hub cache [1]"),
+            "HF_HUB_OFFLINE": False,
+            "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
+            "HF_HUB_DISABLE_TELEMETRY": True,
+        }.items():
+            monkeypatch.setattr(huggingface_hub.constants, name, value)
+        monkeypatch.setenv("MOGR_CACHE", str(tmp_path / "cache"))
+        yield server
+        server.shutdown()
 
 
-def test_a_known_name_fetches_only_its_usual_split_and_config(downloaded, write, load):
+@pytest.fixture
+def loose(write, png):
+    """A data set whose two splits each have six images in files of their own, and a script."""
+    write("hub/me/loose/README.md", "---\nconfigs:\n- config_name: default\n---\n")
+    write("hub/me/loose/loose.py", "raise SystemExit")
+    for split in ("train", "test"):
+        names = [f"{split}/[{number}].png" for number in range(6)]
+        write(f"hub/me/loose/{split}.jsonl", [row for name in names for row in rows("?", image=name)])
+        for number, name in enumerate(names):
+            write(f"hub/me/loose/{name}", png(number))
+
+
+def test_a_known_name_fetches_only_its_usual_split_and_config(hub, write, load):
     repo = "hub/lmms-lab-encoder/MMBench"
     write(f"{repo}/README.md", CARD)
     for part in ("cn/dev", "en/dev", "en/test"):
         write(f"{repo}/{part}-00000-of-00001.parquet", rows(part))
     assert [(item.question, item.split) for item in load("MMBench").items] == [("en/dev", "val")]
-    assert downloaded == {"README.md", "en/dev-00000-of-00001.parquet"}
+    assert set(hub.downloaded) == {"README.md", "en/dev-00000-of-00001.parquet"}
     assert load("mmbench", split="test").items[0].question == "en/test"
     assert load("mmbench", subset="cn").items[0].question == "cn/dev"
     with pytest.raises(MogrError, match=r"--subset must name one .* choose from cn, en"):
@@ -62,21 +78,96 @@ def test_a_known_name_fetches_only_its_usual_split_and_config(downloaded, write,
         load("mmbench", split="train")
 
 
-def test_without_a_card_file_names_give_the_splits(downloaded, write, load):
+def test_without_a_card_file_names_give_the_splits(hub, write, load):
     for split in ("train", "validation"):
         write(f"hub/me/quiz/data/{split}-00000-of-00001-abc.parquet", rows(split))
     [item] = load("me/quiz", split="val").items
-    assert downloaded == {"data/validation-00000-of-00001-abc.parquet"}
+    assert set(hub.downloaded) == {"data/validation-00000-of-00001-abc.parquet"}
     assert load("me/quiz").items[1] == item
 
 
-def test_image_files_come_with_a_hub_table(downloaded, write, load, png):
+def test_image_files_come_with_a_hub_table(hub, write, load, png):
     write("hub/me/quiz/quiz.csv", rows("?", image="img/a.png"))
     write("hub/me/quiz/img/a.png", png())
     assert load("me/quiz").items[0].image.read() == png()
 
 
-def test_moground_is_fetched_whole_into_a_folder_to_fill(downloaded, write, load):
+def test_only_the_images_of_the_rows_in_use_are_fetched_and_no_script(hub, loose, load, png):
+    assert [item.image.read() for item in load("me/loose", split="test", limit=2).items] == [png(0), png(1)]
+    assert sorted(hub.downloaded) == ["README.md", "test.jsonl", "test/[0].png", "test/[1].png"]
+    hub.downloaded.clear()
+    assert [item.image.read() for item in load("me/loose", split="train").items] == list(map(png, range(6)))
+    assert sorted(hub.downloaded) == ["train.jsonl", *(f"train/[{number}].png" for number in range(6))]
+
+
+def test_offline_what_was_fetched_loads_and_nothing_is_silently_missing(hub, loose, load, monkeypatch):
+    items = load("me/loose", split="test", limit=2).items
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    assert load("me/loose", split="test", limit=2).items == items
+    for settings, name in (({}, "train.jsonl"), ({"split": "test", "limit": 3}, r"test/\[2\].png")):
+        with pytest.raises(MogrError, match=f"{name} of me/loose is not on disk and cannot be fetched"):
+            load("me/loose", **settings)
+
+
+def test_a_failed_download_is_no_broken_row(hub, loose):
+    hub.forbidden.add("test/[3].png")
+    with pytest.raises(MogrError, match=r"\[3\].png of me/loose is not on disk .*403"):
+        load_checked_pool(DataSettings(data="me/loose", split="test", skip_broken=True))
+
+
+def test_files_that_are_still_on_the_hub_count_as_present(hub, write, load, png):
+    question = {"question": "?", "qid": 1, "type": "CW", "frame_count": 1, "video": 7, "answer": 0}
+    write("hub/me/clips/test.csv", [question | {f"a{number}": f"o{number}" for number in range(5)}])
+    write("hub/me/clips/map_vid_vidorID.json", {"7": "0001/7"})
+    write("hub/me/clips/0001/7.mp4", b"film")
+    assert load("me/clips", split="test").items[0].video.path.read_bytes() == b"film"
+
+    write("hub/me/two/quiz.csv", rows("?", image="a.png", figure="b.png"))
+    for name in ("a.png", "b.png"):
+        write(f"hub/me/two/{name}", png())
+    with pytest.raises(MogrError, match="'figure' holds images that the model would not see"):
+        load("me/two")
+
+
+def test_a_released_pool_reads_from_the_hub_as_it_does_from_disk(hub, load, tmp_path):
+    items = [question(split, image=picture(9, 9, n), split=split) for n, split in enumerate(("train", "test"))]
+    write_release(items, tmp_path / "hub/me/pool", [])
+    for item in items:
+        [found] = load("me/pool", split=item.split).items
+        assert found.uid == item.uid and found.image.digest == found.image.published_digest == item.image.digest
+        assert sum(name.endswith(".png") for name in hub.downloaded) == 1
+        hub.downloaded.clear()
+
+
+def test_a_cards_patterns_mean_what_they_mean_to_datasets(write, load, tmp_path):
+    card = "---\nconfigs:\n- {config_name: a, data_dir: data, data_files: [{split: test, path: '%s'}]}\n---\n"
+    for name in ("data/top", "data/old/inner", "outside"):
+        write(f"[set]/{name}.csv", rows(name))
+    for pattern, found in (("./*.csv", ["data/top"]), ("**/*.csv", ["data/top", "data/old/inner"])):
+        write("[set]/README.md", card % pattern)
+        assert [item.question for item in load(tmp_path / "[set]").items] == found
+    write("[set]/README.md", card % "../../*.csv")
+    with pytest.raises(MogrError, match="not inside the data set"):
+        load(tmp_path / "[set]")
+
+
+def test_a_streamed_corpus_fetches_only_the_images_that_are_chosen(hub, write, png, monkeypatch):
+    records = []
+    for number in range(3):
+        write(f"hub/me/pairs/{number}.png", png(number))
+        image = {"bytes": None, "path": f"hf://datasets/me/pairs@{'c' * 40}/{number}.png"}
+        records.append(Record(f"row {number}", {"image": image, "caption": f"Photo {number}"}))
+    monkeypatch.setattr("mogr.data.pairs._hub_records", lambda _: iter(records))
+    monkeypatch.setattr(huggingface_hub.HfFileSystem, "cachable", False)
+    corpus = Corpus(settings := DataSettings(data="me/pairs"))
+    assert corpus.size == 3 and not hub.downloaded
+    assert corpus.pairs_at({1})[1].image.read() == png(1) and hub.downloaded == ["1.png"]
+    hub.forbidden.add("2.png")
+    with pytest.raises(MogrError, match=r"2\.png is not on disk"):
+        list(stream_pairs(settings))
+
+
+def test_moground_is_fetched_whole_into_a_folder_to_fill(hub, write, load):
     ids = {"uid": "u", "candidate_id": "c", "seed_id": "s", "rationale": "r", "correct_index": 0}
     write("hub/LuckerZ/MoGround/moground_human/items.jsonl", rows("?", **ids, image="images/dci/1.jpg"))
     write("hub/LuckerZ/MoGround/prepare_images.py", "")
@@ -88,11 +179,11 @@ def test_moground_is_fetched_whole_into_a_folder_to_fill(downloaded, write, load
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        ("mmstar", r"Lin-Chen/MMStar .* cannot be fetched from the hub \(Repository not found\)"),
+        ("mmstar", r"Lin-Chen/MMStar .* cannot be fetched from the hub \(.*404"),
         ("data/typo.jsonl", "is not a file, a folder, a hub id, or one of drawn, moground"),
     ],
 )
-def test_data_that_cannot_be_found(data, message, downloaded, load):
+def test_data_that_cannot_be_found(data, message, hub, load):
     with pytest.raises(MogrError, match=message):
         load(data)
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,7 @@ def is_numbered_image(heading: str) -> bool:
     return bool(re.fullmatch(r"(image|img)_?\d+", plain(heading)))
 
 
-def unread_media(row: TableRow, media: Media | None, root: Path) -> dict[str, str]:
+def unread_media(row: TableRow, media: Media | None, root: Path, has_file: Callable[[str], bool]) -> dict[str, str]:
     """What each of the row's remaining columns holds, if that is images or videos other than `media`."""
     # Beside media that is read, or in what mogr wrote, the name of a file that is not there only records a source.
     must_exist = bool(media) or NATIVE.issubset(row.columns.headings)
@@ -39,7 +40,7 @@ def unread_media(row: TableRow, media: Media | None, root: Path) -> dict[str, st
                 unread[heading] = "images"
             elif file := _FILE.search(text):
                 follows_first = media and is_numbered_image(heading)
-                if not must_exist or follows_first or _is_another(text, heading, media, root):
+                if not must_exist or follows_first or _is_another(text, heading, media, root, has_file):
                     unread[heading] = "images" if file["image"] else "videos"
     if not must_exist and "image" not in row.columns and "video" not in row.columns:
         for heading, cell in row.cells.items():
@@ -58,9 +59,9 @@ def _texts(cell: Any) -> list[str]:
     return [text.strip() for text in texts if isinstance(text, str)]
 
 
-def _is_another(name: str, heading: str, media: Media | None, root: Path) -> bool:
+def _is_another(name: str, heading: str, media: Media | None, root: Path, has_file: Callable[[str], bool]) -> bool:
     path = os.path.normpath(root / name.replace("\\", "/"))
-    if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on an overlong name)
+    if not has_file(path):
         return False
     if media and not media.path:  # A table that embeds its images may also say which file each came from.
         return plain(heading) not in SYNONYMS["image"]

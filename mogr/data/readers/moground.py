@@ -30,13 +30,13 @@ class MoGround(Reader):
         super().__init__(table, source, settings)
         folders = table.path.absolute().parents
         self.release = next((folder.parent for folder in folders[:2] if folder.name.startswith("moground_")), None)
-        self.release = self.release or next((up for up in folders[:3] if (up / MANIFEST).is_file()), folders[0])
+        self.release = self.release or next((up for up in folders[:3] if source.has_file(up / MANIFEST)), folders[0])
         if not settings.media_root:
             self.root = self.release.resolve()
-        manifests = [path for path in (self.release / MANIFEST, self.root / MANIFEST) if path.is_file()]
-        entries = TableFile(manifests[0]).rows() if manifests else ()
+        manifest = source.first_file(self.release / MANIFEST, self.root / MANIFEST)
+        entries = TableFile(manifest).rows() if manifest else ()
         self._manifest = {_key(str(entry.peek("file")), entry.name("source")): entry for entry in entries}
-        if not manifests:
+        if not manifest:
             table.note(f"There is no {MANIFEST} in {self.root}, so the images are not verified.")
 
     @classmethod

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from mogr.data.config import AnswerFormat, DataSettings
+from mogr.data.hub import DownloadError
 from mogr.data.image import Image
 from mogr.data.item import Item, Media
 from mogr.data.pool import Broken, Skipped
@@ -71,7 +72,7 @@ class Reader:
                 yield Item(**self._fields(row))
             except Skip as skip:
                 yield Skipped(row.origin, str(skip))
-            except TableError:
+            except (TableError, DownloadError):
                 raise
             except MogrError as error:  # An item's own errors name the row already.
                 yield Broken(row.origin, re.sub(rf"^{re.escape(row.origin)}.*?: ", "", str(error)))
@@ -154,7 +155,7 @@ class Reader:
             raise MogrError(f"{names[0]!r:.60} is neither a path nor an image in base64")
         spelled = [name.replace("\\", "/") for name in names]
         paths = [name if _ABSOLUTE.match(name) else os.path.normpath(f"{self.root}/{name}") for name in spelled]
-        return next(filter(os.path.isfile, paths), paths[0]) if len(paths) > 1 else paths[0]
+        return next(filter(self.source.has_file, paths), paths[0]) if len(paths) > 1 else paths[0]
 
     def image_file(self, *names: str) -> Image:
         if names[0] not in self._images:  # Rows share one object, and so its digest.
@@ -220,7 +221,7 @@ class Reader:
         return fields | {"extra": self._rest(row) | ({} if category is None else {"category": category})}
 
     def _refuse_unread_media(self, row: TableRow, media: Media | None) -> None:
-        unread = unread_media(row, media, self.root)
+        unread = unread_media(row, media, self.root, self.source.has_file)
         if not (headings := [heading for heading in unread if plain(heading) not in self._ignored]):
             return
         ignore = f"--ignore-columns {shlex.quote(','.join(headings))}"
