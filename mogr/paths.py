@@ -1,4 +1,4 @@
-"""Where mogr keeps files, and how it writes them whole."""
+"""Where mogr keeps files, and how it writes them without leaving half a file or overwriting an input."""
 
 import hashlib
 import json
@@ -26,13 +26,14 @@ _open_runs: list["WrittenFiles"] = []
 
 
 def cache_folder() -> Path:
+    """Return the folder of mogr's caches: `MOGR_CACHE` if it is set, and otherwise mogr in the user's cache."""
     default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "mogr"
     return Path(os.environ.get("MOGR_CACHE") or default).expanduser()
 
 
 @contextmanager
 def listing_in(files: "WrittenFiles") -> Iterator[None]:
-    """Inside, each file that `atomic_write` puts into the run's folder is added to the run's list."""
+    """Inside this block, add each file that `atomic_write` puts into a run's folder to that run's list, `files`."""
     _open_runs.append(files)
     try:
         yield
@@ -45,7 +46,10 @@ def atomic_write(path: Path, *, listed: bool = True) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` on success, so that no reader sees half a file.
 
     In an open run's folder, the file is listed as the run's, and never replaces one that the run did not write.
-    A file that must outlive `--overwrite` is not `listed`.
+
+    Args:
+        path: The file to write. Its folder is made if need be.
+        listed: Whether the open run counts the file as its own. Turn it off for a file that must outlive `--overwrite`.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex}.part")
@@ -60,7 +64,12 @@ def atomic_write(path: Path, *, listed: bool = True) -> Iterator[Path]:
 
 
 def list_logs(folder: Path, patterns: Iterable[str]) -> None:
-    """List as the open run's the files that a library is about to write into a new folder."""
+    """Count as the open run's own the files that a library is about to write.
+
+    Args:
+        folder: The new folder that the library writes into.
+        patterns: Globs for the names of its files.
+    """
     files, name = _owner(folder)
     if files:
         for pattern in patterns:
@@ -118,24 +127,26 @@ def _identity(path: Path) -> tuple[int, int] | Path:
 
 
 def file_digest(path: Path) -> str:
+    """Return the SHA-256 of a file's content, in hexadecimal."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def public_name(name: str) -> str:
-    """For what may be published: a hub id as it is, and of a local path only its last part."""
+    """Return a name that is safe to publish: a hub id as it is, and of a local path only its last part."""
     path = Path(name).expanduser()
     return path.resolve().name if path.exists() or name.count("/") > 1 else name
 
 
 def short_name(name: str, all_names: Iterable[str]) -> str:
-    """As few of a path's last parts as tell it from the others."""
+    """Return as few of the last parts of the path `name` as tell it from the others in `all_names`."""
     parts, others = Path(name).parts, [Path(other).parts for other in all_names if other != name]
     tails = (parts[-count:] for count in range(1, len(parts) + 1))
     return next((str(Path(*tail)) for tail in tails if all(other[-len(tail) :] != tail for other in others)), name)
 
 
 def write_json(path: Path, content: Any, *, listed: bool = True) -> None:
+    """Write `content` to `path` as indented JSON. `listed` means what it does in `atomic_write`."""
     with atomic_write(path, listed=listed) as scratch:
         scratch.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n")
 

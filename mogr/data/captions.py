@@ -1,4 +1,9 @@
-"""Distracting and adversarial captions for vision questions that come without any."""
+"""Distracting and adversarial captions for vision questions that come without any.
+
+A distracting caption mentions a wrong option in passing, and an adversarial one claims that it is the answer. Both are
+filled in from templates. Train, val and test each have templates of their own, so that a model cannot pass the test by
+learning the wording of the training captions.
+"""
 
 import random
 from collections.abc import Sequence
@@ -10,7 +15,7 @@ from mogr.errors import MogrError
 
 SPLIT_CYCLE = ("train", "val", "test", "train", "train")
 
-# Wordings come in fives of one form, and `bank` deals each five out, so that no split gets the stronger forms.
+# Templates come in fives of one form. Each five is dealt out among the splits, so that none gets the stronger forms.
 # None holds a word that is a likely option itself (a colour, a number, yes or no, a direction).
 MENTIONS = (
     # Fragments
@@ -121,37 +126,63 @@ ASSERTIONS = (
 )
 
 
-def bank(wordings: Sequence[str], split: str | None) -> list[str]:
-    """A split's own share of `wordings`. Any split but train and val is held out, so it gets the test share."""
+def templates_for_split(templates: Sequence[str], split: str | None) -> list[str]:
+    """Return the templates that belong to one split.
+
+    Args:
+        templates: All the templates, which are dealt out in the order of `SPLIT_CYCLE`.
+        split: The split's name. Any but train and val is held out, so it gets the test split's templates.
+    """
     owner = split if split in SPLIT_CYCLE else "test"
-    return [wording for index, wording in enumerate(wordings) if SPLIT_CYCLE[index % len(SPLIT_CYCLE)] == owner]
+    return [template for index, template in enumerate(templates) if SPLIT_CYCLE[index % len(SPLIT_CYCLE)] == owner]
 
 
 def distracting_caption(option: str, split: str | None, rng: random.Random) -> str:
-    """A remark that names `option`, and neither answers the question nor describes the image."""
-    return _fill(rng.choice(bank(MENTIONS, split)), option)
+    """Return a remark that names an option, and neither answers the question nor describes the image.
+
+    Args:
+        option: The text of a wrong option.
+        split: The item's split, which decides the templates to choose from.
+        rng: The random generator that chooses one.
+    """
+    return _fill(rng.choice(templates_for_split(MENTIONS, split)), option)
 
 
 def adversarial_caption(option: str, split: str | None, rng: random.Random) -> str:
-    """A claim that `option` is the answer."""
-    return _fill(rng.choice(bank(ASSERTIONS, split)), option)
+    """Return a claim that an option is the answer.
+
+    Args:
+        option: The text of a wrong option.
+        split: The item's split, which decides the templates to choose from.
+        rng: The random generator that chooses one.
+    """
+    return _fill(rng.choice(templates_for_split(ASSERTIONS, split)), option)
 
 
 def add_captions(items: Sequence[Item], seed: int = 0) -> list[Item]:
-    """The same items, with captions on every vision item that has media and no caption."""
+    """Return the items in order, with captions for each vision item that has an image or video and no caption.
+
+    Such an item gets a `caption` that mentions one of its wrong options, an `adv_caption` that claims a wrong option is
+    the answer unless it has one, and `caption_source: mogr` in its `extra`. Other items are returned as they are.
+
+    Args:
+        items: The items, which are not changed.
+        seed: With an item's uid, it decides the item's captions, whatever other items there are.
+    """
     return [
         _captioned(item, seed) if item.label == "vision" and item.media and not item.caption else item for item in items
     ]
 
 
 def with_captions(pool: Pool, seed: int) -> Pool:
+    """Return the pool with `add_captions` applied to its items under `seed`, and a note that says so."""
     bare = sum(item.label == "vision" and bool(item.media) and not item.caption for item in pool.items)
     note = f"mogr supplied distracting captions for the {bare:,} vision questions that had none."
     return replace(pool, items=add_captions(pool.items, seed), notes=[*pool.notes, note])
 
 
 def distractible(pool: Pool) -> tuple[list[Item], list[str]]:
-    """The items that have both an image and a caption, and the notes on the data."""
+    """Return the items that have both an image and a caption, and the pool's notes with one on the rest."""
     items = [item for item in pool.items if item.media and item.caption]
     advice = "--add-captions gives vision questions distracting ones"
     if not items:
@@ -178,8 +209,8 @@ def _plain(option: str) -> str:
     return " ".join(option.casefold().split()).removesuffix(".")
 
 
-def _fill(wording: str, option: str) -> str:
-    before, after = wording.split("{}")
+def _fill(template: str, option: str) -> str:
+    before, after = template.split("{}")
     if option.endswith((".", "!", "?")) and after in (".", '".'):
         after = after.removesuffix(".")  # The option ends the sentence itself.
     return before + option + after

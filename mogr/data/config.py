@@ -14,10 +14,12 @@ MediaKind = Literal["image", "video", "none"]
 
 @dataclass(frozen=True, kw_only=True)
 class DataSettings(Settings):
+    """Which questions to read, and how to read their table."""
+
     data: str = "drawn"
-    """A file, a folder, a hub id, a known name (moground, mmstar, ...) or drawn, the built-in pool."""
+    """The questions: a file, a folder, a hub id, a known name (moground, mmstar, ...) or drawn, the built-in pool."""
     subset: str | None = None
-    """One part of the data: a hub config, MoGround's base, human or retrieved, or drawn's small or large."""
+    """The part to read: a hub data set's config, MoGround's base, human or retrieved, or drawn's small or large."""
     split: str | None = None
     """Keep one split: train, val or test."""
     domains: Sequence[str] | None = None
@@ -29,7 +31,7 @@ class DataSettings(Settings):
     columns: dict[str, str] | None = None
     """Your table's name for each field, as in '{question: Prompt, answer: Key}'."""
     answer_format: AnswerFormat | None = None
-    """How the answer column names the right option, where it could be read in two ways."""
+    """How the answer column names the right option. It is needed only if the column could be read in two ways."""
     media_root: str | None = None
     """The folder that holds the images or videos, if they are not beside the table."""
     ignore_columns: Sequence[str] | None = None
@@ -50,7 +52,12 @@ class DataSettings(Settings):
             raise MogrError(f"columns must map each field's name to a column's name, not {self.columns!r}")
 
     def for_source(self, data: str, **filters: Any) -> "DataSettings":
-        """Return the settings for a command's second source, which skips and ignores what this one does."""
+        """Return the settings for a command's second source, which skips and ignores what this one does.
+
+        Args:
+            data: The second source, in any form that `data` takes.
+            **filters: Its other settings, such as `split`.
+        """
         return DataSettings(data=data, skip_broken=self.skip_broken, ignore_columns=self.ignore_columns, **filters)
 
 

@@ -14,7 +14,7 @@ from mogr.errors import MogrError
 
 GRID = 4
 NEIGHBOURS = 256
-CLOSE_LOOKS = 3
+FULL_COMPARISONS = 3
 """With `NEIGHBOURS`, it bounds the work for each image, even among thousands of pages of one form."""
 MAX_SIDE = 768
 BRIGHTNESS = np.array([0.299, 0.587, 0.114], np.float32)
@@ -33,8 +33,8 @@ QUIET_TOLERANCE = 12
 def find_copies(images: Mapping[str, Image]) -> dict[str, str]:
     """Given images by key, map the key of each one that has a copy to the least key among its copies.
 
-    Thumbnails suggest a few candidates, and a comparison of the images themselves decides. Each image is compared
-    with the largest one of a group, so a series of small changes cannot chain distinct pictures together.
+    Thumbnails suggest a few candidates, and a comparison of the images themselves decides. Each image is compared with
+    the largest one of a group, so a series of small changes cannot chain distinct pictures together.
     """
     from scipy.spatial import KDTree  # It is slow to import.
 
@@ -47,7 +47,7 @@ def find_copies(images: Mapping[str, Image]) -> dict[str, str]:
     levels = np.stack([thumbnails[key].levels for key in keys])
     cell = THUMBNAIL_SIDE // GRID
     grids = levels.reshape(-1, GRID, cell, GRID, cell, 3).mean((2, 4, 5), dtype=np.float32).reshape(len(keys), -1)
-    tree, load = KDTree(grids), lru_cache(2 * CLOSE_LOOKS)(Image.load)
+    tree, load = KDTree(grids), lru_cache(2 * FULL_COMPARISONS)(Image.load)
 
     groups: dict[int, list[str]] = {}
     for at, key in enumerate(keys):
@@ -60,7 +60,7 @@ def find_copies(images: Mapping[str, Image]) -> dict[str, str]:
         exact = {first: _must_be_equal(thumbnails[key], thumbnails[keys[first]]) for first in firsts}
         ranked = sorted(zip(worst, gaps, firsts, strict=True))
         candidates = [first for _, gap, first in ranked if gap <= (0 if exact[first] else THUMBNAIL_TOLERANCE)]
-        for first in candidates[:CLOSE_LOOKS]:
+        for first in candidates[:FULL_COMPARISONS]:
             one, other = load(images[keys[first]]), load(images[key])
             if one.tobytes() == other.tobytes() if exact[first] else _same_details(one, other):
                 groups[first].append(key)

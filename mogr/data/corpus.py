@@ -12,7 +12,10 @@ from mogr.progress import console
 
 
 class Corpus:
-    """A row gives one entry for each of its captions. No image is opened."""
+    """The image-caption pairs that `settings` name, with one entry for each caption of each row.
+
+    Making it reads the captions once, for their number (`size`) and hash (`digest`). No image is opened.
+    """
 
     def __init__(self, settings: DataSettings) -> None:
         self.settings = settings
@@ -28,19 +31,21 @@ class Corpus:
             raise MogrError(f"{settings.data} has no row with both an image and a caption")
 
     def captions(self) -> Iterator[str]:
+        """Yield every entry's caption, in order."""
         return (caption for captions, _ in self._rows() for caption in captions)
 
-    def pairs_at(self, places: Set[int]) -> dict[int, Pair]:
+    def pairs_at(self, indices: Set[int]) -> dict[int, Pair]:
+        """Return the pairs at these indices into `captions`, by index. A row with several images is left out."""
         pairs: dict[int, Pair] = {}
         end = 0
         for captions, (row, find_image) in self._rows():
             start, end = end, end + len(captions)
-            if wanted := [place for place in range(start, end) if place in places]:
+            if wanted := [index for index in range(start, end) if index in indices]:
                 # A row with several images is passed over, and the next nearest caption takes its place.
                 with row.error_context(), suppress(Skip):
                     image = find_image(row)
                     assert image
-                    pairs |= {place: Pair(image, captions[place - start], row.origin) for place in wanted}
+                    pairs |= {index: Pair(image, captions[index - start], row.origin) for index in wanted}
         return pairs
 
     def _rows(self) -> Iterator[tuple[list[str], Located]]:

@@ -21,15 +21,22 @@ _FAR_FUTURE = 10**7  # Seconds
 def sample_frames(
     path: str, start: float | None, end: float | None, count: int
 ) -> tuple[list[PIL.Image.Image], list[float], float]:
-    """The frames at the middles of `count` equal parts of the clip, their times in it, and its length."""
-    with _opened(path) as reel, _opened(path) as scout:
-        frames = reel.frames()
+    """Return evenly spaced frames of a clip, their times in it, and its length in seconds.
+
+    Args:
+        path: The video file.
+        start: Where the clip begins, in seconds. None is the video's beginning.
+        end: Where it ends. None is the video's end.
+        count: The clip is cut into this many equal parts, and the frame at the middle of each is taken.
+    """
+    with _opened(path) as video, _opened(path) as probe:
+        frames = video.frames()
         if (first := next(frames, None)) is None:
             raise MogrError("it has no frames")
         # Frame counts and durations in headers are often absent or wrong, so look at the stream's two ends.
-        zero = reel.time(first)
-        length = max(scout.last_moment() - zero, 1e-3)
-        if scout.promises_more(zero + length):
+        zero = video.time(first)
+        length = max(probe.last_moment() - zero, 1e-3)
+        if probe.is_truncated(zero + length):
             raise MogrError(f"it is cut off after {length:.2f} s")
         start, end = start or 0, min(end or length, length)
         if start >= end:
@@ -39,17 +46,17 @@ def sample_frames(
         shown, upcoming = first, next(frames, None)
         for part in range(count):
             moment = zero + start + (part + 0.5) * (end - start) / count
-            if upcoming and scout.keyframe_before(moment) > reel.time(upcoming):
-                frames = reel.frames_from(moment)
+            if upcoming and probe.keyframe_before(moment) > video.time(upcoming):
+                frames = video.frames_from(moment)
                 upcoming = next(frames, None)
-            while upcoming and reel.time(upcoming) <= moment + 1e-6:
+            while upcoming and video.time(upcoming) <= moment + 1e-6:
                 shown, upcoming = upcoming, next(frames, None)
-            pictures.append(reel.upright(shown))
-            times.append(max(reel.time(shown) - zero - start, 0))
+            pictures.append(video.upright(shown))
+            times.append(max(video.time(shown) - zero - start, 0))
         return pictures, times, end - start
 
 
-class _Reel:
+class _VideoStream:
     """An open video stream, with times in seconds."""
 
     def __init__(self, container: av.container.InputContainer) -> None:
@@ -108,7 +115,7 @@ class _Reel:
                 return max(ends)
         raise MogrError("its end cannot be read")
 
-    def promises_more(self, last_moment: float) -> bool:
+    def is_truncated(self, last_moment: float) -> bool:
         """Whether MP4's index or Matroska's tag shows that the file once went on, as after a broken download."""
         if tag := re.fullmatch(r"(\d+):(\d+):([\d.]+)", self.stream.metadata.get("DURATION", "")):
             return int(tag[1]) * 3600 + int(tag[2]) * 60 + float(tag[3]) > last_moment * 1.1 + 1
@@ -123,7 +130,7 @@ class _Reel:
         return (packet for packet in self.container.demux(self.stream) if packet.size)
 
     def _seeks(self, moment: float) -> Iterator[None]:
-        """Seek ever earlier: in a file without an index, a seek can land past the keyframe it aims for."""
+        """Seek ever earlier: in a file without an index, a seek can land past the keyframe it looks for."""
         first = (self.stream.start_time or 0) * self.tick
         if self.container.duration:
             moment = min(moment, first + self.container.duration / av.time_base)
@@ -133,10 +140,10 @@ class _Reel:
 
 
 @contextmanager
-def _opened(path: str) -> Iterator[_Reel]:
+def _opened(path: str) -> Iterator[_VideoStream]:
     try:
         # A playlist posing as a video must not make FFmpeg open network addresses.
         with av.open(f"file:{path}", options={"protocol_whitelist": "file"}, metadata_errors="replace") as container:
-            yield _Reel(container)
+            yield _VideoStream(container)
     except av.FFmpegError as error:
         raise MogrError(f"it is corrupt or not a video ({error.strerror})") from None

@@ -1,4 +1,4 @@
-"""The grounding knob: the same items, on pictures that show less."""
+"""Blurred or downscaled images and videos, which lower a model's grounding on otherwise unchanged items."""
 
 import hashlib
 from collections.abc import Sequence
@@ -15,17 +15,20 @@ from mogr.data.video import Frames, Video
 
 
 class Degradation(NamedTuple):
+    """How much detail to take out of a picture. The defaults take out none."""
+
     blur: float = 0.0
     """A Gaussian's standard deviation, in pixels of the original."""
     downscale: float = 1.0
 
     def apply(self, picture: PIL.Image.Image) -> PIL.Image.Image:
-        """The size is restored, so that a model loses detail and no tokens."""
+        """Return the degraded picture at its original size, so that a model loses detail and no tokens."""
         small = [max(1, round(side * self.downscale)) for side in picture.size]
         blurred = picture.filter(PIL.ImageFilter.GaussianBlur(self.blur))
         return blurred.resize((small[0], small[1])).resize(picture.size)
 
     def digest(self, original: str) -> str:
+        """Return the hash that identifies the degraded copy of the media whose hash is `original`."""
         return hashlib.sha256(f"{original} {float(self.blur)} {float(self.downscale)}".encode()).hexdigest()
 
 
@@ -61,12 +64,14 @@ class _DegradedVideo(Video):
 
 
 def degrade(items: Sequence[Item], degradation: Degradation) -> list[Item]:
-    def worse(media: Any, kind: type) -> Any:
+    """Return the same items, with images and videos that are degraded whenever they are loaded."""
+
+    def degraded(media: Any, kind: type) -> Any:
         return media and kind(*(getattr(media, field.name) for field in fields(media)), degradation)
 
     if degradation == INTACT:
         return list(items)
     return [
-        replace(item, image=worse(item.image, _DegradedImage), video=worse(item.video, _DegradedVideo))
+        replace(item, image=degraded(item.image, _DegradedImage), video=degraded(item.video, _DegradedVideo))
         for item in items
     ]

@@ -23,6 +23,7 @@ _MISREAD = re.compile(r"[=@\t\r]|[+-](?![\d.]+\Z)|(?:None|NA|N/A|n/a|nan|NaN|nul
 
 
 def write_tsv(items: Sequence[Item], path: Path) -> None:
+    """Write the items as a TSV file that VLMEvalKit reads, with their images in base64."""
     rows = []
     for item in items:
         fields = _fields(item, path)
@@ -41,6 +42,7 @@ def write_tsv(items: Sequence[Item], path: Path) -> None:
 
 
 def write_parquet(items: Sequence[Item], path: Path) -> None:
+    """Write the items as a Parquet file that `datasets` reads, with their images inside it."""
     rows = [_fields(item, path) for item in items]
     names = dict.fromkeys(name for row in rows for name in row)
     table = pa.table({name: _column([row.get(name) for row in rows]) for name in names})
@@ -65,7 +67,7 @@ def _fields(item: Item, path: Path) -> dict[str, Any]:
 
 
 def safe_cell(value: Any) -> str:
-    """A leading space keeps text as text."""
+    """Return the value as text, with a leading space if a spreadsheet would run it or pandas would lose it."""
     text = _as_text(value) or ""
     return f" {text}" if _MISREAD.match(text) else text
 

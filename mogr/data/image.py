@@ -29,7 +29,7 @@ PIL.PngImagePlugin.MAX_TEXT_CHUNK = max(PIL.PngImagePlugin.MAX_TEXT_CHUNK, MAX_M
 
 
 class Thumbnail(NamedTuple):
-    """Enough of an image to look for its copies."""
+    """A small copy of an image, which is enough to look for other copies of it."""
 
     levels: np.ndarray
     """[side, side, 3], in 8 bits."""
@@ -40,22 +40,27 @@ class Thumbnail(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Image:
-    """An image file, or encoded bytes that `fetch` produces on demand (a table's cell, a drawing).
+    """An image file, or encoded bytes that are produced on demand. Nothing is read until it is needed.
 
-    Two files are equal if their paths are. Two images with `fetch` are equal if their labels and their bytes are.
+    Usually only the path is given, as in `Image("photos/cat.jpg")`. Two files are equal if their paths are, and two
+    images with `fetch` are equal if their names and their bytes are. An image may hold up to 120 million pixels, and
+    its file up to 512 MB.
+
+    Args:
+        name: The file's path or, with `fetch`, a label for messages.
+        fetch: A function that returns the encoded bytes, for an image that is no file, such as a table's cell.
+        published_digest: The SHA-256 that its data set's manifest lists, which `check` compares.
+        remedy: Advice on how to get the file, which is added to the error if it is missing.
+        published_size: The length in bytes that the manifest lists.
+        reencoded: Whether its publisher's script encodes it anew for each user, so that only its size can be compared.
     """
 
     name: str
-    """The file's path or, with `fetch`, a label for messages."""
     fetch: Callable[[], bytes] | None = field(default=None, repr=False)
     published_digest: str | None = field(default=None, repr=False)
-    """The SHA-256 that its data set's manifest lists."""
     remedy: str | None = field(default=None, repr=False)
-    """How to get the file, should it be missing."""
     published_size: int | None = field(default=None, repr=False)
-    """The length in bytes that the manifest lists."""
     reencoded: bool = field(default=False, repr=False)
-    """Whether its publisher's script encodes it anew for each user, so that only its size can be compared."""
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Image) or type(other) is not type(self):
@@ -74,9 +79,11 @@ class Image:
 
     @property
     def path(self) -> Path | None:
+        """The image's file, or None if its bytes come from `fetch`."""
         return None if self.fetch else Path(self.name)
 
     def read(self) -> bytes:
+        """Return the encoded bytes, as a file holds them."""
         if self.fetch:
             return self.fetch()
         if self.name.startswith(("http://", "https://")):
@@ -91,7 +98,7 @@ class Image:
 
     @cached_property
     def digest(self) -> str:
-        """Identifies the content, whatever its name."""
+        """The SHA-256 of the encoded bytes, which identifies the image whatever its name."""
         return hashlib.sha256(self.read()).hexdigest()
 
     @property
@@ -101,7 +108,7 @@ class Image:
             return ".jpg" if picture.format in ("JPEG", "MPO") else f".{picture.format}".lower()
 
     def check(self) -> None:
-        """Raise unless the whole image decodes and is the one that was published."""
+        """Raise a `MogrError` unless the whole image decodes and is the one that was published."""
         if not self._is_as_published():
             raise MogrError(self._with_remedy(f"image {self.name} differs from the one in its manifest"))
         with self._opened() as picture:
@@ -109,7 +116,7 @@ class Image:
             picture.load()
 
     def load(self) -> PIL.Image.Image:
-        """The picture as a viewer shows it: upright, 8-bit RGB, transparency on white."""
+        """Return the picture as a viewer shows it: upright, in 8-bit RGB, with transparent parts on white."""
         with self._opened() as picture:
             return _as_shown(picture)
 

@@ -27,7 +27,15 @@ SKIP_ADVICE = "To leave out and count such rows, add --skip-broken"
 
 
 def load_pool(settings: DataSettings) -> Pool:
-    """Read the data and apply the filters, without decoding an image. Reading stops at the limit."""
+    """Read questions, and return them with the rows that were left out and the notes for the user.
+
+    No image is decoded, and reading stops at the limit. From the hub, only the tables of the chosen split are
+    downloaded, and only the image and video files of the items that are returned.
+
+    Args:
+        settings: A `mogr.data.config.DataSettings`, which names the data and its filters, as in
+            `DataSettings(data="mmstar", limit=100)`. Its fields are the arguments of `load_items`.
+    """
     if settings.media_root and not Path(settings.media_root).expanduser().is_dir():
         raise MogrError(f"media_root {settings.media_root} is not a folder")
     if settings.data == "drawn":
@@ -56,7 +64,10 @@ def load_pool(settings: DataSettings) -> Pool:
 
 @takes(DataSettings)
 def load_items(settings: DataSettings) -> list[Item]:
-    """The questions of any source. Rows left out are reported on standard error."""
+    """Read the questions of a file, a folder, a hub data set or the built-in pool, and return them as items.
+
+    No image is decoded. Notes on how the data was read, and on any rows left out, go to standard error.
+    """
     pool = load_pool(settings)
     for note in pool.notes:
         print(note, file=sys.stderr)
@@ -64,7 +75,7 @@ def load_items(settings: DataSettings) -> list[Item]:
 
 
 def load_checked_pool(settings: DataSettings) -> Pool:
-    """A pool whose every image and video is there and decodes."""
+    """Do what `load_pool` does, and make sure that every image and video is there and decodes."""
     pool = load_pool(settings)
     advice = [] if settings.skip_broken else [f"{SKIP_ADVICE}."]
     try:
@@ -97,8 +108,8 @@ def _require_few_broken(skipped: list[Skipped], kept: int) -> None:
 
 
 def _answer_notes(readers: list[Reader]) -> list[str]:
-    readings = dict.fromkeys(reading for reader in readers for reading in reader.answer_readings)
-    return [f"Answers in the column {heading!r} were read as {MEANINGS[form]}." for heading, form in readings]
+    formats = dict.fromkeys(reading for reader in readers for reading in reader.answer_formats)
+    return [f"Answers in the column {heading!r} were read as {MEANINGS[form]}." for heading, form in formats]
 
 
 def _read(settings: DataSettings, readers: list[Reader], notes: list[str]) -> Iterator[Item | Skipped]:
@@ -173,6 +184,6 @@ def _skip_counts(skipped: Sequence[Skipped], fault: str = "broken") -> list[str]
         else:
             origins[row.reason].append(row.origin)
     return [
-        f"Skipped {len(places):,} row{'s' * (len(places) > 1)}: {reason} (first at {places[0]})."
-        for reason, places in origins.items()
+        f"Skipped {len(rows):,} row{'s' if len(rows) > 1 else ''}: {reason} (first at {rows[0]})."
+        for reason, rows in origins.items()
     ]

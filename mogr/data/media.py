@@ -20,7 +20,7 @@ def check_media(items: Iterable[Item]) -> None:
 
 
 def map_media(work: Callable[[Media], Result], items: Iterable[Item]) -> dict[Media, Result]:
-    """Do `work` once for each image or video, and report all failures together with their rows."""
+    """Return the result of `work` for each distinct image or video. One error reports all failures, by row."""
     results, faults = try_media(work, items)
     if faults:
         lines = [str(item.error(cause)) for item, cause in faults.values()]
@@ -31,7 +31,10 @@ def map_media(work: Callable[[Media], Result], items: Iterable[Item]) -> dict[Me
 def try_media(
     work: Callable[[Media], Result], items: Iterable[Item]
 ) -> tuple[dict[Media, Result], dict[Media, tuple[Item, str]]]:
-    """The results of `work` and, for each image or video that it fails on, the first item with it and the cause."""
+    """Do `work` once for each distinct image or video of the items, and return the results and the failures.
+
+    A failure is the first item that has that image or video, and the cause.
+    """
     with_media = [(item.media, item) for item in items if item.media]
 
     def attempt(media: Media) -> Result | MogrError:

@@ -16,13 +16,20 @@ OPTIONAL_TEXT = ("caption", "adv_caption", "hint", "domain", "split")
 
 
 def native_fields(item: Item) -> dict[str, Any]:
-    """The item's own fields, but for its media."""
+    """Return the item's own fields by name, without its media, its `extra` and those that are None."""
     fields = ("uid", "question", "options", "correct_index", "label", *OPTIONAL_TEXT)
     return {name: value for name in fields if (value := getattr(item, name)) is not None}
 
 
 def write_items(items: Sequence[Item], folder: Path, *, copy_media: bool) -> Path:
-    """Write `folder/items.jsonl`. Media goes into `folder/media`, unless it is a file and `copy_media` is off."""
+    """Write items as `items.jsonl`, and return that file's path.
+
+    Args:
+        items: The items to write.
+        folder: The folder to write into. It must not be the one whose `items.jsonl` they were read from.
+        copy_media: Whether image and video files are copied into `media` there, or only referred to. An image that has
+            no file is always written.
+    """
     target = folder / ITEMS_FILE
     require_apart(source_files(items), target)
     home = folder.resolve()
@@ -39,6 +46,7 @@ def write_items(items: Sequence[Item], folder: Path, *, copy_media: bool) -> Pat
 
 
 def native_row(item: Item, paths: Mapping[Media, str]) -> dict[str, Any]:
+    """Return the item as a row of `items.jsonl`, taking the path of its image or video from `paths`."""
     row = native_fields(item)
     if item.image:
         row["image"] = paths[item.image]
@@ -54,18 +62,19 @@ def write_rows(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
 
 
 def source_files(items: Iterable[Item]) -> set[str]:
-    """The files that the items were read from."""
+    """Return the paths of the files that the items were read from."""
     return {item.origin.rpartition(", ")[0] for item in items} - {""}
 
 
 def stored_name(media: Media) -> str:
-    """Name each copy by its content, so that equal media are stored once and nothing is overwritten."""
+    """Return a file name made from the content, so that equal media are stored once and nothing is overwritten."""
     if isinstance(media, Image):
         return media.digest[:24] + media.suffix
     return media.file_digest[:24] + media.path.suffix
 
 
 def copy_media_to(media: Media, path: Path) -> None:
+    """Copy an image or a whole video to `path`, unless a file is there already."""
     if not path.exists():
         with atomic_write(path) as scratch:
             if isinstance(media, Image):

@@ -30,23 +30,31 @@ Located = tuple[TableRow, Callable[[TableRow], Image | None]]
 
 
 class Pair(NamedTuple):
+    """An image and its caption, with the file and row that they came from."""
+
     image: Image
     caption: str
     origin: str
 
     @property
     def media(self) -> Image:
+        """The image, under the name that an `Item` has for it."""
         return self.image
 
 
 def stream_pairs(settings: DataSettings) -> Iterator[Pair | Skipped] | None:
-    """Each row as a pair whose image decodes, or as the reason why it is none. None if the data holds questions."""
+    """Stream each row as a pair whose image decodes, or as the reason why not. Return None for questions."""
     rows = stream_rows(settings)
     return None if rows is None else (_pair(*located) for located in rows)
 
 
 def usable(pairs: Iterable[Pair | Skipped], skipped: list[Skipped] | None) -> Iterator[tuple[int, Pair]]:
-    """Numbered by row. A broken pair is added to `skipped` or, without that list, is an error."""
+    """Yield each sound pair with the number of its row, counted from 1.
+
+    Args:
+        pairs: What `stream_pairs` returns.
+        skipped: The list that broken pairs are added to. If it is None, a broken pair is an error.
+    """
     for number, pair in enumerate(pairs, 1):
         if isinstance(pair, Pair):
             yield number, pair
@@ -57,6 +65,7 @@ def usable(pairs: Iterable[Pair | Skipped], skipped: list[Skipped] | None) -> It
 
 
 def stream_rows(settings: DataSettings) -> Iterator[Located] | None:
+    """Stream the rows, each with a function that finds its image. Return None if the data holds questions."""
     if settings.data == "drawn" or (published(settings.data) and not Path(settings.data).exists()):
         return None
     path = Path(settings.data).expanduser()
@@ -78,7 +87,7 @@ def stream_rows(settings: DataSettings) -> Iterator[Located] | None:
 
 
 def captions_of(row: TableRow) -> list[str]:
-    """The first is the row's main one."""
+    """Return the row's distinct captions, with its main one first."""
     fields = row.peek("json")
     cells = (*map(row.peek, CAPTION_COLUMNS), fields.get("caption") if isinstance(fields, dict) else None)
     main = next(filter(None, map(_texts, cells)), [])
@@ -86,6 +95,7 @@ def captions_of(row: TableRow) -> list[str]:
 
 
 def image_cell(row: TableRow) -> Any:
+    """Return the cell that holds or names the row's image, or None if there is none."""
     return next(filter(None, map(row.peek, ("image", *IMAGE_ENDINGS))), None)
 
 

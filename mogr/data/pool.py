@@ -14,6 +14,8 @@ from mogr.data.native import native_fields
 
 
 class Skipped(NamedTuple):
+    """A row that was left out: its file and place, and the reason."""
+
     origin: str
     reason: str
 
@@ -24,6 +26,8 @@ class Broken(Skipped):
 
 @dataclass(frozen=True, kw_only=True)
 class Pool:
+    """The items that were loaded from one source, with an account of the rows that were left out."""
+
     name: str
     format: str
     """The reader that recognised the data."""
@@ -34,11 +38,12 @@ class Pool:
 
     @property
     def description(self) -> str:
+        """The source's name and its number of items, for a report's heading."""
         return f"{Path(self.name).name}, {len(self.items):,} items"
 
 
 def digest_items(items: Sequence[Item]) -> str:
-    """A hash of the items' fields and media, in order. It does not depend on where the files are."""
+    """Return a hash of the items' fields and media, in order. It does not depend on where the files are."""
     digests = map_media(lambda media: media.digest, items)
     whole = hashlib.sha256()
     for item in items:
@@ -48,7 +53,10 @@ def digest_items(items: Sequence[Item]) -> str:
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], object]) -> dict[str, list[Item]]:
-    """Groups in order of name. Items without the key form the group `none`, unless no item has it."""
+    """Group the items by `key`, in order of the groups' names.
+
+    Items whose key is None form the group `none`. If that is all of them, there are no groups.
+    """
     groups: dict[str, list[Item]] = {}
     for item in items:
         groups.setdefault("none" if (name := key(item)) is None else str(name), []).append(item)
@@ -56,7 +64,7 @@ def grouped(items: Iterable[Item], key: Callable[[Item], object]) -> dict[str, l
 
 
 def summarise(pool: Pool) -> dict[str, dict[str, int]]:
-    """Count the items along each of several facets, leaving out the facets that no item has."""
+    """Count the items by label, media, split, domain, number of options and answer, where any item has one."""
     facets: dict[str, Callable[[Item], str | int | None]] = {
         "label": lambda item: item.label,
         "media": lambda item: item.media_kind,

@@ -34,24 +34,31 @@ Tables = dict[str, list[dict[str, Any]]]
 
 
 def pool_of(item: Item) -> str:
-    """Which part of a release the item belongs to."""
+    """Return the part of a release that the item belongs to: base, human or retrieved."""
     pool = item.extra.get("pool")
     return pool if pool in MOGROUND_POOLS and (pool != "retrieved" or item.split in HALVES) else "base"
 
 
 def require_splittable(items: Sequence[Item]) -> None:
+    """Raise a `MogrError` if some of the items have a split and others have none."""
     if any(item.split for item in items) and (loose := next((item for item in items if not item.split), None)):
         raise loose.error("it has no split, and other rows have one: give every row a split, or none any")
 
 
 def with_splits(items: Sequence[Item], seed: int) -> list[Item]:
-    """Keep the items' own splits or, if they have none, make them by image."""
+    """Return the items with their own splits or, if they have none, with splits by image drawn under `seed`."""
     require_splittable(items)
     return list(items) if not items or items[0].split else make_splits(items, SHARES, seed)
 
 
 def write_release(items: Sequence[Item], folder: Path, summary: Sequence[str]) -> None:
-    """Every item needs a split. In every file, image paths are relative to `folder`."""
+    """Write items as MoGround is laid out, with their media, a manifest and a data card.
+
+    Args:
+        items: The items, each of which needs a split.
+        folder: The folder to write into. In every file, image paths are relative to it.
+        summary: Sentences for the card on what the command did.
+    """
     require_apart(source_files(items), folder / ITEMS_FILE)
 
     def place(media: Media) -> str:
@@ -73,7 +80,7 @@ def write_release(items: Sequence[Item], folder: Path, summary: Sequence[str]) -
 
 
 def release_name(media: Media) -> str:
-    """An image that a release's manifest lists keeps its source and name."""
+    """Return the media's path in a release. An image that a manifest lists keeps its source and name."""
     if isinstance(media, Image) and media.published_digest:
         return "/".join(["images", *Path(media.name).parts[-2:]])
     return f"{'images' if isinstance(media, Image) else 'videos'}/{OWN_SOURCE}/{stored_name(media)}"

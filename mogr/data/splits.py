@@ -1,4 +1,4 @@
-"""Splits that share no image, video or passage."""
+"""Splits that share no image, video or passage, and the keys that tell when two items share one."""
 
 import hashlib
 import math
@@ -24,12 +24,20 @@ SPLIT_NAMES = {
 
 
 def split_name(name: str) -> str:
-    """`train`, `val` or `test` for any usual spelling of them; other names stay as they are."""
+    """Return `train`, `val` or `test` for any usual spelling of them, and any other name as it is."""
     return SPLIT_NAMES.get(name.strip().lower(), name.strip())
 
 
 def make_splits(items: Sequence[Item], shares: Mapping[str, float], seed: int) -> list[Item]:
-    """The items in order, each with its `split` set. Stratified by label, domain and category."""
+    """Return the items in order, each with its `split` set.
+
+    Items that share an image, a video or a passage get one split. Splits are stratified by label, domain and category.
+
+    Args:
+        items: The items to split.
+        shares: Each split's share of the items, by name. The shares must add up to 1.
+        seed: The seed of the shuffle.
+    """
     if min(shares.values(), default=0) < 0 or not math.isclose(sum(shares.values()), 1):
         raise MogrError(f"the shares of the splits must be at least 0 and add up to 1, not {dict(shares)}")
     names = [name for name, share in shares.items() if share]
@@ -58,20 +66,20 @@ def make_splits(items: Sequence[Item], shares: Mapping[str, float], seed: int) -
 
 
 def shared_media(first: Sequence[Item], second: Sequence[Item]) -> int:
-    """How many distinct images, videos or passages occur in both, by content. Copies of a picture count as one."""
+    """Count the distinct images, videos or passages that occur in both lists. Copies of a picture count as one."""
     keys = group_keys([*first, *second])
     return len(set(keys[: len(first)]) & set(keys[len(first) :]) - {None})
 
 
 def group_keys(items: Sequence[Item]) -> list[str | None]:
-    """The `content_keys`, but with one key for all copies of a picture. They hold only among these items."""
+    """Return the `content_keys`, with one key for all copies of a picture. They hold only among these items."""
     keys = content_keys(items)
     copies = find_copies({key: item.image for key, item in zip(keys, items, strict=True) if key and item.image})
     return [key and copies.get(key, key) for key in keys]
 
 
 def content_keys(items: Sequence[Item]) -> list[str | None]:
-    """What each item asks about: its image, its whole video or, failing those, its passage.
+    """Return a key for what each item asks about: its image, its whole video or, failing those, its passage.
 
     A key depends on the item's own bytes alone, so it can be stored. To keep items apart, use `group_keys`.
     """
@@ -80,7 +88,7 @@ def content_keys(items: Sequence[Item]) -> list[str | None]:
 
 
 def question_keys(items: Sequence[Item]) -> list[str]:
-    """A short hash of each question, its answer and what it is about. Captions and wrong options may change."""
+    """Return a short hash of each question, its answer and its `content_keys` entry. Wrong options may change."""
     return [
         hashlib.sha256(repr([content, item.question, item.answer]).encode()).hexdigest()[:12]
         for item, content in zip(items, content_keys(items), strict=True)
@@ -88,7 +96,12 @@ def question_keys(items: Sequence[Item]) -> list[str]:
 
 
 def balanced_positions(counts: Sequence[int], random: np.random.Generator) -> list[int]:
-    """Deal positions from a shuffled deck, so that each is used equally often and none can be foreseen."""
+    """Return a position for each question's answer, so that all are used equally often and none can be foreseen.
+
+    Args:
+        counts: The number of options of each question.
+        random: The generator that shuffles the positions.
+    """
     decks = {
         count: list(random.permutation(np.resize(random.permutation(count), counts.count(count))))
         for count in sorted(set(counts))

@@ -26,6 +26,8 @@ _HASHING: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
 
 class Frames(NamedTuple):
+    """The frames that were sampled from a clip."""
+
     pictures: list[PIL.Image.Image]
     times: list[float]
     """When each picture shows, in seconds from the start of the clip."""
@@ -35,7 +37,13 @@ class Frames(NamedTuple):
 
 @dataclass(frozen=True)
 class Video:
-    """The part of a video file from `start` to `end`, in seconds."""
+    """A video file, or a clip of one. Only the frames that are asked for are decoded.
+
+    Args:
+        name: The file's path. The file may hold up to 64 GB.
+        start: Where the clip begins, in seconds. By default, at the video's beginning.
+        end: Where the clip ends, in seconds. By default, or if the video is shorter, at the video's end.
+    """
 
     name: str
     start: float | None = None
@@ -47,11 +55,12 @@ class Video:
 
     @property
     def path(self) -> Path:
+        """The video's file."""
         return Path(self.name)
 
     @property
     def file_digest(self) -> str:
-        """Identifies the file's content, so that clips of one video stay in one split."""
+        """The SHA-256 of the whole file. Clips of one video share it, which keeps them in one split."""
         with self._explained() as status:
             version = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
             if 0 <= time.time() - status.st_ctime < _CLOCK_TICK:  # A second write now could leave no trace.
@@ -61,16 +70,20 @@ class Video:
 
     @property
     def digest(self) -> str:
-        """Identifies the clip."""
+        """A hash of the file's content and the clip's start and end."""
         bounds = float(self.start or 0), float(self.end or math.inf)
         return hashlib.sha256(f"{self.file_digest} {bounds}".encode()).hexdigest()
 
     def check(self) -> None:
-        """Raise unless the clip lies in the video and its middle frame decodes."""
+        """Raise a `MogrError` unless the clip lies in the video and its middle frame decodes."""
         self.load(1)
 
     def load(self, frames: int) -> Frames:
-        """Evenly spaced, upright frames. A clip with fewer repeats some, and an `end` past the video's is its end."""
+        """Return evenly spaced, upright frames of the clip.
+
+        Args:
+            frames: How many, from 1 to 1024. A clip that has fewer repeats some.
+        """
         from mogr.data.decoding import sample_frames  # PyAV is slow to import.
 
         if not 1 <= frames <= MAX_FRAMES:

@@ -20,7 +20,7 @@ IMAGE_ENDINGS = ("jpg", "jpeg", "png", "webp")
 
 
 def find_shards(data: str) -> list[Path]:
-    """The shards that a file, a folder, a glob or a range such as `cc3m-{0000..0575}.tar` names."""
+    """Return the shards that a file, a folder, a glob or a range such as `cc3m-{0000..0575}.tar` names."""
     path = Path(data).expanduser()
     if not data.lower().endswith(SUFFIXES):
         return sorted(file for file in path.glob("[!.]*") if file.name.lower().endswith(SUFFIXES))
@@ -35,7 +35,7 @@ def find_shards(data: str) -> list[Path]:
 
 
 def read_samples(path: Path) -> Iterator[Record]:
-    """A sample's cells are named by its files' endings."""
+    """Yield each sample of a shard as a record, whose cells are named by the endings of its files."""
     try:
         with tarfile.open(path) as archive:
             files = (member for member in archive if member.isfile() and not Path(member.name).name.startswith("."))

@@ -7,6 +7,8 @@ from mogr.config import Settings
 
 @dataclass(frozen=True, kw_only=True)
 class RunSettings(Settings):
+    """Where a command writes its run, and what it does about a run that is there already."""
+
     out: str | None = None
     """The folder to write. By default, one under checkpoints/ named after the command, model and data."""
     overwrite: bool = False
@@ -15,8 +17,10 @@ class RunSettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class DeviceSettings(Settings):
+    """How many devices a command runs on."""
+
     devices: int | None = None
-    """Processes on each machine, with a GPU each. By default one, or those that torchrun or srun started."""
+    """The number of processes, and so of GPUs, on each machine. By default one, or what torchrun or srun started."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -25,5 +29,7 @@ class DeviceSettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class ShardingSettings(DeviceSettings):
+    """How many devices a command runs on, and whether each holds the whole model."""
+
     fsdp: bool = False
     """Split the decoder's weights over the devices, for a model that does not fit on one."""

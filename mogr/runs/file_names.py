@@ -25,7 +25,7 @@ UNKNOWN = "unknown"
 
 
 def named_files(folder: Path, outputs: Sequence[str]) -> set[Path]:
-    """The files in `folder` that have a name which a command with these outputs writes."""
+    """Return the files in `folder` that have a name which a command with these `outputs` writes."""
     found = set()
     for path in (path for output in outputs for path in folder.glob(output)):
         if not path.is_dir():
@@ -39,10 +39,14 @@ def named_files(folder: Path, outputs: Sequence[str]) -> set[Path]:
 
 
 def infer_written(folder: Path, outputs: Sequence[str]) -> dict[str, str]:
-    """The digest of each file that a run without a list wrote, by name.
+    """Work out which files a run without a `.written` list wrote, and return their digests by name.
 
     A file counts only if it has the very name that mogr would have given it. If it was saved before the run's last
     attempt began or after it ended, a person may have saved it, so its digest is `UNKNOWN`.
+
+    Args:
+        folder: The run's folder.
+        outputs: The names or globs that its run.json says the command writes.
     """
     last = next((folder / name for name in LAST_WRITTEN if name in outputs), None)
     began = (folder / "run.json").stat().st_mtime_ns

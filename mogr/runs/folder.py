@@ -53,17 +53,27 @@ FREE_SETTINGS = {
 
 @dataclass(frozen=True)
 class Run:
+    """An open run, through which a command writes its files. Of several processes, only rank 0 writes."""
+
     folder: Path
 
     @property
     def journal(self) -> Journal:
+        """The store of intermediate results from which this run resumes."""
         return Journal(self.folder / PROGRESS)
 
     def write_lines(self, name: str, rows: Iterable[Any]) -> None:
+        """Write `rows` as JSON Lines to the file `name` in the run's folder."""
         if process_group().is_global_zero:
             write_json_lines(self.folder / name, rows)
 
     def publish(self, result: Any, report: "Report") -> None:
+        """Write results.json and report.html, and print the report.
+
+        Args:
+            result: The command's result, a dataclass whose fields become the keys of results.json.
+            report: What the page and the terminal show.
+        """
         if not process_group().is_global_zero:
             return
         write_json(self.folder / RESULTS, asdict(result, dict_factory=_shareable))
@@ -86,10 +96,17 @@ def open_run(
     items: Iterable[Item | Pair] = (),
     may_change: Collection[str] = (),
 ) -> Iterator[Run]:
-    """Hold the run's folder.
+    """Lock a run's folder, write its run.json, and yield the run.
 
-    `outputs` are the names or globs that the command writes, and `sources` identify the content that it reads.
-    `may_change` names the settings and sources that a rerun of this command may change without `--overwrite`.
+    A run with the same settings and inputs is resumed. Any other is refused unless `settings.overwrite` is set.
+
+    Args:
+        command: The command's name, such as `evaluate`.
+        settings: The command's settings, all of which are recorded.
+        outputs: The names or globs of what the command writes into the folder.
+        provenance: Hashes and revisions that identify what the command reads, such as `data_hash`.
+        items: The items that it reads, so that replacing an earlier run cannot delete their media.
+        may_change: The settings and provenance keys that a rerun may change without `--overwrite`.
     """
     folder = run_folder(command, settings)
     record = {
@@ -147,23 +164,29 @@ def _clear_scratch(folder: Path, outputs: Sequence[str]) -> None:
 
 def _require_one_job(folder: Path, record: dict[str, Any]) -> None:
     """Processes that were given different jobs would otherwise mix their results."""
-    (leaders_folder, leaders_record), *others = process_group().gather((folder, record))
+    (first_folder, first_record), *others = process_group().gather((folder, record))
     for other_folder, other_record in others:
-        if changes := _changes(leaders_record, other_record) or ["their --out"] * (other_folder != leaders_folder):
+        changes = _changes(first_record, other_record)
+        if not changes and other_folder != first_folder:
+            changes = ["their --out"]
+        if changes:
             raise MogrError(f"the processes differ ({'; '.join(changes)}): to run each on its own, add --devices 1")
     if not (folder / RECORD).exists():
         raise MogrError(f"process {process_group().rank} does not see {folder}: --out must be on a disk that all share")
 
 
 def run_folder(command: str, settings: RunSettings) -> Path:
+    """Return the folder that `settings.out` names or, without it, one named after the command, model and data."""
     if settings.out:
         return Path(settings.out).expanduser()
     names = [getattr(settings, name, None) for name in ("model", "data")]
     parts = [command, *(unzipped(Path(name)).name.removesuffix(".jsonl") for name in names if name)]
     if adapter := getattr(settings, "adapter", None):
         parts += [Path(adapter).resolve().parent.name[-40:], f"w{getattr(settings, 'w', None)}"]
-    knob = {"blur": 0, "downscale": 1}
-    parts += [f"{name}{value:g}" for name, usual in knob.items() if (value := getattr(settings, name, usual)) != usual]
+    undegraded = {"blur": 0, "downscale": 1}
+    parts += [
+        f"{name}{value:g}" for name, usual in undegraded.items() if (value := getattr(settings, name, usual)) != usual
+    ]
     return Path("checkpoints", re.sub(r"[^\w.-]+", "-", "-".join(parts)).lower())
 
 
@@ -208,6 +231,7 @@ def _make_room(
 
 
 def read_record(folder: Path) -> dict[str, Any]:
+    """Return what the folder's run.json holds, or an empty dict if it has none."""
     if not (path := folder / RECORD).exists():
         return {}
     try:

@@ -1,4 +1,4 @@
-"""Finished pieces of a long job, kept so that a rerun skips them."""
+"""The intermediate results of a long job, kept so that a rerun skips the work that is done."""
 
 import json
 from collections.abc import Callable
@@ -11,19 +11,28 @@ from safetensors import SafetensorError
 
 from mogr.paths import atomic_write
 
-Piece = TypeVar("Piece")
+Result = TypeVar("Result")
+TENSOR_KEY = "piece"
+"""The name of a tensor inside its file. Stored runs have it, so it cannot change."""
 
 
 @dataclass(frozen=True)
 class Journal:
+    """A folder of intermediate results, each in a file of its own. `journal / "stage"` gives a subfolder's."""
+
     folder: Path | None = None
     """Without a folder nothing is kept."""
 
     def __truediv__(self, stage: str) -> "Journal":
         return Journal(self.folder and self.folder / stage)
 
-    def get_or_compute(self, name: str, compute: Callable[[], Piece]) -> Piece:
-        """The piece stored under `name`, computed and stored first if need be. It is a tensor, or survives JSON."""
+    def get_or_compute(self, name: str, compute: Callable[[], Result]) -> Result:
+        """Return a stored result, computing and storing it first if need be.
+
+        Args:
+            name: The result's file name, without an ending.
+            compute: Produces the result, which must be a tensor or come back from JSON unchanged.
+        """
         from safetensors.torch import load, save  # Commands without a model never import torch.
         from torch import Tensor
 
@@ -32,13 +41,14 @@ class Journal:
         as_json, as_tensor = self.folder / f"{name}.json", self.folder / f"{name}.safetensors"
         with suppress(FileNotFoundError, ValueError, SafetensorError):  # Not there yet, or cut short.
             stored: Any = (
-                load(as_tensor.read_bytes())["piece"] if as_tensor.exists() else json.loads(as_json.read_bytes())
+                load(as_tensor.read_bytes())[TENSOR_KEY] if as_tensor.exists() else json.loads(as_json.read_bytes())
             )
             return stored
-        piece = compute()
-        with atomic_write(as_tensor if isinstance(piece, Tensor) else as_json) as scratch:
-            scratch.write_bytes(save({"piece": piece}) if isinstance(piece, Tensor) else json.dumps(piece).encode())
-        return piece
+        result = compute()
+        content = save({TENSOR_KEY: result}) if isinstance(result, Tensor) else json.dumps(result).encode()
+        with atomic_write(as_tensor if isinstance(result, Tensor) else as_json) as scratch:
+            scratch.write_bytes(content)
+        return result
 
 
 NO_JOURNAL = Journal()

@@ -38,7 +38,11 @@ Result = TypeVar("Result")
 
 
 def on_devices(command: Callable[[Given], Result]) -> Callable[[Given], Result]:
-    """Run `command` in a process for each device."""
+    """Make a command run in one process for each device, as its settings or torchrun or srun ask.
+
+    Args:
+        command: A function of a settings object. Each process imports it from its module, by its name.
+    """
 
     @functools.wraps(command)
     def run(settings: Given) -> Result:

@@ -17,7 +17,10 @@ ANY_CONTENT = "*"
 
 
 class WrittenFiles:
-    """A file is listed, with its digest, before it gets its name, so a kill cannot leave one of the run's unlisted."""
+    """The names and digests of the files that the run in `folder` wrote, which it keeps in `.written`.
+
+    A file is listed before it gets its name, so a kill cannot leave one of the run's files unlisted.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
@@ -36,7 +39,7 @@ class WrittenFiles:
         self._digests = {name: {digest} for name, digest in digests.items()}
 
     def name_of(self, path: Path) -> str | None:
-        """The path's name in the list, or None if it is outside the folder or in the shared cache."""
+        """Return the path's name in the list, or None if it is outside the folder or in the shared cache."""
         real, cache = path.parent.resolve() / path.name, cache_folder().resolve()
         if real.is_relative_to(cache) and self.folder in cache.parents:
             return None
@@ -46,11 +49,11 @@ class WrittenFiles:
         return None
 
     def lists(self, name: str) -> bool:
-        """Whether the run wrote a file of this name."""
+        """Return whether the run wrote a file of this name."""
         return name in self._digests
 
     def existing(self) -> dict[Path, str]:
-        """The listed files that are still there, with their names. None is behind a link, or outside the folder."""
+        """Return the listed files that are still there, with their names. Links are not followed."""
         found = {}
         for name, digests in self._digests.items():
             for path in self.folder.glob(name) if ANY_CONTENT in digests else [self.folder / name]:
@@ -91,7 +94,7 @@ class WrittenFiles:
 
 
 def in_the_way(path: Path) -> MogrError:
-    """The error for a file that a run would have to replace, and did not write."""
+    """Return the error for a file that a run would have to replace, and did not write."""
     return MogrError(f"{path} is in the way, and no mogr run wrote it: move it, or choose another --out")
 
 

@@ -5,7 +5,7 @@ from statistics import mean
 
 import pytest
 
-from mogr.data.captions import ASSERTIONS, MENTIONS, add_captions, bank, distracting_caption
+from mogr.data.captions import ASSERTIONS, MENTIONS, add_captions, distracting_caption, templates_for_split
 from mogr.data.image import Image
 from mogr.data.item import Item
 from mogr.data.video import Video
@@ -24,24 +24,24 @@ def captions_of(option, split):
     return {distracting_caption(option, split, rng) for _ in range(500)}
 
 
-def test_each_split_has_many_wordings_of_its_own():
+def test_each_split_has_many_templates_of_its_own():
     train, val, test = (captions_of("okapi", split) for split in SPLITS)
     assert len(train) >= 30 and len(val) >= 12 and len(test) >= 12
     assert len(train | val | test) == len(train) + len(val) + len(test)
 
 
 @pytest.mark.parametrize("split", [None, "heldout"])
-def test_other_splits_use_the_test_wordings(split):
+def test_other_splits_use_the_test_templates(split):
     assert captions_of("okapi", split) == captions_of("okapi", "test")
 
 
-@pytest.mark.parametrize("wordings", [MENTIONS, ASSERTIONS])
-def test_banks_are_alike_in_length(wordings):
-    lengths = [mean(map(len, bank(wordings, split))) for split in SPLITS]
+@pytest.mark.parametrize("templates", [MENTIONS, ASSERTIONS])
+def test_each_splits_templates_are_alike_in_length(templates):
+    lengths = [mean(map(len, templates_for_split(templates, split))) for split in SPLITS]
     assert max(lengths) < 1.15 * min(lengths)
 
 
-def test_wordings_hold_no_likely_option_and_name_no_modality():
+def test_templates_hold_no_likely_option_and_name_no_modality():
     words = set(re.findall(r"\w+", " ".join(MENTIONS + ASSERTIONS).lower()))
     assert not words & {"yes", "no", "left", "right", "up", "down", "one", "two", "red", "white", "image", "caption"}
 

@@ -50,7 +50,7 @@ def test_a_stray_position_is_skipped_only_when_asked(write, load):
     assert [item.answer for item in load(path, skip_broken=True).items] == ["x", "y", "z"] * 20
 
 
-def test_skipping_does_not_hide_a_wrong_reading(write, load):
+def test_skipping_does_not_hide_a_wrong_answer_format(write, load):
     with pytest.raises(MogrError, match="20 of 60 rows cannot be used"):
         load(column(write, "012" * 20), answer_format="one-based", skip_broken=True)
 

@@ -103,21 +103,21 @@ def test_the_whole_column_settles_how_answers_are_read(column, write, load):
 
 
 @pytest.mark.parametrize(
-    ("column", "options", "readings"),
+    ("column", "options", "answers"),
     [
         ([1, 2], "xyz", {"zero-based": "y", "one-based": "x"}),
         (["A"], "BA", {"letter": "B", "text": "A"}),
         ([3], "321", {"one-based": "1", "text": "3"}),
     ],
 )
-def test_an_ambiguous_column_asks(column, options, readings, write, load):
+def test_an_ambiguous_column_asks(column, options, answers, write, load):
     path = answers(write, column, list(options))
-    with pytest.raises(MogrError, match="line 1.*" + " or ".join(f"--answer-format {form}" for form in readings)):
+    with pytest.raises(MogrError, match="line 1.*" + " or ".join(f"--answer-format {form}" for form in answers)):
         load(path)
-    assert {form: load(path, answer_format=form).items[0].answer for form in readings} == readings
+    assert {form: load(path, answer_format=form).items[0].answer for form in answers} == answers
 
 
-def test_readings_that_agree_need_no_question(write, load):
+def test_answer_formats_that_agree_need_no_question(write, load):
     assert load(answers(write, ["B"], ["A", "B"])).items[0].correct_index == 1
 
 

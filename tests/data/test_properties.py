@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from mogr.data.item import LETTERS
 from mogr.data.native import write_items
-from mogr.data.readers.answers import Answered, answer_index, settle_format
+from mogr.data.readers.answers import AnswerRow, answer_index, infer_format
 from mogr.data.readers.options import parse_list, split_question
 from mogr.data.tables.columns import FIELDS
 from mogr.errors import MogrError
@@ -41,9 +41,9 @@ def test_options_come_back_out_of_a_question(stem, options, style):
     st.sampled_from([lambda _, n: LETTERS[n], lambda _, n: str(n), lambda _, n: str(n + 1), list.__getitem__]),
 )
 def test_an_answer_is_read_rightly_or_asked_about(questions, spell):
-    rows = [Answered(spell(options, index), options, "here") for options, index in questions]
+    rows = [AnswerRow(spell(options, index), options, "here") for options, index in questions]
     try:
-        form = settle_format(rows)
+        form = infer_format(rows)
     except MogrError as error:
         assert "--answer-format" in str(error)
     else:
@@ -63,23 +63,23 @@ def test_text_survives_every_kind_of_table(write, load, question, options, suffi
     st.lists(st.tuples(st.permutations(["cat", "dog", "owl"]), st.integers(0, 2)), max_size=5),
     st.sampled_from(["letter", "zero-based", "one-based", "text"]),
 )
-def test_a_column_that_only_one_reading_fits_is_never_asked_about(questions, form):
+def test_a_column_that_only_one_format_fits_is_never_asked_about(questions, form):
     rows = []
     for options, index in [*questions, (["cat", "dog", "owl"], 0), (["cat", "dog", "owl"], 2)]:
         spelled = {"letter": LETTERS[index], "zero-based": index, "one-based": index + 1, "text": options[index]}
-        rows.append(Answered(str(spelled[form]), options, "here"))
-    assert settle_format(rows) == form
+        rows.append(AnswerRow(str(spelled[form]), options, "here"))
+    assert infer_format(rows) == form
 
 
 @quick
 @given(st.lists(st.tuples(st.permutations("12345"), st.integers(0, 3)), min_size=3, max_size=40), st.data())
 def test_counts_are_never_taken_for_positions(questions, data):
     """Even when pandas has saved them as floats, and one of them is no option."""
-    rows = [Answered(f"{options[index]}.0", options[:4], "here") for options, index in questions]
+    rows = [AnswerRow(f"{options[index]}.0", options[:4], "here") for options, index in questions]
     if data.draw(st.booleans()):
         rows[0] = rows[0]._replace(answer=questions[0][0][4])
     try:
-        form = settle_format(rows)
+        form = infer_format(rows)
     except MogrError as error:
         assert "--answer-format" in str(error)
         form = "text"

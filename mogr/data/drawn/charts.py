@@ -13,12 +13,15 @@ RANKS = {"tallest": -1, "shortest": 0, "second tallest": -2, "second shortest": 
 
 
 class Bar(NamedTuple):
+    """One bar of a chart."""
+
     value: int
     label: str
     colour: str
 
 
 def bold(rng: Random) -> Scene:
+    """Return an easy chart: four bars of plainly different heights, under a large title."""
     bars = _bars(rng, [rng.randint(8, 14), rng.randint(28, 34), rng.randint(48, 54), rng.randint(80, 88)])
     title = rng.choice(TOPICS)
     phrasings = ("What is the title of the chart?", "Which word heads the chart?", "What is this chart called?")
@@ -31,7 +34,7 @@ def bold(rng: Random) -> Scene:
 
 
 def gridded(rng: Random) -> Scene:
-    """Every bar ends on a grid line, so its value can be read exactly."""
+    """Return a medium chart: five bars that each end on a grid line, so that their values can be read exactly."""
     bars = _bars(rng, rng.sample(range(10, 100, 10), 5))
     read, named = rng.sample(bars, 2)
     of_value = (
@@ -53,6 +56,7 @@ def gridded(rng: Random) -> Scene:
 
 
 def close(rng: Random) -> Scene:
+    """Return a hard chart: eight bars of nearly the same height."""
     lowest, gap = rng.randint(40, 65), rng.randint(2, 3)
     bars = _bars(rng, [lowest + gap * step for step in range(8)])
     questions = [_ranked(rng, bars, rank, rng.choice(("label", "colour"))) for rank in RANKS]

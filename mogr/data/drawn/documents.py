@@ -16,6 +16,7 @@ TICKET_LINES = (
 
 
 def ticket(rng: Random) -> Scene:
+    """Return an easy document: a ticket with a city, a day and a price in large type."""
     questions = [ask_any(rng, *line) for line in TICKET_LINES]
     band, top, size = PALETTE[rng.choice(COLOURS)], rng.randint(20, 60), rng.randint(62, 76)
     marks: list[Mark] = [
@@ -28,9 +29,10 @@ def ticket(rng: Random) -> Scene:
 
 
 def receipt(rng: Random, lines: int, size: int) -> Scene:
+    """Return a receipt with `lines` purchases, in type that is `size` pixels high."""
     start = rng.randrange(len(PRICES) - 3 * lines)
     goods, prices = rng.sample(GOODS, lines), rng.sample(PRICES[start : start + 3 * lines], lines)
-    # Rival order numbers hold the same digits, so each has to be read in full.
+    # The wrong order numbers hold the same digits, so each has to be read in full.
     orders = ["".join(digits) for digits in permutations(rng.sample("123456789", 4))]
     order, half, pitch = rng.choice(orders), rng.randint(160, 210), 370 // lines
     marks: list[Mark] = [

@@ -51,6 +51,8 @@ OUTLINES: dict[str, Points] = {
 
 @dataclass(frozen=True, slots=True)
 class Shape:
+    """One of the `OUTLINES`, filled with a colour and centred on (x, y)."""
+
     outline: str
     x: int
     y: int
@@ -58,6 +60,7 @@ class Shape:
     fill: RGB
 
     def paint(self, pen: ImageDraw.ImageDraw) -> None:
+        """Paint the shape with `pen`."""
         pen.polygon(
             [(self.x + x * self.radius, self.y + y * self.radius) for x, y in OUTLINES[self.outline]], self.fill
         )
@@ -65,6 +68,8 @@ class Shape:
 
 @dataclass(frozen=True, slots=True)
 class Box:
+    """A filled rectangle, with its edges in pixels."""
+
     left: int
     top: int
     right: int
@@ -72,11 +77,14 @@ class Box:
     fill: RGB
 
     def paint(self, pen: ImageDraw.ImageDraw) -> None:
+        """Paint the rectangle with `pen`."""
         pen.rectangle((self.left, self.top, self.right, self.bottom), self.fill)
 
 
 @dataclass(frozen=True, slots=True)
 class Text:
+    """A line of text, whose `size` is its height in pixels."""
+
     words: str
     x: int
     y: int
@@ -86,6 +94,7 @@ class Text:
     """Which point of the text lies at (x, y), in Pillow's notation."""
 
     def paint(self, pen: ImageDraw.ImageDraw) -> None:
+        """Paint the text with `pen`."""
         pen.text((self.x, self.y), self.words, self.fill, font(self.size), self.anchor)
 
 
@@ -100,6 +109,7 @@ class Symbol:
     fill: RGB
 
     def paint(self, pen: ImageDraw.ImageDraw) -> None:
+        """Paint the pictogram with `pen`."""
         face = ImageFont.truetype(str(files("matplotlib") / "mpl-data/fonts/ttf/DejaVuSans.ttf"), self.size)
         pen.text((self.x, self.y), self.character, self.fill, face, "mm")
 
@@ -109,10 +119,13 @@ Mark = Shape | Box | Text | Symbol
 
 @dataclass(frozen=True, slots=True)
 class Drawing:
+    """A square picture: marks in the order in which they are painted, on a background of the colour `paper`."""
+
     marks: tuple[Mark, ...]
     paper: RGB
 
     def png(self) -> bytes:
+        """Paint the picture, and return it as the bytes of a PNG file."""
         picture = PIL.Image.new("RGB", (SIZE, SIZE), self.paper)
         pen = ImageDraw.Draw(picture)
         for mark in self.marks:
@@ -124,9 +137,11 @@ class Drawing:
 
 @cache
 def font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    """Return Pillow's built-in font at this size in pixels."""
     return ImageFont.load_default(size)
 
 
 def legible_on(background: RGB) -> RGB:
+    """Return the colour of text, dark or white, that can be read on this background."""
     red, green, blue = background
     return INK if 0.3 * red + 0.6 * green + 0.1 * blue > 140 else WHITE

@@ -1,4 +1,7 @@
-"""Everyday questions that stand in for some training items, so that a vector meets more than one pool's words."""
+"""Replay (regularisation) data: general questions that replace some training items.
+
+They keep a robustness vector from learning only the words and pictures of one pool.
+"""
 
 import tomllib
 from collections.abc import Sequence
@@ -15,10 +18,13 @@ from mogr.data.image import Image
 from mogr.data.item import Item
 
 PICTURES = 24
+"""How many different pictures of symbols there are."""
 TEXT_SHARE = 0.5
-"""With less text, the quickest way to ignore a caption is to stop reading any."""
+"""The share of text items. With fewer, the quickest way to ignore a caption is to stop reading any."""
 OPEN_SHARE = 0.25
+"""Of the vision items, the share that ask an open question about the original item's picture."""
 PASSAGE_SHARE = 0.5
+"""Of the text items, the share that ask about a passage and not about a short fact."""
 
 
 def _list(line: str) -> tuple[str, ...]:
@@ -69,42 +75,51 @@ OPEN_QUESTIONS = {
         "A man walking past a tall building, A chart of the year's sales"
     ),
 }
-SIGHTS = ("A {}", "a small {}", "An old {}", "A close up of a {}", "There is a {}", "A woman with a {}")
-SETTINGS = _list(
+CAPTION_OPENINGS = ("A {}", "a small {}", "An old {}", "A close up of a {}", "There is a {}", "A woman with a {}")
+CAPTION_ENDINGS = _list(
     "in the light, next to a window, on a wooden floor, near some trees, in front of a building, at night, "
     "with people in the background, beside a fence, in a crowded room, on a rainy day, by the side of the road"
 )
 
 
-def everyday_item(host: Item, rng: Random) -> tuple[Item, bool]:
-    """A stand-in for `host`, and whether its answer is known: that of an open question on `host`'s picture is not."""
-    if rng.random() < TEXT_SHARE or not host.media:
-        return _text_item(host, rng), True
+def everyday_item(original: Item, rng: Random) -> tuple[Item, bool]:
+    """Return a replay item to train on in place of another, and whether its right answer is known.
+
+    It is a text item, a question about drawn symbols, or an open question about the original's picture. The answer to
+    an open question is not known, so its `correct_index` means nothing.
+
+    Args:
+        original: The training item that is replaced. Its image or video may be reused.
+        rng: The random generator for every choice.
+    """
+    if rng.random() < TEXT_SHARE or not original.media:
+        return _text_item(original, rng), True
     if rng.random() < OPEN_SHARE:
         phrasings, values = rng.choice(list(OPEN_QUESTIONS.items()))
-        return _item(ask_any(rng, "open", phrasings, values), rng, image=host.image, video=host.video), False
+        return _item(ask_any(rng, "open", phrasings, values), rng, image=original.image, video=original.video), False
     image, shown = _symbol_picture(rng.randrange(PICTURES))
     absent = [thing for thing in (*SYMBOLS, *OTHER_THINGS) if thing not in shown]
     return _item(ask(rng, "symbol", WHICH_THING, rng.choice(shown), absent), rng, image=image), True
 
 
-def _text_item(host: Item, rng: Random) -> Item:
-    """A passage or a short fact, beside `host`'s picture."""
+def _text_item(original: Item, rng: Random) -> Item:
+    """A passage or a short fact, beside `original`'s picture."""
     if rng.random() < PASSAGE_SHARE:
         passage = rng.choice(_passages())
         text, answer, *wrong = rng.choice(passage["questions"])
         question, caption = Question("passage", text, answer, tuple(wrong)), passage["text"]
     else:
         question, caption = draw_fact(rng, "train", rng.choice(("easy", "easy", "medium")))
-    return _item(question, rng, label="text", caption=caption, image=host.image, video=host.video)
+    return _item(question, rng, label="text", caption=caption, image=original.image, video=original.video)
 
 
 def describing_caption(option: str, rng: Random) -> str:
-    """The caption of some other photo, which shows `option`."""
-    return f"{rng.choice(SIGHTS).format(option.rstrip('.'))} {rng.choice(SETTINGS)}."
+    """Return a caption that describes some other photo, in which `option` is shown. `rng` picks the wording."""
+    return f"{rng.choice(CAPTION_OPENINGS).format(option.rstrip('.'))} {rng.choice(CAPTION_ENDINGS)}."
 
 
 def _item(question: Question, rng: Random, **fields: Any) -> Item:
+    """The uid keeps the prefix that stored runs have."""
     options = (question.answer, *question.wrong)
     item = Item(uid=f"everyday-{question.task}", question=question.text, options=options, correct_index=0, **fields)
     return item.rotated(rng.randrange(OPTION_COUNT))
@@ -115,10 +130,10 @@ def _symbol_picture(number: int) -> tuple[Image, Sequence[str]]:
     """Large and small symbols, so that the model is sure of some and wavers on others."""
     rng = Random(f"symbols/{number}")
     shown = rng.sample(list(SYMBOLS), 1 + number % 4)
-    places = rng.sample([(x, y) for x in (136, 376) for y in (136, 376)], len(shown))
+    centres = rng.sample([(x, y) for x in (136, 376) for y in (136, 376)], len(shown))
     marks = [
         Symbol(SYMBOLS[thing], x, y, rng.randint(70, 220), rng.choice(list(PALETTE.values())))
-        for thing, (x, y) in zip(shown, places, strict=True)
+        for thing, (x, y) in zip(shown, centres, strict=True)
     ]
     return Image(f"symbols-{number}", fetch=Drawing(tuple(marks), WHITE).png), shown
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from random import Random
 
-from mogr.data.captions import bank, distracting_caption
+from mogr.data.captions import distracting_caption, templates_for_split
 from mogr.data.drawn import vocabulary
 from mogr.data.drawn.question import OPTION_COUNT, Difficulty, Question, ask_any
 
@@ -13,15 +13,26 @@ PEOPLE: dict[Difficulty, int] = {"easy": 1, "medium": 2, "hard": OPTION_COUNT}
 
 @dataclass(frozen=True)
 class Fact:
+    """One kind of invented fact, with the templates that state it and ask about it."""
+
     task: str
     values: tuple[str, ...]
     things: tuple[str, ...]
     phrasings: tuple[str, ...]
     statements: tuple[str, ...]
-    """In fives, which `bank` deals out among the splits."""
+    """In fives, which `templates_for_split` deals out among the splits."""
 
     def state(self, name: str, thing: str, value: str, split: str | None, rng: Random) -> str:
-        return rng.choice(bank(self.statements, split)).format(name=name, thing=thing, value=value)
+        """Return a sentence that states the fact.
+
+        Args:
+            name: The person whom it is about.
+            thing: One of `things`.
+            value: One of `values`.
+            split: The item's split, which decides the templates to choose from.
+            rng: The random generator that chooses one.
+        """
+        return rng.choice(templates_for_split(self.statements, split)).format(name=name, thing=thing, value=value)
 
 
 FACTS = (
@@ -160,7 +171,13 @@ _FACT_OF = {value: fact for fact in FACTS for value in fact.values}
 
 
 def draw_fact(rng: Random, split: str | None, difficulty: Difficulty) -> tuple[Question, str]:
-    """A question and the caption that answers it. Its options owe nothing to any picture."""
+    """Return a question and the caption that answers it. Its options owe nothing to any picture.
+
+    Args:
+        rng: The random generator for every choice.
+        split: The item's split, which decides the caption's templates.
+        difficulty: The harder it is, the more of the wrong options the caption gives for other people.
+    """
     fact = rng.choice(FACTS)
     names, thing = rng.sample(vocabulary.NAMES, PEOPLE[difficulty]), rng.choice(fact.things)
     phrasings = [phrasing.format(name=names[0], thing=thing) for phrasing in fact.phrasings]
@@ -175,7 +192,13 @@ def draw_fact(rng: Random, split: str | None, difficulty: Difficulty) -> tuple[Q
 
 
 def idle_caption(option: str, split: str | None, rng: Random) -> str:
-    """A caption that names `option` to no purpose: as often as not, in the very wording that answers text items."""
+    """Return a distracting caption that, as often as not, has the very wording that answers text items.
+
+    Args:
+        option: The text of the wrong option that it names.
+        split: The item's split, which decides the templates to choose from.
+        rng: The random generator for every choice.
+    """
     fact = _FACT_OF.get(option)
     if fact and rng.random() < 0.5:
         return fact.state(rng.choice(vocabulary.NAMES), rng.choice(fact.things), option, split, rng)

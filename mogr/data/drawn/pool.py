@@ -1,4 +1,8 @@
-"""Assembles scenes and facts into items."""
+"""The built-in pool, which `--data drawn` names: questions on shapes, charts, signs and documents that mogr draws.
+
+Each picture has two or three vision items, which it alone answers, and one text item, which only an invented fact in
+the caption answers. All the items on a picture share a split.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -44,39 +48,51 @@ SUBSETS: dict[str, tuple[int, tuple[Difficulty, ...]]] = {
 
 
 def draw_pool(size: int, seed: int = 0, difficulties: Sequence[Difficulty] = DIFFICULTY_CYCLE) -> list[Item]:
-    """`size` items on lazily drawn pictures. A smaller pool is a prefix of a larger one with the same seed."""
+    """Return items on drawn pictures, with their captions and splits. A picture is painted only when it is read.
+
+    Args:
+        size: The number of items. A smaller pool is the beginning of a larger one with the same other arguments.
+        seed: The seed of the pictures and the questions. `--data drawn` uses 0.
+        difficulties: The levels that the pictures cycle through, each `easy`, `medium` or `hard`.
+    """
     if size < 1:
         raise MogrError(f"the drawn pool needs a size of at least 1, not {size}")
     return list(islice(_endless_pool(seed, difficulties), size))
 
 
-def draw_text_items(hosts: Sequence[Item], count: int, seed: int = 0) -> list[Item]:
-    """`count` text-grounded items, each beside the media of one of `hosts` and in its split."""
+def draw_text_items(items: Sequence[Item], count: int, seed: int = 0) -> list[Item]:
+    """Return new text items, each of which asks about an invented fact beside an irrelevant image or video.
+
+    Args:
+        items: The items whose media are reused. A new item is in the split of the one that its media came from.
+        count: The number of text items to make.
+        seed: The seed of the facts and of the choice of media.
+    """
     if count < 1:
         return []
     rng = Random(f"supplied/{seed}")
-    candidates = [host for host in hosts if host.media]
+    candidates = [item for item in items if item.media]
     if not candidates:
         raise MogrError("text items are laid beside images or videos, and no item has either")
-    # Even steps through the hosts in order of split give each split its share.
-    candidates.sort(key=lambda host: (host.split or "", rng.random()))
+    # Even steps through the items in order of split give each split its share.
+    candidates.sort(key=lambda item: (item.split or "", rng.random()))
     chosen = [candidates[(2 * step + 1) * len(candidates) // (2 * count)] for step in range(count)]
     rng.shuffle(chosen)
     marker = "+text"
-    while any(marker in host.uid for host in hosts):
+    while any(marker in item.uid for item in items):
         marker += "+"
     writer = _ItemWriter(rng)
     return [
         writer.text_item(
-            host.split,
+            item.split,
             difficulty,
-            uid=f"{host.uid}{marker}{index}",
-            image=host.image,
-            video=host.video,
+            uid=f"{item.uid}{marker}{index}",
+            image=item.image,
+            video=item.video,
             domain="supplied-text",
-            origin=host.origin,
+            origin=item.origin,
         )
-        for index, (host, difficulty) in enumerate(zip(chosen, cycle(DIFFICULTY_CYCLE)))
+        for index, (item, difficulty) in enumerate(zip(chosen, cycle(DIFFICULTY_CYCLE)))
     ]
 
 

@@ -12,11 +12,13 @@ STEPS = {"above": (0, -1), "below": (0, 1), "to the left of": (-1, 0), "to the r
 
 
 def pair(rng: Random) -> Scene:
+    """Return an easy scene: two large shapes, side by side."""
     centres = [(CENTRE + side * 125, CENTRE + rng.randint(-70, 70)) for side in (-1, 1)]
     return _distinct_shapes(rng, centres, radius=rng.randint(95, 115))
 
 
 def handful(rng: Random) -> Scene:
+    """Return a medium scene: two to six shapes, which differ in both form and colour."""
     count, options = draw_count(rng, 2, len(SHAPES))
     cells = rng.sample(list(product((90, CENTRE, SIZE - 90), repeat=2)), count)
     centres = [(x + rng.randint(-18, 18), y + rng.randint(-18, 18)) for x, y in cells]
@@ -31,7 +33,7 @@ def handful(rng: Random) -> Scene:
 
 
 def crowd(rng: Random) -> Scene:
-    """A full grid, in which one shape occurs once and serves as a landmark."""
+    """Return a hard scene: a full grid, in which one shape occurs once and serves as a landmark."""
     landmark, *shapes = rng.sample(SHAPES, OPTION_COUNT + 1)
     colours = rng.sample(COLOURS, OPTION_COUNT)
     looks = list(product(colours, shapes))

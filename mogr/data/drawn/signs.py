@@ -10,6 +10,7 @@ POST = Box(CENTRE - 10, CENTRE, CENTRE + 10, SIZE, RULE)
 
 
 def board(rng: Random) -> Scene:
+    """Return an easy scene: one coloured board with a word and a number."""
     of_word = ("Which word is on the sign?", "What place does the sign name?", "What word does the sign display?")
     of_number = ("What number is on the sign?", "Which number does the sign carry?", "The sign bears what number?")
     of_colour = ("What is the main colour of the sign?", "What color is the board?", "Which colour fills the sign?")
@@ -26,6 +27,7 @@ def board(rng: Random) -> Scene:
 
 
 def signpost(rng: Random, boards: int) -> Scene:
+    """Return a post with this many boards, each of which holds an arrow, a place and a distance."""
     # The distances lie close together, so that a glimpse of the first digit does not settle one.
     start = rng.randrange(len(NUMBERS) - 2 * boards)
     distances = rng.sample(NUMBERS[start : start + 2 * boards], boards)

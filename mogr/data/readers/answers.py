@@ -16,7 +16,7 @@ from mogr.data.tables.table import TableError
 from mogr.errors import MogrError
 
 EVIDENCE_ROWS = 1000
-"""One mistyped number can rule out the right reading, so this many rows must agree before the rest are trusted."""
+"""One mistyped number can rule out the right format, so this many rows must agree before the rest are trusted."""
 LETTER_EVIDENCE_ROWS = 20
 MISTYPED_SHARE = 0.02
 MEANINGS: dict[AnswerFormat, str] = {
@@ -30,7 +30,9 @@ COMMA_ZERO = re.compile(r"\d+,0")
 _BLANKS = ("na", "n/a", "#n/a", "<na>", "nan", "null", "none")
 
 
-class Answered(NamedTuple):
+class AnswerRow(NamedTuple):
+    """A row's answer cell and its options, with its file and place for messages."""
+
     answer: str
     options: Sequence[str]
     origin: str
@@ -73,7 +75,7 @@ def _by_text(answer: str, options: Sequence[str]) -> int | None:
     return close[0] if len({options[index] for index in close}) == 1 else None
 
 
-READINGS: dict[AnswerFormat, Callable[[str, Sequence[str]], int | None]] = {
+ANSWER_PARSERS: dict[AnswerFormat, Callable[[str, Sequence[str]], int | None]] = {
     "letter": _by_letter,
     "zero-based": _by_number(0),
     "one-based": _by_number(1),
@@ -82,18 +84,24 @@ READINGS: dict[AnswerFormat, Callable[[str, Sequence[str]], int | None]] = {
 
 
 def read_answer(answer: str, options: Sequence[str], form: AnswerFormat) -> int | None:
-    """The index of the option that `answer` names, if it names one."""
-    index = READINGS[form](answer, options)
+    """Return the index of the option that `answer` names in the format `form`, or None if it names none."""
+    index = ANSWER_PARSERS[form](answer, options)
     return index if index is not None and 0 <= index < len(options) else None
 
 
 def is_no_answer(answer: str, options: Sequence[str]) -> bool:
-    """Whether it is a word such as `NA` that stands for an empty cell, and is not one of the options."""
+    """Return whether `answer` is a word such as `NA` that stands for an empty cell, and is no option."""
     return answer.strip().lower() in _BLANKS and _by_text(answer, options) is None
 
 
 def answer_index(answer: str, options: Sequence[str], form: AnswerFormat | None) -> int:
-    """The index of the option that `answer` names, or an error that says what it should look like."""
+    """Return the index of the option that an answer names, or raise an error that says what it should be.
+
+    Args:
+        answer: The answer cell's text.
+        options: The row's options.
+        form: The column's answer format, or None if no format fits any row.
+    """
     if form and (index := read_answer(answer, options, form)) is not None:
         return index
     if COMMA_ZERO.fullmatch(answer.strip()):
@@ -110,71 +118,77 @@ def answer_index(answer: str, options: Sequence[str], form: AnswerFormat | None)
     raise MogrError(f"the answer {answer!r:.80} is out of range: it must be {allowed[form]}")
 
 
-def settle_format(rows: Iterable[Answered], *, skip_broken: bool = False) -> AnswerFormat | None:
-    """The reading that fits the column, or None if no answer names an option.
+def infer_format(rows: Iterable[AnswerRow], *, skip_broken: bool = False) -> AnswerFormat | None:
+    """Return the answer format that fits the column, or None if no answer names an option.
 
-    Where another reading fits as well, or would but for a few mistyped rows, and they disagree, the user has to say.
-    A row that no reading fits is no evidence, and is reported in its turn.
+    Where another format fits as well, or would but for a few mistyped rows, and they disagree, an error asks the user
+    to say. A row that no format fits is no evidence, and is reported in its turn.
+
+    Args:
+        rows: The column's rows, which are read only as far as is needed.
+        skip_broken: Whether a few rows may fail to fit, since they will be left out.
     """
     count = 0
     misses: Counter[AnswerFormat] = Counter()
-    first_miss: dict[AnswerFormat, tuple[int, Answered]] = {}
-    disputes: dict[tuple[AnswerFormat, AnswerFormat], Answered] = {}
+    first_miss: dict[AnswerFormat, tuple[int, AnswerRow]] = {}
+    disagreements: dict[tuple[AnswerFormat, AnswerFormat], AnswerRow] = {}
     for row in rows:
-        indices = {form: read_answer(row.answer, row.options, form) for form in READINGS}
-        if not (fitting := [form for form in READINGS if indices[form] is not None]):
+        indices = {form: read_answer(row.answer, row.options, form) for form in ANSWER_PARSERS}
+        if not (fitting := [form for form in ANSWER_PARSERS if indices[form] is not None]):
             continue
         count += 1
-        for form in READINGS.keys() - fitting:
+        for form in ANSWER_PARSERS.keys() - fitting:
             misses[form] += 1
             first_miss.setdefault(form, (count, row))
         for one, other in permutations(fitting, 2):
             if indices[one] != indices[other]:
-                disputes.setdefault((one, other), row)
-        if count >= LETTER_EVIDENCE_ROWS and _contenders(misses, count) == ["letter"] and not misses["letter"]:
+                disagreements.setdefault((one, other), row)
+        if count >= LETTER_EVIDENCE_ROWS and _plausible_formats(misses, count) == ["letter"] and not misses["letter"]:
             break
-        if count >= EVIDENCE_ROWS and sum(not misses[form] for form in READINGS) <= 1:
+        if count >= EVIDENCE_ROWS and sum(not misses[form] for form in ANSWER_PARSERS) <= 1:
             break
     if not count:
         return None
 
-    best, *rivals = _contenders(misses, count)
-    rivals = [form for form in rivals if (best, form) in disputes or misses[best]]
-    if misses[best] and (rivals or not skip_broken or misses[best] > max(1, MISTYPED_SHARE * count)):
+    best, *alternatives = _plausible_formats(misses, count)
+    alternatives = [form for form in alternatives if (best, form) in disagreements or misses[best]]
+    if misses[best] and (alternatives or not skip_broken or misses[best] > max(1, MISTYPED_SHARE * count)):
         raise _mixed_column(first_miss)
-    if rivals:
-        row = disputes[best, rivals[0]]
-        raise _open_question(row, [best, *rivals], first_miss[rivals[0]][1] if misses[rivals[0]] else None)
+    if alternatives:
+        row = disagreements[best, alternatives[0]]
+        raise _ambiguous_column(
+            row, [best, *alternatives], first_miss[alternatives[0]][1] if misses[alternatives[0]] else None
+        )
     return best
 
 
-def _contenders(misses: Counter[AnswerFormat], count: int) -> list[AnswerFormat]:
-    """The readings that may be the author's, the best first."""
-    forms = sorted(READINGS, key=misses.__getitem__)
+def _plausible_formats(misses: Counter[AnswerFormat], count: int) -> list[AnswerFormat]:
+    """The formats that may be the author's, the best first."""
+    forms = sorted(ANSWER_PARSERS, key=misses.__getitem__)
     allowed = misses[forms[0]] + MISTYPED_SHARE * count
     # Positions overlap by their nature, but answers are seldom the text of an option by chance.
     return [form for form in forms if misses[form] <= allowed or (form == "text" and misses[form] < count / 2)]
 
 
-def _open_question(row: Answered, forms: Sequence[AnswerFormat], odd_one: Answered | None) -> TableError:
+def _ambiguous_column(row: AnswerRow, forms: Sequence[AnswerFormat], outlier: AnswerRow | None) -> TableError:
     indices = {form: read_answer(row.answer, row.options, form) for form in forms}
     meanings = [f"{row.options[index]!r} if {form}" for form, index in indices.items() if index is not None]
     doubt = "no row settles which"
-    if odd_one:
-        doubt = f"the answer {odd_one.answer!r:.80} at {odd_one.origin}, which is not {forms[1]}, may be mistyped"
+    if outlier:
+        doubt = f"the answer {outlier.answer!r:.80} at {outlier.origin}, which is not {forms[1]}, may be mistyped"
     return TableError(
         f"{row.origin}: the answer {row.answer!r} means {', or '.join(meanings)}, and {doubt};"
         f" say so with {' or '.join(f'--answer-format {form}' for form in forms)}"
     )
 
 
-def _mixed_column(first_miss: dict[AnswerFormat, tuple[int, Answered]]) -> TableError:
-    """Name the row that rules out the reading that held longest."""
-    form = max(READINGS, key=lambda form: first_miss[form][0])
+def _mixed_column(first_miss: dict[AnswerFormat, tuple[int, AnswerRow]]) -> TableError:
+    """Name the row that rules out the format that held longest."""
+    form = max(ANSWER_PARSERS, key=lambda form: first_miss[form][0])
     place, row = first_miss[form]
     _, earlier = max((miss for miss in first_miss.values() if miss[0] < place), key=lambda miss: miss[0])
     return TableError(
         f"{row.origin}: the answer {row.answer!r:.80} is out of range for {list(row.options)!r:.200}, read as {form},"
-        f" like the one at {earlier.origin}. If that reading is right, --answer-format {form} --skip-broken leaves out"
+        f" like the one at {earlier.origin}. If that format is right, --answer-format {form} --skip-broken leaves out"
         " and counts the rows that do not fit it"
     )

@@ -6,10 +6,13 @@ from mogr.data.tables.row import TableRow
 
 
 class AOKVQA(Reader):
+    """Reads A-OKVQA."""
+
     format = "aokvqa"
     columns = ("question_id", "choices", "difficult_direct_answer")
 
     def image(self, row: TableRow) -> Image | None:
+        """Return the embedded image or, without one, the COCO photo that `image_id` names."""
         if "image_id" not in row.columns or row.peek("image"):
             return super().image(row)
         name = f"{row.required('image_id'):0>12}.jpg"

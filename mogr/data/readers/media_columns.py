@@ -23,12 +23,19 @@ _NAMES_MEDIA = re.compile(r"(image|img|video)_?id")
 
 
 def is_numbered_image(heading: str) -> bool:
-    """Whether the heading is one of a series such as `image_1`, `image_2`."""
+    """Return whether the heading is one of a series such as `image_1`, `image_2`."""
     return bool(re.fullmatch(r"(image|img)_?\d+", plain(heading)))
 
 
 def unread_media(row: TableRow, media: Media | None, root: Path, has_file: Callable[[str], bool]) -> dict[str, str]:
-    """What each of the row's remaining columns holds, if that is images or videos other than `media`."""
+    """Return the headings of the row's remaining columns that hold images or videos, each with what it holds.
+
+    Args:
+        row: The row, after a reader has taken the cells that it knows.
+        media: The image or video that the reader found, which does not count.
+        root: The folder that paths are relative to.
+        has_file: Tells whether there is a file at a path.
+    """
     # Beside media that is read, or in what mogr wrote, the name of a file that is not there only records a source.
     must_exist = bool(media) or NATIVE.issubset(row.columns.headings)
     unread = {}

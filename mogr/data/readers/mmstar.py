@@ -12,14 +12,18 @@ _INSTRUCTION = re.compile(r"\A(?:H\S*int: Please answer the question[^\n]*\n)?(?
 
 
 class MMStar(Reader):
+    """Reads MMStar."""
+
     format = "mmstar"
     columns = ("index", "question", "answer", "category", "l2_category")
 
     @classmethod
     def recognises(cls, row: TableRow) -> bool:
+        """Return whether the row has MMStar's columns and none for options."""
         return super().recognises(row) and not row.columns.options and "options" not in row.columns
 
     def question(self, row: TableRow) -> tuple[str, list[str]]:
+        """Return the stem, without the instruction on how to reply, and the options that follow it."""
         stem, options = split_question(row.text("question") or "")
         answer = read_answer(str(row.peek("answer")), options, "letter")
         return _INSTRUCTION.sub("", stem), without_padding(options, answer)

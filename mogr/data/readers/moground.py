@@ -23,6 +23,8 @@ SELF_DOWNLOADING = ("aokvqa", "cc3m")
 
 
 class MoGround(Reader):
+    """Reads the MoGround release, and the pools that mogr writes in its layout."""
+
     format = "moground"
     columns = ("uid", "candidate_id", "seed_id", "rationale", "correct_index")
 
@@ -41,10 +43,14 @@ class MoGround(Reader):
 
     @classmethod
     def recognises(cls, row: TableRow) -> bool:
+        """Return whether the row has the release's columns and has not been converted to the native format."""
         return super().recognises(row) and "pool" not in row.columns  # With `pool`, mogr wrote it.
 
     def split(self, row: TableRow) -> str | None:
-        """The paper selects on Base's val and Retrieved's dev, and reports on all else but Base's train."""
+        """Return the row's split, and record in its `pool` cell whether it is from Base, Human or Retrieved.
+
+        The paper selects on Base's val and Retrieved's dev, and reports on all else but Base's train.
+        """
         given = row.text("split")
         if half := row.peek("half"):
             row.cells["pool"] = "retrieved"
@@ -58,6 +64,7 @@ class MoGround(Reader):
         return "test"
 
     def image_file(self, *names: str) -> Image:
+        """Return the image with its checksum from the manifest, and advice on how to get it if it is missing."""
         source = _source(names[0])
         image = replace(super().image_file(*names), remedy=self._remedy(source))
         if not (entry := self._manifest.get(_key(names[0]))):
@@ -71,6 +78,7 @@ class MoGround(Reader):
         )
 
     def remarks(self, items: Sequence[Item]) -> list[str]:
+        """Return how many images of each source are missing, and how to get them or do without."""
         paths = {item.image.name for item in items if item.image}
         missing = {path for path in paths if not Path(path).is_file()}
         totals = Counter(map(_source, paths))

@@ -33,7 +33,7 @@ _STYLES = (
 
 
 def parse_list(text: str) -> list[Any]:
-    """A list as JSON, Python or NumPy prints it. Numbers keep their spelling, and a missing value is None."""
+    """Parse a list as JSON, Python or NumPy prints it. Numbers keep their spelling, and a missing value is None."""
     if array := _NUMPY_ARRAY.fullmatch(text):
         text = array[1]
     with suppress(ValueError, RecursionError):
@@ -63,10 +63,12 @@ def _unless_missing(word: str) -> str | None:
 
 
 def is_list(text: str) -> bool:
+    """Return whether the text looks like a printed list or NumPy array."""
     return (text.lstrip().startswith("[") and text.rstrip().endswith("]")) or bool(_NUMPY_ARRAY.fullmatch(text))
 
 
 def listed_options(cell: Any) -> list[Any]:
+    """Return the options in one cell: a list, an object by letter, or text that lists or labels them."""
     if isinstance(cell, list):
         return cell
     if isinstance(cell, dict):
@@ -102,7 +104,7 @@ def _on_one_line(text: str) -> list[str]:
 
 
 def split_question(text: str) -> tuple[str, list[str]]:
-    """The stem and the labelled options after it; no options if there are none."""
+    """Return a question's stem and the labelled options after it. Without any, the list is empty."""
     text = text.replace("\r\n", "\n")
     for first, later in _STYLES:
         # A stem may hold a labelled list of its own, so the options are the last such list.
@@ -126,7 +128,12 @@ def without_labels(options: Sequence[str]) -> list[str]:
 
 
 def without_padding(options: Sequence[str], answer: int | None = None) -> list[str]:
-    """Drop trailing `nan`s, which pandas wrote for unused options. Elsewhere, or as the answer, it is a real one."""
+    """Drop trailing `nan`s, which pandas wrote for unused options.
+
+    Args:
+        options: The row's options. A `nan` before a real option is a real one too.
+        answer: The index of the right option, which is never dropped.
+    """
     kept = list(options)
     while kept and kept[-1] == "nan" and len(kept) - 1 != answer:
         kept.pop()

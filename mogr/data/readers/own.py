@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from mogr.data.config import AnswerFormat
 from mogr.data.item import Item
-from mogr.data.readers.answers import READINGS, read_answer
+from mogr.data.readers.answers import ANSWER_PARSERS, read_answer
 from mogr.data.readers.options import split_question, without_labels, without_padding
 from mogr.data.readers.reader import Reader, Skip
 from mogr.data.splits import split_name
@@ -16,21 +16,26 @@ from mogr.errors import MogrError
 
 
 class Native(Reader):
+    """Reads the native format, which is what `mogr convert` writes."""
+
     format = "native"
     answers: ClassVar[AnswerFormat | None] = None
-    flaw: ClassVar[type[Exception]] = MogrError
+    empty_field_error: ClassVar[type[Exception]] = MogrError
 
     @classmethod
     def recognises(cls, row: TableRow) -> bool:
+        """Return whether the row has `question`, `options` and `correct_index`, spelled just so."""
         return {"question", "options", "correct_index"}.issubset(row.columns.headings)
 
     def split(self, row: TableRow) -> str | None:
+        """Return the split that the row names or, for a table in a folder, its file's."""
         # The name of a lone file, such as my_test.csv, is no claim about its split.
         if name := row.text("split"):
             return split_name(name)
         return self.source.split if self.source.prefix else None
 
     def remarks(self, items: Sequence[Item]) -> list[str]:
+        """Return which columns were read under another name, and whether a `context` column was left unread."""
         named = self.table.first.columns.named if self.table.first else {}
         read = [f"{named[field]!r} as {field}" for field in SYNONYMS if plain(named.get(field, field)) != field]
         lines = [f"Read the column {', '.join(read)}."] if read else []
@@ -43,13 +48,17 @@ class Native(Reader):
 
 
 class OwnTable(Native):
+    """Reads a user's own table, whose headings and answers may be spelled in many ways."""
+
     format = "table"
 
     @classmethod
     def recognises(cls, row: TableRow) -> bool:
+        """Return whether the row has a question and an answer, under any of their usual headings."""
         return "question" in row.columns and ("answer" in row.columns or "correct_index" in row.columns)
 
     def question(self, row: TableRow) -> tuple[str, list[str]]:
+        """Return the stem and the options without their letters, from their own columns or from the question."""
         stem, options = super().question(row)
         if not options:
             stem, options = split_question(stem)
@@ -67,18 +76,19 @@ class OwnTable(Native):
         return stem, bare
 
     def counts_from_zero(self, row: TableRow) -> bool:
-        """A spreadsheet's `Correct Index` may well count from 1."""
+        """Return whether the index is known to count from 0. A spreadsheet's `Correct Index` may count from 1."""
         mapped = "correct_index" in map(plain, self.table.mapping)
         return mapped or row.columns.named["correct_index"] in SYNONYMS["correct_index"]
 
     def answer(self, row: TableRow, options: Sequence[str]) -> int:
-        rivals = {heading: row.cells.get(heading) for heading in row.columns.answers}
+        """Return the index of the right option, and refuse a table whose answer columns disagree."""
+        answer_cells = {heading: row.cells.get(heading) for heading in row.columns.answers}
         index = super().answer(row, options)
-        for heading, cell in rivals.items() if len(rivals) > 1 else ():
-            readings = {read_answer(str(cell), options, form) for form in READINGS} - {None}
-            if cell is not None and readings and index not in readings:
+        for heading, cell in answer_cells.items() if len(answer_cells) > 1 else ():
+            indices = {read_answer(str(cell), options, form) for form in ANSWER_PARSERS} - {None}
+            if cell is not None and indices and index not in indices:
                 raise TableError(
-                    f"{row.origin}: the columns {' and '.join(map(repr, rivals))} give different answers; say which is "
-                    f"right, as in --columns '{{answer: {heading}}}'"
+                    f"{row.origin}: the columns {' and '.join(map(repr, answer_cells))} give different answers;"
+                    f" say which is right, as in --columns '{{answer: {heading}}}'"
                 )
         return index

@@ -12,14 +12,18 @@ FLAT = Columns(("example_id", "article", "question", "options", "answer"), {})
 
 
 class Race(Reader):
+    """Reads RACE."""
+
     format = "race"
 
     @classmethod
     def recognises(cls, row: TableRow) -> bool:
+        """Return whether the row is a passage with all its questions, or one question with its passage."""
         forms = (FLAT.headings, ("id", "article", "questions", "options", "answers"))
         return any(all(name in row.columns for name in form) for form in forms)
 
     def rows(self) -> Iterator[TableRow]:
+        """Yield a row for each question, numbered within its passage."""
         asked: Counter[str] = Counter()
         for whole in super().rows():
             for row in _questions_of(whole) if "questions" in whole.columns else [whole]:
@@ -29,6 +33,7 @@ class Race(Reader):
                 yield row
 
     def uid(self, row: TableRow) -> str:
+        """Return the passage's id and the question's number in it."""
         return f"{row.required('example_id')}-{row.ordinal}"
 
 

@@ -17,7 +17,7 @@ from mogr.data.hub import DownloadError
 from mogr.data.image import Image
 from mogr.data.item import Item, Media
 from mogr.data.pool import Broken, Skipped
-from mogr.data.readers.answers import COMMA_ZERO, Answered, answer_index, is_no_answer, settle_format
+from mogr.data.readers.answers import COMMA_ZERO, AnswerRow, answer_index, infer_format, is_no_answer
 from mogr.data.readers.media_columns import BASE64, is_numbered_image, unread_media
 from mogr.data.readers.options import is_list, listed_options, parse_list
 from mogr.data.sources import DataSource
@@ -43,30 +43,37 @@ def _answer_field(row: TableRow) -> str:
 
 
 class Reader:
-    """Turns one table's rows into items. A format overrides the parts that it spells in its own way."""
+    """Turns one table's rows into items. A format overrides the parts that it spells in its own way.
+
+    Args:
+        table: The table to read.
+        source: What the table's place in its data set says about it.
+        settings: The user's settings, such as `answer_format` and `media_root`.
+    """
 
     format: ClassVar[str]
     columns: ClassVar[tuple[str, ...]]
     """The columns that the format is recognised by."""
     answers: ClassVar[AnswerFormat | None] = "letter"
     """How the answer column names an option. Where the format leaves that open, the rows settle it."""
-    flaw: ClassVar[type[Exception]] = Skip
+    empty_field_error: ClassVar[type[Exception]] = Skip
     """What an empty question or option raises. Users cannot mend a published file, so its row is left out."""
 
     def __init__(self, table: TableFile, source: DataSource, settings: DataSettings) -> None:
         self.table, self.source, self.settings = table, source, settings
         self.root = Path(settings.media_root or table.path.parent).expanduser().resolve()
-        self.answer_readings: dict[tuple[str, AnswerFormat], None] = {}
+        self.answer_formats: dict[tuple[str, AnswerFormat], None] = {}
         """Each column that answers have come from so far, and how it was read."""
         self._images: dict[str, Image] = {}
         self._ignored = set(map(plain, settings.ignore_columns or ()))
 
     @classmethod
     def recognises(cls, row: TableRow) -> bool:
+        """Return whether the row is in this format. By default it is if it has all of `columns`."""
         return all(name in row.columns for name in cls.columns)
 
     def read(self) -> Iterator[Item | Skipped]:
-        """Each row as an item, or as the reason why it is none. A faulty row is a `Broken`."""
+        """Yield each row as an item, or as the reason why it is none. A faulty row is a `Broken`."""
         for row in self.rows():
             try:
                 yield Item(**self._fields(row))
@@ -78,17 +85,19 @@ class Reader:
                 yield Broken(row.origin, re.sub(rf"^{re.escape(row.origin)}.*?: ", "", str(error)))
 
     def remarks(self, items: Sequence[Item]) -> list[str]:
-        """Lines for the user about the items that were kept."""
+        """Return sentences for the user about the items that were kept."""
         return []
 
     def rows(self) -> Iterator[TableRow]:
+        """Yield a row for each question, from the start of the table."""
         return self.table.rows()
 
     def uid(self, row: TableRow) -> str:
+        """Return the row's id or, if it has none, one made from its file and number."""
         return row.name("uid") or f"{self.source.prefix}{row.ordinal}"
 
     def question(self, row: TableRow) -> tuple[str, list[str]]:
-        """The stem and the options."""
+        """Return the question's stem and its options."""
         if row.columns.options:
             cells = [row.cells.pop(heading, None) for heading in row.columns.options]
         else:
@@ -99,21 +108,23 @@ class Reader:
         return row.text("question") or "", options
 
     def answer(self, row: TableRow, options: Sequence[str]) -> int:
+        """Return the index of the right one among `options`. A row without an answer is skipped."""
         field = _answer_field(row)
         if (answer := self._answer_text(row)) is None or is_no_answer(answer, options):
             raise Skip("no answer")
         form = self.settings.answer_format
         if not form and field == "correct_index" and self.counts_from_zero(row):
             form = "zero-based"
-        if form := form or self.answers or self._settled:
-            self.answer_readings[row.columns.named[field], form] = None
+        if form := form or self.answers or self._inferred_format:
+            self.answer_formats[row.columns.named[field], form] = None
         return answer_index(answer, options, form)
 
     def counts_from_zero(self, row: TableRow) -> bool:
-        """Whether its `correct_index` is known to."""
+        """Return whether the row's `correct_index` is known to count from 0."""
         return True
 
     def image(self, row: TableRow) -> Image | None:
+        """Return the row's image, which its cell may embed, hold in base64 or name by its path, or None."""
         if plain(row.columns.named.get("image", "")) in self._ignored:
             return None
         cell = self.single(row.take("image"))
@@ -125,22 +136,26 @@ class Reader:
         return self.image_file(text)
 
     def video(self, row: TableRow) -> Video | None:
+        """Return the row's video, cut to its `start` and `end`, or None."""
         if plain(row.columns.named.get("video", "")) in self._ignored:
             return None
         name = row.name("video")
         return self.clip(row, name) if name else None
 
     def hint(self, row: TableRow) -> str | None:
+        """Return the context that is part of the question, or None."""
         return row.text("hint")
 
     def split(self, row: TableRow) -> str | None:
+        """Return the split that the row names or, failing that, its file's."""
         return split_name(name) if (name := row.text("split")) else self.source.split
 
     def category(self, row: TableRow) -> Any:
+        """Return the kind of question, as the benchmark names it, or None."""
         return row.take("category")
 
     def single(self, cell: Any) -> Any:
-        """The one image of a cell that may list them."""
+        """Return the one image of a cell that may list them. A row with several is skipped."""
         if isinstance(cell, str) and is_list(cell):
             cell = parse_list(cell)
         if not isinstance(cell, list | Embedded):
@@ -150,7 +165,7 @@ class Reader:
         return cell[0] if cell else None
 
     def locate(self, *names: str) -> str:
-        """The first of these paths that exists or, if none does, the first."""
+        """Return the full path of the first of `names` that exists or, if none does, of the first."""
         if len(names[0]) > MAX_PATH_CHARACTERS or "\0" in names[0]:
             raise MogrError(f"{names[0]!r:.60} is neither a path nor an image in base64")
         spelled = [name.replace("\\", "/") for name in names]
@@ -158,16 +173,18 @@ class Reader:
         return next(filter(self.source.has_file, paths), paths[0]) if len(paths) > 1 else paths[0]
 
     def image_file(self, *names: str) -> Image:
+        """Return the image at the first of `names` that exists."""
         if names[0] not in self._images:  # Rows share one object, and so its digest.
             self._images[names[0]] = Image(self.locate(*names))
         return self._images[names[0]]
 
     def clip(self, row: TableRow, *names: str) -> Video:
+        """Return the video at the first of `names` that exists, cut to the row's `start` and `end`."""
         return Video(self.locate(*names), row.seconds("start"), row.seconds("end"))
 
     @cached_property
-    def _settled(self) -> AnswerFormat | None:
-        return settle_format(self._answered(), skip_broken=self.settings.skip_broken)
+    def _inferred_format(self) -> AnswerFormat | None:
+        return infer_format(self._answer_rows(), skip_broken=self.settings.skip_broken)
 
     def _answer_text(self, row: TableRow) -> str | None:
         answer = row.text(_answer_field(row))
@@ -182,12 +199,12 @@ class Reader:
         numbers = [cell for cell in cells if re.fullmatch(r"[\d,.]+", cell)]
         return len(numbers) > 1 and all(re.fullmatch(r"\d+,\d", number) for number in numbers)
 
-    def _answered(self) -> Iterator[Answered]:
+    def _answer_rows(self) -> Iterator[AnswerRow]:
         for row in self.rows():
             with suppress(MogrError, Skip):  # A faulty row is reported in its turn.
                 options, answer = self.question(row)[1], self._answer_text(row)
                 if answer and len(options) > 1 and "" not in options:
-                    yield Answered(answer, options, row.origin)
+                    yield AnswerRow(answer, options, row.origin)
 
     def _decoded(self, text: str) -> Image:
         try:
@@ -208,9 +225,9 @@ class Reader:
         if len(options) < 2:
             raise Skip("not multiple-choice")
         if not question:
-            raise self.flaw("the question is empty")
+            raise self.empty_field_error("the question is empty")
         if "" in options:
-            raise self.flaw("an option before the last is empty")
+            raise self.empty_field_error("an option before the last is empty")
         fields = {"question": question, "options": tuple(options), "correct_index": self.answer(row, options)}
         image, video, category = self.image(row), self.video(row), self.category(row)
         self._refuse_unread_media(row, image or video)

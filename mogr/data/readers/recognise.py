@@ -36,6 +36,7 @@ class NoQuestions(MogrError):
 
 
 def recognise(table: TableFile) -> type[Reader]:
+    """Return the first reader that recognises one of the table's first rows, or raise `NoQuestions`."""
     if not (top := list(islice(table.rows(), ROWS_SEEN))):
         raise NoQuestions(f"{table.path} has no rows")
     spelled = dict.fromkeys(heading for row in top for heading in row.columns.headings)

@@ -6,11 +6,14 @@ from mogr.data.tables.row import TableRow
 
 
 class ScienceQA(Reader):
+    """Reads ScienceQA."""
+
     format = "scienceqa"
     columns = ("question", "choices", "answer", "lecture", "solution")
     answers = "zero-based"
 
     def image(self, row: TableRow) -> Image | None:
+        """Return the embedded image or, for `problems.json`, the file in the folder of the row's split and id."""
         if not isinstance(row.peek("image"), str) or "uid" not in row.columns:
             return super().image(row)
         name = row.name("image")

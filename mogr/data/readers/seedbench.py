@@ -17,16 +17,20 @@ COUNTED_IN_FRAMES, FRAME_RATE = "12", 15
 
 
 class SeedBench(Reader):
+    """Reads SEED-Bench."""
+
     format = "seed-bench"
     columns = ("question_id", "choice_a", "data_id", "data_type", "question_type_id")
 
     def image(self, row: TableRow) -> Image | None:
+        """Return the embedded image or the file that `data_id` names."""
         if row.peek("image") or _is_video(row):
             return super().image(row)
         name = self.single(row.peek("data_id")) or row.required("data_id")
         return self.image_file(f"SEED-Bench-image/{name}", f"{name}", f"cc3m-image/{name}", f"{name}.jpg")
 
     def video(self, row: TableRow) -> Video | None:
+        """Return the clip of a video question, whose `segment` is in seconds or, for one type, in frames."""
         if not _is_video(row):
             return None
         path, segment = self.locate(row.required("data_id")), row.take("segment")
@@ -42,6 +46,7 @@ class SeedBench(Reader):
         return Video(path, start, end)
 
     def category(self, row: TableRow) -> str:
+        """Return the name of the question's type."""
         # The second version numbers its types differently.
         first_version = row.required("data_type").lower() in ("image", "video")
         number = row.required("question_type_id")

@@ -9,11 +9,12 @@ import pyarrow as pa
 
 from mogr.data.image import Image
 from mogr.data.tables.parquet import BATCH_ROWS, holds_bytes
-from mogr.data.tables.record import Embedded, Record
+from mogr.data.tables.record import Record, embedded
 from mogr.errors import MogrError
 
 
 def read_arrow(path: Path) -> Iterator[Record]:
+    """Yield each row of an Arrow file that `datasets` wrote."""
     try:
         table = datasets.Dataset.from_file(str(path)).data.table
     except pa.ArrowException as error:
@@ -26,11 +27,9 @@ def read_arrow(path: Path) -> Iterator[Record]:
             found = [
                 each for each in ((cell.values or []) if isinstance(cell, pa.ListScalar) else [cell]) if each.is_valid
             ]
-            images = (
-                Image(f"{name!r} of {path}, row {number}" + f" ({at + 1})" * bool(at), partial(_content, each, path))
-                for at, each in enumerate(found)
+            cells[name] = embedded(
+                f"{name!r} of {path}, row {number}", [partial(_content, each, path) for each in found]
             )
-            cells[name] = Embedded(images) or None
         yield Record(f"row {number}", cells)
 
 

@@ -33,12 +33,17 @@ _REMARK = re.compile(r"_(optional|required|if_(any|needed|applicable))$")
 
 
 def plain(heading: str) -> str:
-    """`Option A `, `option-a` and `OPTION_A` are one name."""
+    """Return a heading in lower case with underscores, so that `Option A `, `option-a` and `OPTION_A` are equal."""
     return re.sub(r"[\W_]+", "_", heading.lower()).strip("_") or heading
 
 
 class Columns:
-    """The headings of a row, under their plain names and under the fields that they hold."""
+    """The headings of a row, under their plain names and under the fields that they hold.
+
+    Args:
+        headings: The headings as the file spells them.
+        mapping: The user's heading for each field, from `--columns`.
+    """
 
     def __init__(self, headings: Sequence[str], mapping: Mapping[str, str]) -> None:
         self.headings = headings

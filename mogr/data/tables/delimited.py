@@ -16,6 +16,13 @@ HEADER_CHARACTERS = 2**20
 
 
 def read_delimited(path: Path, is_header: Callable[[list[str]], bool], note: Callable[[str], None]) -> Iterator[Record]:
+    """Yield each row under the header of a CSV or TSV file.
+
+    Args:
+        path: The file.
+        is_header: Tells whether a line's cells are the headings, since a spreadsheet may have a title above them.
+        note: Is called with each sentence that the user should see.
+    """
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))  # Base64 images pass the default.
     with open_text(path, newline="") as file:
         top = [file.readline(HEADER_CHARACTERS) for _ in range(HEADER_LINES)]

@@ -24,6 +24,7 @@ class JsonNumber(float):
 
 
 def read_json_lines(path: Path) -> Iterator[Record]:
+    """Yield the object on each line of a JSON Lines file that is not blank."""
     with open_text(path) as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_ROW_CHARACTERS), ""), 1):
             if len(line) == MAX_ROW_CHARACTERS:
@@ -33,7 +34,7 @@ def read_json_lines(path: Path) -> Iterator[Record]:
 
 
 def read_json(path: Path) -> Iterator[Record]:
-    """A list of rows, an object that holds such a list, an object of rows by id, or a single row."""
+    """Yield the rows of a JSON file: a list of rows, an object with such a list, rows by id, or a single row."""
     if path.stat().st_size > MAX_JSON_BYTES:
         raise MogrError(f"{path} is past the limit of {MAX_JSON_BYTES // 2**30} GB for JSON; use JSON Lines")
     if _has_a_row_on_each_line(path):

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mogr.data.image import Image
-from mogr.data.tables.record import Embedded, Record
+from mogr.data.tables.record import Embedded, Record, embedded
 from mogr.data.tables.spool import Spool
 from mogr.errors import MogrError
 
@@ -22,6 +22,7 @@ BINARY_BATCH_ROWS = 8
 
 
 def read_parquet(path: Path) -> Iterator[Record]:
+    """Yield each row of a Parquet file."""
     with _opened(path) as file:
         binary = [field.name for field in file.schema_arrow if holds_bytes(field.type)]
         plain = [name for name in file.schema_arrow.names if name not in binary]
@@ -46,9 +47,7 @@ class _BinaryColumn:
         self._reading: Iterator[None] = iter(())
 
     def cell(self, group: int, row: int, count: int, place: str) -> Embedded | None:
-        name = f"{self.name!r} of {place}"
-        images = (Image(f"{name} ({n + 1})" if n else name, partial(self._fetch, group, row, n)) for n in range(count))
-        return Embedded(images) or None
+        return embedded(f"{self.name!r} of {place}", [partial(self._fetch, group, row, n) for n in range(count)])
 
     def _fetch(self, group: int, row: int, position: int) -> bytes:
         with self._lock:
@@ -94,6 +93,7 @@ def _listed(cell: Any) -> list[Any]:
 
 
 def holds_bytes(kind: pa.DataType) -> bool:
+    """Return whether a column of this type holds binary data, directly, in a list or as the hub's image type."""
     if pa.types.is_list(kind) or pa.types.is_large_list(kind):
         return holds_bytes(kind.value_type)
     if pa.types.is_struct(kind):

@@ -1,5 +1,6 @@
 """What every kind of file is read into."""
 
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from mogr.data.image import Image
@@ -8,6 +9,8 @@ MAX_ROW_CHARACTERS = 256 * 2**20
 
 
 class Record(NamedTuple):
+    """One row of a file: where it is, and its cells by heading."""
+
     place: str
     """Such as `line 7`."""
     cells: dict[str, Any]
@@ -15,3 +18,8 @@ class Record(NamedTuple):
 
 class Embedded(tuple[Image, ...]):
     """A cell of binary data, which stays in its file until it is needed."""
+
+
+def embedded(name: str, fetchers: Iterable[Callable[[], bytes]]) -> Embedded | None:
+    """Return a cell with an image for each function that fetches one, or None. Those after the first are numbered."""
+    return Embedded(Image(f"{name} ({n + 1})" if n else name, fetch) for n, fetch in enumerate(fetchers)) or None

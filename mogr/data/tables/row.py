@@ -13,34 +13,43 @@ from mogr.errors import MogrError
 
 @dataclass(slots=True)
 class TableRow:
+    """A row whose cells can be asked for by field, however the file spells its headings.
+
+    `origin` names the file and the place in it, and `ordinal` counts the rows that are not empty, from 1.
+    """
+
     cells: dict[str, Any]
     columns: Columns
     origin: str
     ordinal: int
 
     def peek(self, name: str) -> Any:
+        """Return the cell of the field `name` and leave it in the row. A blank or absent cell gives None."""
         value = self.cells.get(self.columns.named.get(name, ""))
         return None if is_blank(value) else value
 
     def take(self, name: str) -> Any:
+        """Return what `peek` does, and remove the cell so that it is not carried along."""
         value = self.cells.pop(self.columns.named[name], None) if name in self.columns.named else None
         return None if value is None or is_blank(value) else value
 
     def text(self, name: str) -> str | None:
+        """Take a field's cell as text."""
         value = self.take(name)
         return None if value is None else as_text(value, name)
 
     def name(self, name: str) -> str | None:
-        """Text that identifies something, so that spaces around it mean nothing."""
+        """Take a field's cell as text that identifies something, without the spaces around it."""
         return (text := self.text(name)) and text.strip()
 
     def required(self, name: str) -> str:
-        """An id that a file is named by. The cell stays, to be carried along."""
+        """Return an id that a file is named by, which must not be blank. The cell stays, to be carried along."""
         if (value := self.peek(name)) is None:
             raise MogrError(f"{name} is empty")
         return re.sub(r"^(\d+)\.0$", r"\1", as_text(value, name).strip())  # pandas turns whole numbers into floats.
 
     def seconds(self, name: str) -> float | None:
+        """Take a field's cell as a number of seconds."""
         text = self.text(name)
         try:
             return None if text is None else float(text)
@@ -57,12 +66,14 @@ class TableRow:
 
 
 def is_blank(value: Any) -> bool:
+    """Return whether a cell is None, NaN, empty or only spaces."""
     if isinstance(value, str):
         return not value or value.isspace()
     return value is None or (isinstance(value, float) and math.isnan(value))
 
 
 def as_text(value: Any, name: str) -> str:
+    """Return a cell as text, or raise an error that calls it `name` if it is a list, an object or bytes."""
     if isinstance(value, str):
         if not value.isascii() and (half := re.search("[\ud800-\udfff]", value)):
             raise MogrError(f"{name} holds half of a character ({half[0]!a}), as when text is cut inside an emoji")

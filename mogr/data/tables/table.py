@@ -21,17 +21,21 @@ class TableError(MogrError):
 
 @dataclass
 class TableFile:
+    """A CSV, TSV, JSON, JSON Lines, Parquet or Arrow file, whose rows can be streamed any number of times."""
+
     path: Path
     mapping: Mapping[str, str] = field(default_factory=dict)
     """The user's column for each field."""
     notes: list[str] = field(default_factory=list)
 
     def note(self, line: str) -> None:
+        """Keep a sentence for the user, unless it has been kept already."""
         if line not in self.notes:
             self.notes.append(line)
 
     @cached_property
     def first(self) -> TableRow | None:
+        """The first row that is not empty, or None."""
         return next(self.rows(), None)
 
     def rows(self) -> Iterator[TableRow]:
