@@ -81,7 +81,7 @@ def test_pages_that_differ_in_a_digit_are_distinct_and_few_are_compared(kind, mo
     items = asked([*(saved(page(total), kind) for total in range(100, 160)), saved(page(138), quality=60)])
     keys = group_keys(items)
     assert len(set(keys)) == 60 and keys[38] == keys[60]
-    assert len(compared) <= copies.CLOSE_LOOKS * len(items)
+    assert len(compared) <= copies.FULL_COMPARISONS * len(items)
 
 
 def test_plain_colours_are_not_copies_of_each_other():

@@ -103,18 +103,18 @@ def test_the_whole_column_settles_how_answers_are_read(column, write, load):
 
 
 @pytest.mark.parametrize(
-    ("column", "options", "answers"),
+    ("column", "options", "by_format"),
     [
         ([1, 2], "xyz", {"zero-based": "y", "one-based": "x"}),
         (["A"], "BA", {"letter": "B", "text": "A"}),
         ([3], "321", {"one-based": "1", "text": "3"}),
     ],
 )
-def test_an_ambiguous_column_asks(column, options, answers, write, load):
+def test_an_ambiguous_column_asks(column, options, by_format, write, load):
     path = answers(write, column, list(options))
-    with pytest.raises(MogrError, match="line 1.*" + " or ".join(f"--answer-format {form}" for form in answers)):
+    with pytest.raises(MogrError, match="line 1.*" + " or ".join(f"--answer-format {form}" for form in by_format)):
         load(path)
-    assert {form: load(path, answer_format=form).items[0].answer for form in answers} == answers
+    assert {form: load(path, answer_format=form).items[0].answer for form in by_format} == by_format
 
 
 def test_answer_formats_that_agree_need_no_question(write, load):

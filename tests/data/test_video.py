@@ -76,8 +76,10 @@ def test_frames_stay_inside_start_and_end(tmp_path):
 
 @pytest.mark.parametrize(("frames", "most"), [(2, 30), (250, 255)])
 def test_no_more_is_decoded_than_needed(frames, most, tmp_path, monkeypatch):
-    decoded, decode = [], decoding._Reel.frames
-    monkeypatch.setattr(decoding._Reel, "frames", lambda reel: (decoded.append(1) or frame for frame in decode(reel)))
+    decoded, decode = [], decoding._VideoStream.frames
+    monkeypatch.setattr(
+        decoding._VideoStream, "frames", lambda video: (decoded.append(1) or frame for frame in decode(video))
+    )
     Video(record(tmp_path / "v.mp4", 250)).load(frames)
     assert len(decoded) <= most
 

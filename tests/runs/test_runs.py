@@ -12,7 +12,7 @@ from tests.plain import picture, random_adapter
 
 def test_convert_writes_items_that_stand_alone(shell, data, tmp_path):
     status, printed = shell("convert", "--data", data)
-    assert status == 0 and "text: 1, vision: 3" in printed
+    assert status == 0 and "label text 1 vision 3" in " ".join(printed.split())
     before, after = mogr.load_items(data=data), mogr.load_items(data=tmp_path / "out")
     assert [(item.options, item.image.digest) for item in after] == [(i.options, i.image.digest) for i in before]
     assert all(item.image.path.is_relative_to(tmp_path / "out") for item in after)
@@ -108,7 +108,9 @@ def test_bad_flags_name_their_cause(capsys, arguments, message):
 def test_every_command_has_help_and_a_function(capsys, command):
     with pytest.raises(SystemExit):
         main([*command.split(), "--help"])
-    assert "--overwrite" in capsys.readouterr().out
+    shown = capsys.readouterr().out
+    # gpu-check writes one file, and no run that could be resumed.
+    assert "--out" in shown and ("--overwrite" in shown) == (command != "gpu-check")
     assert callable(getattr(mogr, command.replace("-", "_").replace(" ", "_")))
 
 

@@ -145,7 +145,7 @@ def test_a_kill_around_a_rename_leaves_nothing_unlisted(renamed, tmp_path):
     code = f"""
 import os, pathlib
 from mogr.runs.folder import open_run
-from mogr.commands.settings import ConvertSettings
+from mogr.data.config import ConvertSettings
 from mogr.paths import write_json
 with open_run("convert", ConvertSettings(data="drawn", out="."), outputs=["media"], sources={{}}) as run:
     write_json(run.folder / "media/a.json", 1)
