@@ -147,7 +147,7 @@ import os, pathlib
 from mogr.runs.folder import open_run
 from mogr.data.config import ConvertSettings
 from mogr.paths import write_json
-with open_run("convert", ConvertSettings(data="drawn", out="."), outputs=["media"], sources={{}}) as run:
+with open_run("convert", ConvertSettings(data="drawn", out="."), outputs=["media"], provenance={{}}) as run:
     write_json(run.folder / "media/a.json", 1)
     pathlib.Path.replace = lambda *paths: ({renamed} and os.replace(*paths)) or os._exit(9)
     write_json(run.folder / "media/a.json", 2)
