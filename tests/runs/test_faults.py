@@ -10,7 +10,8 @@ import pytest
 
 from mogr.cli import main
 from mogr.data.drawn.pool import draw_pool
-from mogr.data.native import write_items, write_rows
+from mogr.data.native import write_items
+from mogr.paths import write_json_lines
 from tests.plain import random_adapter
 from tests.runs import victim
 
@@ -40,7 +41,7 @@ def places(tiny, tiny_model, tiny_matcher, tmp_path_factory):
     folder = tmp_path_factory.mktemp("inputs")
     data = write_items(draw_pool(40), folder, copy_media=True)
     rows = [json.loads(line) | {"adv_caption": None} for line in data.read_text().splitlines()]
-    write_rows(folder / "plain.jsonl", rows)
+    write_json_lines(folder / "plain.jsonl", rows)
     random_adapter(tiny).write(folder / "adapter")
     names = {"model": tiny_model, "matcher": tiny_matcher, "data": data, "plain": folder / "plain.jsonl"}
     names |= {"adapter": folder / "adapter", "activations": folder / "activations"}
