@@ -25,10 +25,7 @@ from mogr.sae.config import SaeCollectSettings
 from mogr.sae.shards import MANIFEST, SHARDS, Activations
 
 SKIPPED = "skipped.jsonl"
-RECORDED_SETTINGS = (
-    *("prompt", "conditions", "positions", "answer_prefix"),
-    *("image_settings", "dtype", "quantize", "frames"),
-)
+RECORDED_SETTINGS = ("prompt", "conditions", "positions", "answer_prefix", "image_settings", "dtype", "frames")
 
 
 @dataclass(frozen=True)
@@ -113,7 +110,7 @@ def _metadata(loaded: LoadedModel, prompts: int) -> dict[str, Any]:
     """Return what the SAEs will record of their data. It gets published, so local paths keep only their last part."""
     settings, backbone = loaded.settings, loaded.backbone
     borrowed = loaded.pool.format == "pairs" and settings.prompt == "question"
-    return {
+    metadata = {
         "model_name": public_name(backbone.name),
         "model_revision": backbone.revision,
         "model_fingerprint": backbone.fingerprint,
@@ -124,3 +121,7 @@ def _metadata(loaded: LoadedModel, prompts: int) -> dict[str, Any]:
         "questions": public_name(settings.questions) if borrowed else None,
         "prompts": prompts,
     } | {name: getattr(settings, name) for name in RECORDED_SETTINGS}
+    # Stored manifests have no such key, and `sae train` would take its arrival on a rerun for changed activations.
+    if settings.quantize:
+        metadata["quantize"] = settings.quantize
+    return metadata

@@ -248,13 +248,13 @@ class SaeModule(lightning.LightningModule):
         if quality.fvu is not None:
             self.log("val/fvu", quality.fvu, prog_bar=True, sync_dist=True)
 
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        """Keep what `save` records about the training, so that it also works after `load_from_checkpoint`."""
-        checkpoint["sae_training"] = [self.steps_trained, self.peak_learning_rate]
+    def get_extra_state(self) -> Tensor:
+        """Put the steps and the learning rate into the state dict, so that a reloaded module can still `save` them."""
+        return torch.tensor([self.steps_trained, self.peak_learning_rate or 0], dtype=torch.float64)
 
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        """Restore what `on_save_checkpoint` kept."""
-        self.steps_trained, self.peak_learning_rate = checkpoint["sae_training"]
+    def set_extra_state(self, state: Tensor) -> None:
+        """Restore what `get_extra_state` returned."""
+        self.steps_trained, self.peak_learning_rate = int(state[0]), float(state[1]) or None
 
     def _step_by_autograd(self, x: Tensor, share: float) -> tuple[Tensor, Tensor]:
         """Return the loss, weighted by these rows' share of the batch, and their squared error."""

@@ -1,6 +1,7 @@
 """Trains one layer's SAE as `mogr sae train` does, and records the curves for its report."""
 
 import math
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -80,13 +81,16 @@ def train(
         aux_weight=settings.aux_weight,
         dead_after=settings.dead_after,
     )
-    fit(
-        module,
-        data,
-        steps=steps,
-        device=pick_device(settings.device),
-        logger=logger,
-        checkpoint=checkpoint,
-        checkpoint_seconds=settings.checkpoint_seconds,
-    )
+    with warnings.catch_warnings():
+        # Each of mogr's processes validates on the same rows, so there is nothing to synchronise.
+        warnings.filterwarnings("ignore", ".*sync_dist=True")
+        fit(
+            module,
+            data,
+            steps=steps,
+            device=pick_device(settings.device),
+            logger=logger,
+            checkpoint=checkpoint,
+            checkpoint_seconds=settings.checkpoint_seconds,
+        )
     return module, data

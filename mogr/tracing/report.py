@@ -109,7 +109,7 @@ def label_sections(label: str, analysis: Analysis, traces: Sequence[Trace], item
         items: The items, whose questions and images the gallery shows.
     """
     by_layer = zip(analysis.recovery, analysis.control, analysis.damage, strict=True)
-    rows = [[layer, *rates] for layer, rates in enumerate(by_layer)]
+    rows: list[list[Cell]] = [[layer, *rates] for layer, rates in enumerate(by_layer)]
     return [
         *([_lens_figure(label, analysis)] if analysis.lens else []),
         _patch_figure(label, analysis, traces),

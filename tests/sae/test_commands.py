@@ -223,6 +223,11 @@ def test_stored_files_keep_their_keys(made):
         return set(json.loads((made / name).read_text()))
 
     assert keys("activations/activations.json") == {"format_version", "layers", "width", "shard_rows", "facts"}
+    assert set(Activations.read(made / "activations").metadata) == {
+        *("model_name", "model_revision", "model_fingerprint", "blocks", "adapter", "adapter_hash", "dataset_path"),
+        *("questions", "prompts", "prompt", "conditions", "positions", "answer_prefix", "image_settings", "dtype"),
+        *("frames", "data_hash"),
+    }
     assert keys("trained/layer1/metrics.json") == {
         "fvu",
         "alive",

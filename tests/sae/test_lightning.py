@@ -2,6 +2,8 @@
 
 import csv
 import json
+import subprocess
+import sys
 
 import lightning
 import pytest
@@ -100,6 +102,27 @@ def test_accumulating_two_half_batches_equals_one_whole_batch():
         trainer(max_epochs=1, accumulate_grad_batches=parts, limit_val_batches=0).fit(module, loader)
         weights.append(module.sae.state_dict())
     assert_close(*weights, atol=1e-4, rtol=1e-4)
+
+
+TWO_DEVICES = """
+import lightning
+from mogr.sae.datamodule import SaeDataModule
+from mogr.sae.module import SaeModule
+
+data = SaeDataModule("activations", 3, batch_size=36, seed=1)
+module = SaeModule(data.width, **{shape})
+lightning.Trainer(accelerator="cpu", devices=2, strategy="ddp_fork", max_steps=12).fit(module, data)
+module.save("layer3", data)
+"""
+
+
+def test_two_devices_train_the_same_sae_as_one(data, tmp_path):
+    subprocess.run([sys.executable, "-c", TWO_DEVICES.format(shape=SHAPE)], cwd=tmp_path, check=True, timeout=200)
+    module = SaeModule(data.width, **SHAPE)
+    trainer(max_steps=12).fit(module, data)
+    stored = StoredSae.read(tmp_path / "layer3")
+    assert_close(stored.sae.state_dict(), module.trained_sae().state_dict(), atol=1e-3, rtol=1e-3)
+    assert module.recipe().items() <= stored.metadata["training"].items()
 
 
 def test_mixed_precision_and_gradient_clipping_train(data):
