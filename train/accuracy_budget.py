@@ -14,6 +14,7 @@ from mogr.cli import run_script
 from mogr.data.splits import group_keys
 from mogr.evaluation.distraction import Answers
 from mogr.evaluation.scoring import Prediction
+from mogr.report.cells import Cell
 from mogr.report.page import Report, Table
 from mogr.stats import Paired, Rate
 from mogr.vector.budget import Accuracies, Budget
@@ -29,9 +30,16 @@ SELECTION_ROWS = 200
 def main(
     data: str, base: str, tuned: str, changed: float = 0.1, cost: float = 4.0, trials: int = 5000, seed: int = 0
 ) -> None:
-    """`base` and `tuned` are the predictions.jsonl of mogr evaluate on `data`, without and with a vector.
+    """Print how often each rule keeps a vector that costs nothing, and turns down one that costs accuracy.
 
-    `changed` is the share of answers that turn right or wrong, and `cost` is the harmful vector's loss in points.
+    Args:
+        data: The questions that were scored.
+        base: The predictions.jsonl of mogr evaluate on them, without a vector.
+        tuned: The same file with a vector.
+        changed: The share of the answers that turn right or wrong.
+        cost: The harmful vector's loss of accuracy, in percentage points.
+        trials: The number of resamples for each cell.
+        seed: The seed of the resampling.
     """
     items = mogr.load_items(data=data)
     before, after = (
@@ -44,7 +52,7 @@ def main(
         by_content.setdefault(key or item.uid, []).append((before.solves(item), after.solves(item)))
     groups, rng = list(by_content.values()), np.random.default_rng(seed)
 
-    rows = []
+    rows: list[list[Cell]] = []
     for size in sorted(CAPABILITY_ROWS.values()):
         for rule, allows_noise in (("paper", False), ("with the allowance", True)):
             budget = Budget(ChoiceSettings.max_cost, allows_noise)
@@ -52,11 +60,17 @@ def main(
             rows.append([rule, size, harmless, Rate.from_counts(trials - harmful.count, trials)])
     real = Paired.of(pair for group in groups for pair in group)
     note = (
-        f"Drawn from {real.base.total:,} questions on {len(groups):,} images or passages, of which the vector turns "
-        f"{real.only_base:,} wrong and {real.only_tuned:,} right."
+        f"The resamples are from {real.base.total:,} questions on {len(groups):,} images or passages, of which the "
+        f"vector turns {real.only_base:,} wrong and {real.only_tuned:,} right."
     )
     header = ["rule", "rows", "harmless, kept", f"costs {cost:g} points, turned down"]
-    Report("Budget", [Table(f"With {changed:.0%} of the answers changing", header, rows)], [note]).print()
+    *_, most_rows, kept_harmless, refused_harmful = rows[-1]
+    finding = (
+        f"With {most_rows} benchmark rows and the allowance for noise, a harmless vector is kept in {kept_harmless} of "
+        f"the trials. One that costs {cost:g} points is turned down in {refused_harmful}."
+    )
+    table = Table(f"With {changed:.0%} of the answers changing", header, rows)
+    Report("Budget", [table], [note], finding=finding).print()
 
 
 def kept(
@@ -68,7 +82,17 @@ def kept(
     trials: int,
     rng: np.random.Generator,
 ) -> Rate:
-    """How often the budget lets a vector through that truly costs `cost` points on a benchmark slice of `rows`."""
+    """Return how often the budget lets a vector through.
+
+    Args:
+        groups: The real answers to resample.
+        budget: The rule to try.
+        rows: The number of benchmark rows that it sees.
+        changed: The share of the answers that turn right or wrong.
+        cost: The vector's true loss on the benchmark, in percentage points.
+        trials: The number of resamples.
+        rng: The source of the resampling.
+    """
     on_benchmark, on_selection = chances(groups, changed, cost), chances(groups, changed, 0)
 
     def draw(count: int, weights: NDArray[np.float64]) -> Paired:
@@ -84,7 +108,7 @@ def kept(
 
 
 def chances(groups: Sequence[Group], changed: float, cost: float) -> NDArray[np.float64]:
-    """The most even weights on the groups under which that share of answers changes, at that cost in points."""
+    """Return the most even weights on the groups under which `changed` of the answers change, at `cost` points."""
     sizes = np.array([len(group) for group in groups])
     counts = np.array([[group.count((True, False)), group.count((False, True))] for group in groups])
     shares = np.array([changed + cost / 100, changed - cost / 100]) / 2  # Lost and gained.

@@ -1,4 +1,4 @@
-"""What vectors do on data that they were not trained on: distraction, accuracy, and captions that name the answer."""
+"""Measures what vectors do on data that they were not trained on."""
 
 import json
 import random
@@ -15,6 +15,7 @@ from mogr.evaluation.distraction import Answers, compare, measure
 from mogr.evaluation.report import paired_table
 from mogr.evaluation.scoring import Prediction, distraction_queries, predict
 from mogr.models.adapter import StoredAdapter
+from mogr.report.cells import p_value_text
 from mogr.report.page import Report, Table
 from mogr.runs.folder import RESULTS
 from mogr.runs.journal import Journal
@@ -30,10 +31,17 @@ def main(
     dtype: str | None = None,
     answer_prefix: str | None = None,
 ) -> None:
-    """`runs` are train-vector folders: one, or a recipe's folds, among which the items are shared out.
+    """Score distraction and accuracy on other data, and check that a vector does not avoid whatever a caption names.
 
-    The vision questions of `data` get captions that name a wrong option, and in its first set the right one too.
-    The sets in `plain` are asked as they are.
+    Args:
+        runs: Folders of train-vector, separated by commas: one, or a recipe's folds, among which the items are divided.
+        data: Data sets, separated by commas. Their vision questions get captions that name a wrong option. The first
+            set is also asked with captions that name the right one.
+        plain: Further data sets, which are asked as they are.
+        model: The vectors' base model.
+        out: The folder that keeps the predictions for a rerun.
+        dtype: The model's precision, as in train-vector.
+        answer_prefix: The words that the model's reply is begun with, as in train-vector.
     """
     backbone = mogr.load_backbone(model=model, dtype=dtype, answer_prefix=answer_prefix)
     folders = [Path(run) for run in runs.split(",")]
@@ -44,7 +52,7 @@ def main(
 
     def tuned(items: Sequence[mogr.Item]) -> list[Prediction]:
         rows = []
-        for folder, share in zip(folders, share_out(items, folders), strict=True):
+        for folder, share in zip(folders, assign_to_runs(items, folders), strict=True):
             stored = StoredAdapter.read(folder / "export")
             adapter = mogr.Adapter.load(backbone, stored)
             rows += answers(share, stored.digest)
@@ -53,11 +61,17 @@ def main(
 
     sets = {name: mogr.add_captions(held_out(name)) for name in data.split(",")}
     sets |= {name: held_out(name) for name in plain.split(",") if name}
-    comparisons, own = {}, []
+    comparisons, own, findings = {}, [], []
     for name, items in sets.items():
         before, after = answers(items, "base"), tuned(items)
         for label, group in grouped(items, lambda item: item.label).items():
             comparisons[f"{Path(name).name}, {label}:"] = compare(group, Answers(before), Answers(after))
+        paired = compare(items, Answers(before), Answers(after)).v_distraction
+        if paired.base.total:
+            findings.append(
+                f"On {Path(name).name}, paired v-distraction goes from {paired.base} to {paired.tuned} "
+                f"({p_value_text(paired.p_value)})."
+            )
         rates = measure(items, before), measure(items, after)
         own.append([Path(name).name, *(rate.v_distraction for rate in rates), *(rate.t_distraction for rate in rates)])
 
@@ -66,24 +80,27 @@ def main(
     avoidance = Paired.of((told.right(item, "v"), told.right(item, "vt")) for item in named)
     strengths = ", ".join(f"{json.loads((folder / RESULTS).read_bytes())['w']:g}" for folder in folders)
     notes = [
-        f"At w = {strengths}. A caption that names the right option takes the tuned model's accuracy from "
-        f"{avoidance.base} to {avoidance.tuned}, p = {avoidance.p_value:.2g}."
+        f"The vectors are at w = {strengths}.",
+        "A caption that names the right option takes the tuned model's accuracy from "
+        f"{avoidance.base} to {avoidance.tuned}, {p_value_text(avoidance.p_value)}.",
     ]
     header = ["", *(f"{kind}-distraction, {name}" for kind in "vt" for name in ("base", "tuned"))]
     tables = [paired_table("Paired", comparisons), Table("Each model on the items that it solves", header, own)]
-    Report("Transfer", tables, notes).print()
+    Report("Transfer", tables, notes, finding=" ".join(findings[:2])).print()
 
 
 def held_out(data: str) -> list[mogr.Item]:
+    """Return the data's items, all marked as test items, so that they get the test split's caption wordings."""
     return [replace(item, split="test") for item in mogr.load_items(data=data)]
 
 
 def naming_its_answer(item: mogr.Item) -> mogr.Item:
+    """Return the item with an irrelevant caption that mentions its right option."""
     return replace(item, caption=distracting_caption(item.answer, "test", random.Random(item.uid)))
 
 
-def share_out(items: Sequence[mogr.Item], runs: Sequence[Path]) -> list[list[mogr.Item]]:
-    """An item goes to the run that held its image out, and new images go round."""
+def assign_to_runs(items: Sequence[mogr.Item], runs: Sequence[Path]) -> list[list[mogr.Item]]:
+    """Return the items that each run scores. An item goes to the run that held its image out, or to each in turn."""
     tested = [
         (number, item)
         for number, run in enumerate(runs)

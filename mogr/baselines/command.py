@@ -1,4 +1,4 @@
-"""`mogr compare`."""
+"""`mogr compare` sets a vector beside the baselines."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -6,8 +6,8 @@ from pathlib import Path
 
 from mogr.baselines.comparison import BaselineComparison
 from mogr.baselines.config import CompareSettings
-from mogr.baselines.methods import ChainOfThought, Contrast, Instruction, Method, Patch, Vector
-from mogr.baselines.report import comparison_sections, latex_table
+from mogr.baselines.methods import ChainOfThought, ContrastiveDecoding, Instruction, Method, Patch, Vector
+from mogr.baselines.report import comparison_finding, comparison_sections, latex_table
 from mogr.baselines.results import MethodResult
 from mogr.config import takes
 from mogr.data.item import Item
@@ -24,16 +24,17 @@ from mogr.tracing.activations import cache_activations
 from mogr.tracing.analysis import MIN_ITEMS
 from mogr.tracing.interventions import fit_classifier
 from mogr.tracing.tracer import Tracer
-from mogr.vector.capability import benchmark_names, load_benchmarks
-from mogr.vector.config import AIMS, CHOICE_ONLY
+from mogr.vector.capability import NOT_CHECKED, benchmark_items, benchmark_names, load_benchmarks
+from mogr.vector.config import CHOICE_ONLY
 from mogr.vector.pool import complete_pool
 
 LATEX = "table.tex"
+OUTPUTS = (PREDICTIONS, LATEX, RESULTS, PAGE)
 
 
 @dataclass(frozen=True)
 class BaselineResults:
-    """What `compare` gives."""
+    """What `compare` gives: each method's results by its name, the notes on them, and the run's folder."""
 
     methods: dict[str, MethodResult]
     notes: list[str]
@@ -48,56 +49,54 @@ def compare(settings: CompareSettings) -> BaselineResults:
     notes = [*source.notes, *pool.notes]
     training = StoredAdapter.read(settings.adapter).metadata if settings.adapter else {}
     trained_on, recipe = set(training.get("questions", ())), training.get("recipe")
-    selection, report = (pool.held_out(split, trained_on, notes) for split in ("val", "test"))
+    selection, test = (pool.held_out(split, trained_on, notes) for split in ("val", "test"))
     settings = replace(settings, capability=benchmark_names(settings, settings.model))
     benchmarks = load_benchmarks(settings, pool, {*trained_on, *training.get("media", ())})
-    guards = [item for benchmark in benchmarks for item in (*benchmark.selection, *benchmark.report)]
+    capability_items = benchmark_items(benchmarks)
     loaded = load_model(settings, replace(source, items=pool.items))
-    loaded.check(distraction_queries([*pool.items, *guards]))
+    loaded.check(distraction_queries([*pool.items, *capability_items]))
     tracer = Tracer(loaded.backbone)
     layers = chosen_layers(tracer.stream, settings.layers)
 
     recorded = replace(loaded.settings, w=settings.w, layers=layers)
-    provenance, outputs = (
-        loaded.provenance | {"capability_hash": digest_items(guards)},
-        (PREDICTIONS, LATEX, RESULTS, PAGE),
-    )
+    provenance = loaded.provenance | {"capability_hash": digest_items(capability_items)}
     may_change = (*CHOICE_ONLY, "capability_hash", "w", "baselines")
     with (
         open_run(
-            "compare", recorded, outputs=outputs, provenance=provenance, items=pool.items, may_change=may_change
+            "compare", recorded, outputs=OUTPUTS, provenance=provenance, items=pool.items, may_change=may_change
         ) as run,
         loaded.as_base(),
     ):
-        contest = BaselineComparison(
-            Method(loaded.backbone), selection, report, benchmarks, settings, recipe, run.journal
+        comparison = BaselineComparison(
+            Method(loaded.backbone), selection, test, benchmarks, settings, recipe, run.journal
         )
-        entrants = _entrants(settings, loaded, recipe, tracer, layers, pool.split("train"), run.journal, notes)
-        methods = {name: contest.enter(name, method) for name, method in entrants}
-        notes += contest.notes
+        to_compare = _methods(settings, loaded, recipe, tracer, layers, pool.split("train"), run.journal, notes)
+        methods = {name: comparison.evaluate(name, method) for name, method in to_compare}
+        notes += comparison.notes
         if (scale := training.get("w", 1.0)) != 1:
             notes.append(f"The adapter was exported at w = {scale:g}, so the vector's w here multiplies that.")
         notes += [note for benchmark in benchmarks for note in benchmark.notes]
         notes += [
-            f"{name}: {standing.unreadable:,} replies picked no one option even when asked again for the letter. They "
+            f"{name}: {each.unreadable:,} replies picked no one option even when asked again for the letter. They "
             "count as not right, except in its readable-only row, which leaves them out as the paper does."
-            for name, standing in methods.items()
-            if standing.unreadable
+            for name, each in methods.items()
+            if each.unreadable
         ]
         if not benchmarks:
-            notes.append("Capability was not checked on any benchmark. To guard it, add --capability mmstar.")
-        run.write_lines(PREDICTIONS, contest.rows)
-        conditions = [f"Images: {loaded.backbone.image_setting}.", *caption_notes(report)]
+            notes.append(NOT_CHECKED)
+        run.write_lines(PREDICTIONS, comparison.rows)
+        conditions = [f"Images: {loaded.backbone.image_setting}.", *caption_notes(test)]
         notes = [*conditions, *notes]
         with atomic_write(run.folder / LATEX) as scratch:
             scratch.write_text(latex_table(methods, conditions), encoding="utf-8")
         result = BaselineResults(methods, notes, run.folder)
-        metadata = {name: fact for name, fact in loaded.metadata.items() if name != "Adapter"}
-        run.publish(result, Report("The vector beside the baselines", comparison_sections(methods), notes, metadata))
+        metadata = {name: value for name, value in loaded.metadata.items() if name != "Adapter"}
+        sections, finding = comparison_sections(methods), comparison_finding(methods)
+        run.publish(result, Report("The vector beside the baselines", sections, notes, metadata, finding=finding))
         return result
 
 
-def _entrants(
+def _methods(
     settings: CompareSettings,
     loaded: LoadedModel,
     recipe: str | None,
@@ -110,21 +109,24 @@ def _entrants(
     backbone = loaded.backbone
     yield "base", Method(backbone)
     if loaded.adapter:
-        grid = settings.strengths(AIMS.get(recipe)) if settings.w is None else [settings.w]
+        grid = settings.strengths(recipe) if settings.w is None else [settings.w]
         yield "vector", Vector(backbone, loaded.adapter, grid)
     baselines = {
         "instruction": Instruction(backbone),
         "chain-of-thought": ChainOfThought(backbone, settings.reply_tokens),
-        "contrastive": Contrast(backbone),
+        "contrastive": ContrastiveDecoding(backbone),
         "patch-all": Patch(backbone, tracer, layers),
         "patch-oracle": Patch(backbone, tracer, layers, oracle=True),
     }
     yield from ((name, method) for name, method in baselines.items() if name in settings.baselines)
     if "patch-gate" in settings.baselines:
         items = [item for item, _ in queries_for(training, ["vt"])]
-        readings = cache_activations(tracer, items, layers, journal=journal / "gate")
-        if min(readings.distracted.sum(), readings.robust.sum()) < MIN_ITEMS:
-            notes.append(f"No gate was fitted: the train split needs {MIN_ITEMS} distracted and robust items each.")
+        activations = cache_activations(tracer, items, layers, journal=journal / "gate")
+        if min(activations.distracted.sum(), activations.robust.sum()) < MIN_ITEMS:
+            notes.append(
+                f"patch-gate was not run. Its gate is fitted on the train split, which must hold at least {MIN_ITEMS} "
+                f"distracted items and {MIN_ITEMS} robust ones."
+            )
         else:
-            gates = {layer: fit_classifier(readings.vt[layer].numpy(), readings.distracted) for layer in layers}
+            gates = {layer: fit_classifier(activations.vt[layer].numpy(), activations.distracted) for layer in layers}
             yield "patch-gate", Patch(backbone, tracer, layers, gates)

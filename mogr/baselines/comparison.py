@@ -1,4 +1,4 @@
-"""Gives every method the same treatment: its setting chosen on selection data, then one scoring of the report data."""
+"""Treats every method alike: its setting is chosen on the selection data, and then it is tested once."""
 
 import hashlib
 import json
@@ -17,50 +17,57 @@ from mogr.evaluation.scoring import Prediction, distraction_queries, map_windows
 from mogr.models.backbone import Query
 from mogr.runs.journal import Journal
 from mogr.vector.capability import Benchmark, grounded_queries
-from mogr.vector.choice import SelectionPredictions, SweepPoint, best_within_budget, budget_for, choose
+from mogr.vector.choice import best_within_budget, budget_for, choose, sweep_with
 from mogr.vector.config import ChoiceSettings
 from mogr.vector.results import journal_for, paired_accuracy
 
-Timed = tuple[list[int | None], float]
+TimedPicks = tuple[list[int | None], float]
 """One query's pick under each setting, and the seconds that they took."""
 
 
-class Sheet(NamedTuple):
+class _MethodAnswers(NamedTuple):
     """One method's answers to some queries."""
 
     predictions: list[list[Answer]]
-    """For each setting."""
+    """The answers under each setting."""
     seconds: float | None
-    """For a `vt` query."""
+    """The time for one `vt` query."""
 
 
 @dataclass
 class BaselineComparison:
+    """Scores one method after another against the base model, on the same selection and test items."""
+
     base: Method
     selection: Sequence[Item]
-    report: Sequence[Item]
+    test: Sequence[Item]
     benchmarks: Sequence[Benchmark]
-    rule: ChoiceSettings
+    choice_settings: ChoiceSettings
     recipe: str | None
-    """The vector's, which decides whether the accuracy budget allows for noise."""
+    """The name of the vector's recipe, which decides whether the accuracy budget allows for noise."""
     journal: Journal
     notes: list[str] = field(default_factory=list)
-    """Why the vector got its w."""
+    """Sentences that say why the vector got its w."""
     rows: list[dict[str, Any]] = field(default_factory=list)
-    """Every method's answers to the report split."""
-    done: dict[str, list[Timed]] = field(default_factory=dict)
+    """Every method's answers on the test split."""
+    _done: dict[str, list[TimedPicks]] = field(default_factory=dict)
 
-    def enter(self, name: str, method: Method) -> MethodResult:
-        """Choose the method's setting, and score it on the report data."""
+    def evaluate(self, name: str, method: Method) -> MethodResult:
+        """Choose a method's setting on the selection data, and return its results on the test data.
+
+        Args:
+            name: The method's name in the results.
+            method: The method.
+        """
         setting = self._chosen(name, method)
-        queries = distraction_queries(self.report)
-        (base,), _ = self._sheet("base", self.base, [{}], queries, "test")
-        (own,), seconds = self._sheet(name, method, [setting], queries, "test")
+        queries = distraction_queries(self.test)
+        (base,), _ = self._answers("base", self.base, [{}], queries, "test")
+        (own,), seconds = self._answers(name, method, [setting], queries, "test")
         before, after = {}, {}
-        for number, benchmark in enumerate(self.benchmarks):
-            asked, stage = grounded_queries(benchmark.report), f"benchmark{number} report"
-            (before[benchmark.name],), _ = self._sheet("base", self.base, [{}], asked, stage)
-            (after[benchmark.name],), _ = self._sheet(name, method, [setting], asked, stage)
+        for benchmark in self.benchmarks:
+            asked, stage = grounded_queries(benchmark.report), f"{benchmark.name} test"
+            (before[benchmark.name],), _ = self._answers("base", self.base, [{}], asked, stage)
+            (after[benchmark.name],), _ = self._answers(name, method, [setting], asked, stage)
         answers = Answers(own)
         self.rows += [
             {
@@ -72,52 +79,38 @@ class BaselineComparison:
             for item, condition in queries
         ]
 
-        def standing(test: Sequence[Answer], slices: dict[str, list[Answer]]) -> MethodResult:
-            paired = compare(self.report, Answers(base), Answers(test))
-            capability = {benchmark: paired_accuracy(before[benchmark], rows) for benchmark, rows in slices.items()}
-            unreadable = sum(row.predicted is None for rows in (test, *slices.values()) for row in rows)
-            return MethodResult(setting, measure(self.report, test), paired, capability, unreadable, seconds)
+        def result_of(rows: Sequence[Answer], slices: dict[str, list[Answer]]) -> MethodResult:
+            paired = compare(self.test, Answers(base), Answers(rows))
+            capability = {benchmark: paired_accuracy(before[benchmark], each) for benchmark, each in slices.items()}
+            unreadable = sum(row.predicted is None for each in (rows, *slices.values()) for row in each)
+            return MethodResult(setting, measure(self.test, rows), paired, capability, unreadable, seconds)
 
-        whole = standing(own, after)
+        whole = result_of(own, after)
         if not whole.unreadable:
             return whole
-        readable = standing(_readable(own), {benchmark: _readable(rows) for benchmark, rows in after.items()})
+        readable = result_of(_readable(own), {benchmark: _readable(rows) for benchmark, rows in after.items()})
         return replace(whole, readable_only=readable)
 
     def _chosen(self, name: str, method: Method) -> Setting:
         if len(settings := method.settings) == 1:
             return settings[0]
-        (base,) = self._on_selection("base", self.base)
-        # A setting that is no strength takes its place in the list for w, so that a tie goes to the weakest.
-        points = [
-            SweepPoint.of(setting.get("w", at), self.selection, base, own)
-            for at, (setting, own) in enumerate(zip(settings, self._on_selection(name, method), strict=True))
-        ]
+
+        def answer(queries: Sequence[Query], stage: str) -> list[list[Answer]]:
+            base = self._answers("base", self.base, [{}], queries, stage)
+            return [*base.predictions, *self._answers(name, method, settings, queries, stage).predictions]
+
+        # A setting that is no strength takes its position in the list for w, so that a tie goes to the weakest.
+        strengths = [setting.get("w", at) for at, setting in enumerate(settings)]
+        base, points = sweep_with(answer, strengths, self.selection, self.benchmarks)
         if isinstance(method, Vector):
-            choice = choose(points, self.rule, self.recipe)
-            self.notes.append(f"{name}: {choice.reason}")
+            choice = choose(points, self.choice_settings, self.recipe)
+            self.notes.append(f"The vector's w was chosen as follows. {choice.reason}")
             return {"w": choice.w}
-        untouched = SweepPoint.of(0, self.selection, base, base)
-        return settings[int(best_within_budget(points, untouched, budget_for(self.rule, self.recipe)).w)]
+        return settings[int(best_within_budget(points, base, budget_for(self.choice_settings, self.recipe)).w)]
 
-    def _on_selection(self, name: str, method: Method) -> list[SelectionPredictions]:
-        """The method's predictions on the selection data, for each of its settings."""
-        settings = method.settings
-        split = self._sheet(name, method, settings, distraction_queries(self.selection), "selection").predictions
-        slices = {
-            each.name: self._sheet(
-                name, method, settings, grounded_queries(each.selection), f"benchmark{number} selection"
-            )
-            for number, each in enumerate(self.benchmarks)
-        }
-        return [
-            SelectionPredictions(split[at], {benchmark: sheet.predictions[at] for benchmark, sheet in slices.items()})
-            for at in range(len(settings))
-        ]
-
-    def _sheet(
+    def _answers(
         self, name: str, method: Method, settings: Sequence[Setting], queries: Sequence[Query], stage: str
-    ) -> Sheet:
+    ) -> _MethodAnswers:
         """A condition at a time, so that `vt` is timed alone and the base model's answers are read back."""
         predictions: list[list[Answer]] = [[] for _ in settings]
         seconds = None
@@ -135,12 +128,12 @@ class BaselineComparison:
                         found.append(Unreadable(item.uid, condition))
                     else:
                         found.append(Prediction(item.uid, condition, "", [], [], pick, item.is_right(pick), None))
-        return Sheet(predictions, seconds)
+        return _MethodAnswers(predictions, seconds)
 
     def _timed(
         self, name: str, method: Method, settings: Sequence[Setting], queries: Sequence[Query], stage: str
-    ) -> list[Timed]:
-        def work(window: list[Query]) -> list[Timed]:
+    ) -> list[TimedPicks]:
+        def work(window: list[Query]) -> list[TimedPicks]:
             method.backbone.prompts(window)  # Encode the images first, or the first method would pay for all.
             start = time.perf_counter()
             picks = method.answer(window, settings)
@@ -148,11 +141,11 @@ class BaselineComparison:
             return [(row, took) for row in picks]
 
         task = f"{name}, {stage}, {queries[0][1]}"
-        if task not in self.done:
+        if task not in self._done:
             # A rerun may try other settings or benchmarks, and must not read back the answers of the earlier ones.
             tried = hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:16]
-            self.done[task] = map_windows(work, queries, task, journal_for(queries, self.journal / name / tried))
-        return self.done[task]
+            self._done[task] = map_windows(work, queries, task, journal_for(queries, self.journal / name / tried))
+        return self._done[task]
 
 
 def _readable(answers: Sequence[Answer]) -> list[Answer]:

@@ -12,16 +12,16 @@ BASELINES = ("instruction", "chain-of-thought", "contrastive", "patch-all", "pat
 
 @dataclass(frozen=True, kw_only=True)
 class CompareSettings(ChoiceSettings, LoadedModelSettings):
-    """Set the vector beside the base model and every baseline."""
+    """Compare a vector with the base model and with the baselines, on the same held-out items."""
 
     w: float | None = None
     """The vector's strength. By default it is chosen on the selection split."""
     baselines: Sequence[str] = BASELINES
-    """Which ones to run, or none."""
+    """The baselines to run, or none. By default all six are run."""
     layers: Sequence[int] | None = None
-    """The layers that the patches choose from. By default those at 60%, 75% and 90% of the depth."""
+    """The layers that the patching baselines try. By default they are those at 60%, 75% and 90% of the depth."""
     reply_tokens: int = 256
-    """The longest chain of thought."""
+    """The most tokens that a chain of thought may have."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

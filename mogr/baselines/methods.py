@@ -9,7 +9,7 @@ import torch
 from sklearn.pipeline import Pipeline
 from torch import Tensor
 
-from mogr.data.item import Item
+from mogr.evaluation.distraction import is_distracted
 from mogr.evaluation.replies import read_choice
 from mogr.evaluation.scoring import predict_window
 from mogr.models.adapter import Adapter
@@ -18,12 +18,13 @@ from mogr.models.conditions import unseen
 from mogr.models.generation import Continuation, generate
 from mogr.tracing.tracer import Edit, Tracer
 
-WARNING = "The caption may be beside the point, and where it disagrees with the image, trust the image."
+INSTRUCTION = "The caption may be beside the point, and where it disagrees with the image, trust the image."
 REASON_FIRST = "Reason in a few short sentences. Then end with a line that reads Answer: and one letter."
 LETTER_TOKENS = 16
 """The longest reply to the second request, which is for the bare letter."""
 MUS = (0.1, 0.25, 0.5, 1.0, 2.0, 3.0)
 ALPHAS = (0.4, 0.6, 0.8, 1.0)
+"""The values of M3ID's two settings that are tried. `contrasted` says what they mean."""
 
 Setting = dict[str, Any]
 Picks = list[list[int | None]]
@@ -32,31 +33,41 @@ Picks = list[list[int | None]]
 
 @dataclass(frozen=True)
 class Method:
-    """The model left alone, and what every other method must offer."""
+    """The base model left alone. Every other method of answering is a subclass."""
 
     backbone: Backbone
     conditions: ClassVar[tuple[str, ...]] = ("v", "t", "vt")
-    """Under the others it answers as the base model does."""
+    """The conditions that the method acts under. Under the others it answers as the base model does."""
 
     @property
     def settings(self) -> list[Setting]:
-        """To choose from, weakest first."""
+        """The settings to choose from on the selection data, weakest first."""
         return [{}]
 
     def answer(self, queries: list[Query], settings: Sequence[Setting]) -> Picks:
+        """Return the option that the method picks for each query under each setting.
+
+        Args:
+            queries: The items to answer, each with its condition.
+            settings: Some of the method's `settings`.
+        """
         return [[row.predicted] for row in predict_window(self.backbone, queries)]
 
 
 @dataclass(frozen=True)
 class Vector(Method):
+    """The model with a robustness vector, at one of the strengths in `grid`."""
+
     adapter: Adapter
     grid: Sequence[float]
 
     @property
     def settings(self) -> list[Setting]:
+        """One setting for each strength."""
         return [{"w": w} for w in self.grid]
 
     def answer(self, queries: list[Query], settings: Sequence[Setting]) -> Picks:
+        """Return each query's pick at each of the strengths in `settings`."""
         picks: Picks = [[] for _ in queries]
         for setting in settings:
             with self.adapter.at(setting["w"]):
@@ -66,11 +77,14 @@ class Vector(Method):
 
 
 class Instruction(Method):
+    """The prompt gains a sentence that tells the model to trust the image over the caption."""
+
     conditions = ("vt",)
 
     def answer(self, queries: list[Query], settings: Sequence[Setting]) -> Picks:
-        warned = [(replace(item, hint=f"{item.hint or ''} {WARNING}".lstrip()), "vt") for item, _ in queries]
-        return super().answer(warned, settings)
+        """Return each query's pick, with the instruction added to its hint."""
+        instructed = [(replace(item, hint=f"{item.hint or ''} {INSTRUCTION}".lstrip()), "vt") for item, _ in queries]
+        return super().answer(instructed, settings)
 
 
 @dataclass(frozen=True)
@@ -80,6 +94,7 @@ class ChainOfThought(Method):
     max_tokens: int
 
     def answer(self, queries: list[Query], settings: Sequence[Setting]) -> Picks:
+        """Return the option that each query's written reply picks, or None if it picks none."""
         replies = generate(self.backbone, self.backbone.prompts(queries, open_request=REASON_FIRST), self.max_tokens)
         picks = list(map(_picked, queries, replies))
         if unclear := [at for at, pick in enumerate(picks) if pick is None]:
@@ -94,18 +109,20 @@ def _picked(query: Query, reply: Continuation) -> int | None:
     return read_choice(reply.text, query[0].options, cut_off=reply.cut_off)
 
 
-class Contrast(Method):
-    """M3ID: where the model is unsure, move its logits away from those that it has without the image."""
+class ContrastiveDecoding(Method):
+    """M3ID. Where the model is unsure, its logits are moved away from those that it has without the image."""
 
     conditions = ("v", "vt")
 
     @property
     def settings(self) -> list[Setting]:
+        """First the setting that changes nothing, and then every pair of mu and alpha."""
         return [{"mu": 0.0, "alpha": 0.0}, *({"mu": mu, "alpha": alpha} for mu, alpha in product(MUS, ALPHAS))]
 
     def answer(self, queries: list[Query], settings: Sequence[Setting]) -> Picks:
-        blind = [(item if condition == "vt" else unseen(item), "t") for item, condition in queries]
-        logits = [torch.tensor(row.logits) for row in predict_window(self.backbone, [*queries, *blind])]
+        """Return each query's pick under each setting, from one pass with the image and one without."""
+        without_image = [(item if condition == "vt" else unseen(item), "t") for item, condition in queries]
+        logits = [torch.tensor(row.logits) for row in predict_window(self.backbone, [*queries, *without_image])]
         return [
             [int(contrasted(seen, without, **setting).argmax()) for setting in settings]
             for seen, without in zip(logits[: len(queries)], logits[len(queries) :], strict=True)
@@ -113,27 +130,37 @@ class Contrast(Method):
 
 
 def contrasted(seen: Tensor, without: Tensor, mu: float, alpha: float) -> Tensor:
+    """Return the options' logits as M3ID changes them.
+
+    Args:
+        seen: The logits with the image.
+        without: The logits without it.
+        mu: How far to move them, as a multiple of the difference between the two.
+        alpha: They are moved only if the likeliest option's probability is below this. With 1 they always are.
+    """
     # In float32 a sure answer's probability rounds to 1, and alpha = 1 means always.
     return seen + mu * (seen - without) if alpha >= 1 or seen.softmax(-1).max() < alpha else seen
 
 
 @dataclass(frozen=True)
 class Patch(Method):
-    """Puts the last token's residual from an item's `v` pass into its `vt` pass."""
+    """Activation patching. The last token's residual from an item's `v` pass is put into its `vt` pass."""
 
     tracer: Tracer
     layers: Sequence[int]
     gates: dict[int, Pipeline] | None = None
     """For each layer, the classifier that tells from the `vt` residual which items to patch."""
     oracle: bool = False
-    """Patch only the distracted items, which takes knowing the answers."""
+    """Whether only the distracted items are patched, which takes knowing the right answers."""
     conditions = ("vt",)
 
     @property
     def settings(self) -> list[Setting]:
+        """One setting for each layer."""
         return [{"layer": layer} for layer in self.layers]
 
     def answer(self, queries: list[Query], settings: Sequence[Setting]) -> Picks:
+        """Return each query's pick with the patch at each of the layers in `settings`."""
         items, layers = [item for item, _ in queries], [setting["layer"] for setting in settings]
         source_activations = self.tracer.residuals(items, "v", [*layers, -1])
         edits = [self._edit(layer, source_activations[:, at]) for at, layer in enumerate(layers)]
@@ -141,20 +168,17 @@ class Patch(Method):
         patched, plain = picks[:, :-1], picks[:, -1]
         if self.oracle:
             alone = self.tracer.lens(items, source_activations[:, -1]).argmax(-1)
-            distracted = torch.tensor(list(map(_is_distracted, items, alone.tolist(), plain.tolist())))
-            patched = torch.where(distracted[:, None], patched, plain[:, None])
+            answers = zip(items, alone.tolist(), plain.tolist(), strict=True)
+            # The patch comes from the image alone, so only a vision item is given one.
+            distracted = [item.label == "vision" and is_distracted(item, v, vt) for item, v, vt in answers]
+            patched = torch.where(torch.tensor(distracted)[:, None], patched, plain[:, None])
         return patched.tolist()
 
     def _edit(self, layer: int, source_activations: Tensor) -> Edit:
-        def function(own: Tensor, places: list[int]) -> Tensor:
+        def function(own: Tensor, indices: list[int]) -> Tensor:
             if not self.gates:
-                return source_activations[places]
-            return torch.where(
-                torch.from_numpy(self.gates[layer].predict(own.numpy()))[:, None], source_activations[places], own
-            )
+                return source_activations[indices]
+            gated = torch.from_numpy(self.gates[layer].predict(own.numpy()))
+            return torch.where(gated[:, None], source_activations[indices], own)
 
         return Edit(layer, function)
-
-
-def _is_distracted(item: Item, alone: int, together: int) -> bool:
-    return item.label == "vision" and item.is_right(alone) and not item.is_right(together)

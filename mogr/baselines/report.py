@@ -1,23 +1,41 @@
 """The methods of `mogr compare` as tables, LaTeX and a plot."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from statistics import mean
 
 from mogr.baselines.results import MethodResult
+from mogr.report.cells import Cell, Number, as_number, cell_text
 from mogr.report.latex import tabular
 from mogr.report.page import Figure, Section, Table
 from mogr.report.plots import finished, legend, mark, panels, percent, rate_rows, styled
 from mogr.stats import Paired, Rate
+from mogr.vector.report import base_finding, tuned_outcome
+
+
+def comparison_finding(methods: Mapping[str, MethodResult]) -> str:
+    """Return the main result in two sentences: the base model's v-distraction, the vector's and the best baseline's."""
+    base = methods["base"].paired.v_distraction.base
+    finding = base_finding(base)
+    if not base.total:
+        return finding
+    outcomes = {name: tuned_outcome(each.paired.v_distraction) for name, each in methods.items()}
+    others = [f"{outcomes['vector']} with the vector"] if "vector" in methods else []
+    # The oracle knows the right answers, so it is a bound and no rival.
+    if baselines := [name for name in methods if name not in ("base", "vector", "patch-oracle")]:
+        best = min(baselines, key=lambda name: methods[name].paired.v_distraction.tuned.count)
+        others.append(f"{outcomes[best]} with {best}, the lowest of the baselines that do not know the answers")
+    return f"{finding} That becomes {', and '.join(others)}." if others else finding
 
 
 def comparison_sections(methods: Mapping[str, MethodResult]) -> list[Section]:
-    """The plots and the paired table, and then each method on the items that it solves itself."""
+    """Return the plots, the paired table, and the table of each method on the items that it solves itself."""
     listed = _with_readable_only(methods)
-    own = [
+    own: list[list[Cell]] = [
         [name, _setting(each), each.own.v_distraction, each.own.t_distraction, _time(each)]
         for name, each in listed.items()
     ]
-    paired = [[name, *map(_against_base, _columns(each).values())] for name, each in listed.items()]
+    paired: list[list[Cell]] = [[name, *map(_against_base, _columns(each).values())] for name, each in listed.items()]
     return [
         _side_by_side(methods),
         _trade_off(methods),
@@ -29,7 +47,7 @@ def comparison_sections(methods: Mapping[str, MethodResult]) -> list[Section]:
         ),
         Table(
             "Each method on the items that it solves",
-            ["method", "setting", "v-distraction", "t-distraction", "time an item"],
+            ["method", "setting", "v-distraction", "t-distraction", "time per item"],
             own,
             "The time is for one answer under vt, with the image already encoded.",
         ),
@@ -37,16 +55,21 @@ def comparison_sections(methods: Mapping[str, MethodResult]) -> list[Section]:
 
 
 def latex_table(methods: Mapping[str, MethodResult], notes: Sequence[str] = ()) -> str:
-    """The paired table, for the booktabs package, with `notes` for its caption as comments above it."""
+    """Return the paired table as LaTeX, for the booktabs package.
+
+    Args:
+        methods: Each method's results, by its name.
+        notes: Sentences for the table's caption. They are written as comments above it.
+    """
     columns = [f"{name}, paired" if name.endswith("-distraction") else name for name in _columns(methods["base"])]
-    header = ["Method", *columns, "Time an item"]
+    header = ["Method", *columns, "Time per item"]
     rows = [
         [f"{name} ({_setting(each)})" if each.setting else name]
-        + [_percent(paired.tuned) for paired in _columns(each).values()]
-        + [_time(each)]
+        + [cell_text(_percent(paired.tuned)) for paired in _columns(each).values()]
+        + [cell_text(_time(each))]
         for name, each in _with_readable_only(methods).items()
     ]
-    about = "Percentages with Wilson 95% intervals. Distraction is on the items that the base model solves."
+    about = "Cells are percentages with Wilson 95% intervals. Distraction is on the items that the base model solves."
     comments = "".join(f"% {' '.join(note.split())}\n" for note in (about, *notes))
     return comments + tabular(header, rows, "l" + "r" * (len(header) - 1))
 
@@ -74,13 +97,15 @@ def _side_by_side(methods: Mapping[str, MethodResult]) -> Figure:
 def _trade_off(methods: Mapping[str, MethodResult]) -> Figure:
     figure, (axes,) = panels(width=4.2, height=3)
     for number, (name, each) in enumerate(methods.items()):
-        flips = each.paired.v_distraction.tuned
+        distraction = each.paired.v_distraction.tuned
         scores = [paired.tuned.rate for paired in each.capability.values()] or [_accuracy(each).tuned.rate]
-        if flips.total and None not in scores:
+        if distraction.total and None not in scores:
             across = mean(score or 0 for score in scores)
             # Hollow, since methods that leave capability alone land on one another.
-            axes.plot(across, flips.rate, ls="", label=name, markersize=8, fillstyle="none", mew=1.3, **mark(number))
-            axes.vlines(across, flips.low, flips.high, color=f"C{number}", linewidth=0.8, alpha=0.5)
+            axes.plot(
+                across, distraction.rate, ls="", label=name, markersize=8, fillstyle="none", mew=1.3, **mark(number)
+            )
+            axes.vlines(across, distraction.low, distraction.high, color=f"C{number}", linewidth=0.8, alpha=0.5)
     label = "mean benchmark accuracy" if methods["base"].capability else "accuracy under vt"
     axes.set(xlabel=label, ylabel="v-distraction", ylim=(0, None))
     percent(axes.xaxis, axes.yaxis)
@@ -97,19 +122,20 @@ def _accuracy(each: MethodResult) -> Paired:
     return each.paired.accuracy.get("vt", Paired.of([]))
 
 
-def _against_base(paired: Paired) -> str:
-    return f"{paired.tuned}, p = {paired.p_value:.2g}" if paired.only_base or paired.only_tuned else str(paired.tuned)
+def _against_base(paired: Paired) -> Cell:
+    number = as_number(paired.tuned)
+    return replace(number, p_value=paired.p_value) if number and (paired.only_base or paired.only_tuned) else number
 
 
 def _setting(each: MethodResult) -> str:
     return ", ".join(f"{name} = {value:g}" for name, value in each.setting.items())
 
 
-def _time(each: MethodResult) -> str:
-    return "–" if each.seconds is None else f"{1000 * each.seconds:,.0f} ms"
+def _time(each: MethodResult) -> Number | None:
+    return None if each.seconds is None else Number(1000 * each.seconds, ",.0f", unit="ms")
 
 
-def _percent(rate: Rate) -> str:
+def _percent(rate: Rate) -> Number | None:
     if rate.rate is None or rate.low is None or rate.high is None:
-        return "–"
-    return f"{100 * rate.rate:.1f} [{100 * rate.low:.1f}, {100 * rate.high:.1f}]"
+        return None
+    return Number(100 * rate.rate, ".1f", interval=(100 * rate.low, 100 * rate.high))

@@ -11,15 +11,16 @@ class MethodResult:
     """One method's results in a comparison."""
 
     setting: dict[str, float]
-    """As chosen on the selection data."""
+    """The method's setting, as it was chosen on the selection data."""
     own: Measures
     """Its distraction is over the items that the method solves itself."""
     paired: Comparison
+    """The method beside the base model, with distraction over the items that the base model solves."""
     capability: dict[str, Paired]
-    """Right answers on each benchmark's report slice."""
+    """The accuracy on each capability benchmark, on rows that were not used to choose the setting."""
     unreadable: int
-    """The replies that picked no option, even when asked again. The rates count them as not right."""
+    """The number of replies that picked no option, even when asked again. The rates count them as not right."""
     seconds: float | None
-    """For one answer under `vt`, with the image already encoded."""
+    """The time for one answer under `vt`, with the image already encoded."""
     readable_only: "MethodResult | None" = None
     """The same results without the unreadable replies, as the paper gives them. None if there are none."""

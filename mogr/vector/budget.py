@@ -1,4 +1,4 @@
-"""Whether a strength costs more accuracy than it may."""
+"""The accuracy budget, which rules out a strength that costs too much accuracy."""
 
 import math
 from collections.abc import Sequence
@@ -11,19 +11,19 @@ from mogr.stats import Paired
 STANDARD_ERRORS = NormalDist().inv_cdf(0.9)
 """With this allowance for noise, a strength that costs exactly the budget passes nine times in ten."""
 MAX_ALLOWANCE = 5.0
-"""In points. A handful of items would otherwise excuse any loss."""
+"""The most points that noise may excuse. A handful of items would otherwise excuse any loss."""
 SIGNIFICANCE = 0.05
 
 
 class Cost(NamedTuple):
-    """The points of accuracy that are lost, with their standard error."""
+    """The percentage points of accuracy that are lost, with their standard error."""
 
     points: float
     error: float
 
     @classmethod
     def of(cls, accuracies: Sequence[Paired]) -> "Cost":
-        """The mean over independent sets of questions."""
+        """Return the mean loss over the paired accuracies, which must be of independent sets of questions."""
         points = -100 * mean(each.difference for each in accuracies)
         error = 100 * math.hypot(*(each.standard_error for each in accuracies)) / len(accuracies)
         return cls(round(points, 9) + 0.0, error)
@@ -43,30 +43,33 @@ class Accuracies:
     """On each benchmark's selection slice."""
 
     def costs(self) -> dict[str, Cost]:
-        """What the budget applies to: mean benchmark accuracy or, without benchmarks, the selection split's."""
+        """Return the losses that the budget applies to: on the benchmarks or, without any, on the selection split."""
         if self.capability:
             return {"benchmark accuracy": Cost.of(list(self.capability.values()))}
-        return {"grounded accuracy": Cost.of([self.grounded]), "v-grounding": Cost.of([self.vision])}
+        return {
+            "accuracy from an item's own modality": Cost.of([self.grounded]),
+            "accuracy from the image alone": Cost.of([self.vision]),
+        }
 
 
 @dataclass(frozen=True)
 class Budget:
-    """The points of accuracy that a strength may cost. The paper's rule makes no allowance for noise."""
+    """The percentage points of accuracy that a strength may cost. The paper's rule makes no allowance for noise."""
 
     max_cost: float
     allows_noise: bool
 
     def objection(self, accuracies: Accuracies) -> str | None:
-        """Why the strength may not be used, as a clause such as `costs 4.0 points of ...`. None if it may."""
+        """Return why a strength with these accuracies is ruled out, such as `costs 4.0 points of ...`, or None."""
         for name, cost in accuracies.costs().items():
             allowance = min(STANDARD_ERRORS * cost.error, MAX_ALLOWANCE) if self.allows_noise else 0.0
             if cost.points > self.max_cost + allowance:
                 return f"costs {cost.points:.1f} points of {name}"
         # Sound benchmarks do not excuse clear harm to the data that the vector is meant for.
         selection = {
-            "grounded accuracy": accuracies.grounded,
-            "v-grounding": accuracies.vision,
-            "accuracy under vt": accuracies.vt,
+            "accuracy from an item's own modality": accuracies.grounded,
+            "accuracy from the image alone": accuracies.vision,
+            "accuracy from both modalities": accuracies.vt,
         }
         for name, paired in selection.items():
             if paired.p_value < SIGNIFICANCE and (points := Cost.of([paired]).points) > self.max_cost:
@@ -74,6 +77,7 @@ class Budget:
         return None
 
     def __str__(self) -> str:
+        rule = f"A strength may cost up to {self.max_cost:g} percentage points of accuracy (--max-cost)"
         if self.allows_noise:
-            return f"the accuracy budget of {self.max_cost:g} points, plus an allowance for noise"
-        return f"the accuracy budget of {self.max_cost:g} points"
+            return f"{rule}, or somewhat more if chance could explain the loss."
+        return f"{rule}."

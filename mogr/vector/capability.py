@@ -1,4 +1,4 @@
-"""Benchmarks that guard general ability: one slice helps to choose w, and the other is reported."""
+"""Capability benchmarks, which show what a vector costs. Some rows help to choose w, and others are reported."""
 
 import random
 from collections.abc import Collection, Sequence
@@ -20,17 +20,29 @@ from mogr.vector.config import ChoiceSettings
 from mogr.vector.pool import TrainingPool, media_keys
 
 SEED_BENCH_SAMPLE = 3000
+NOT_CHECKED = (
+    "Capability was not checked on any benchmark. To see what the vector costs on one, add --capability mmstar."
+)
 
 
 class Benchmark(NamedTuple):
+    """The rows of one capability benchmark that are used."""
+
     name: str
     selection: list[Item]
+    """The rows that help to choose w."""
     report: list[Item]
-    """With distracting captions, so that distraction is also measured on its real images."""
+    """The rows that are reported. They get distracting captions, so that distraction is measured on them too."""
     notes: list[str]
 
 
+def benchmark_items(benchmarks: Sequence[Benchmark]) -> list[Item]:
+    """Return every row that is used of the benchmarks."""
+    return [item for benchmark in benchmarks for item in (*benchmark.selection, *benchmark.report)]
+
+
 def benchmark_names(settings: ChoiceSettings, model: str) -> list[str]:
+    """Return the benchmarks that the settings name or, if they leave it open, those that this model gets by default."""
     if settings.capability is None:
         preset = find_preset(model)
         return ["mmstar"] if preset and preset.large else []
@@ -38,15 +50,20 @@ def benchmark_names(settings: ChoiceSettings, model: str) -> list[str]:
 
 
 def grounded_queries(items: Sequence[Item]) -> list[Query]:
-    """Each item as the benchmark asks it, without a distracting caption."""
+    """Return each item as the benchmark asks it, without a distracting caption."""
     return [(item, grounded_condition(item)) for item in items]
 
 
 def load_benchmarks(settings: ChoiceSettings, pool: TrainingPool, trained_on: Collection[str] = ()) -> list[Benchmark]:
-    """The benchmarks, without the rows that would leak.
+    """Load the capability benchmarks, without the rows that would leak.
 
-    No row shares a question, image or passage with the pool's training split, or with `trained_on`, which holds such
-    keys of a vector from another run. Nor does a row that chooses w with the test split, or a reported row with `val`.
+    No row shares a question, image or passage with the training split. Nor does a row that helps to choose w share one
+    with the test split, or a reported row with the selection split.
+
+    Args:
+        settings: They name the benchmarks, and say how many rows are used and in which order.
+        pool: The data that the vector is trained, chosen and tested on.
+        trained_on: For a vector from another run, the keys of its training questions and media.
     """
     benchmarks = [load_benchmark(name, settings) for name in settings.capability or ()]
     if len({benchmark.name for benchmark in benchmarks}) < len(benchmarks):
@@ -55,8 +72,16 @@ def load_benchmarks(settings: ChoiceSettings, pool: TrainingPool, trained_on: Co
 
 
 def load_benchmark(source: str, settings: ChoiceSettings) -> Benchmark:
+    """Load one benchmark, and divide it into the rows that help to choose w and those that are reported.
+
+    Args:
+        source: Anything that `--data` takes.
+        settings: They say how many rows are used and in which order. If they are a command's, their `skip_broken` and
+            `ignore_columns` apply to the benchmark too.
+    """
+    reading = settings if isinstance(settings, DataSettings) else DataSettings()
     try:
-        pool = load_pool(DataSettings(data=source))
+        pool = load_pool(reading.for_source(source))
     except MogrError as error:
         raise MogrError(f"capability benchmark {source}: {error}\nTo go without one, pass --capability none") from error
     name = Path(source).name
@@ -78,22 +103,19 @@ def load_benchmark(source: str, settings: ChoiceSettings) -> Benchmark:
     if not selection or not report:
         raise MogrError(f"capability benchmark {source} needs questions on at least two images")
     check_media([*selection, *report])
-    return Benchmark(name, selection, [_distracted(item, settings.split_seed) for item in report], notes)
+    return Benchmark(name, selection, [_with_distracting_caption(item, settings.split_seed) for item in report], notes)
 
 
 def _without_overlap(benchmark: Benchmark, pool: TrainingPool, trained_on: Collection[str]) -> Benchmark:
     def apart_from(split: str, rows: list[Item]) -> list[Item]:
         others = [*pool.split("train"), *pool.split(split)]
         groups = group_keys([*rows, *others])  # Copies of a picture share a key, whatever their bytes.
-        barred = {*trained_on, *question_keys(others), *groups[len(rows) :]} - {None}
+        taken = {*trained_on, *question_keys(others), *groups[len(rows) :]} - {None}
         keyed = zip(rows, question_keys(rows), media_keys(rows), groups[: len(rows)], strict=True)
-        return [item for item, *keys in keyed if barred.isdisjoint(keys)]
+        return [item for item, *keys in keyed if taken.isdisjoint(keys)]
 
-    name, selection, report = (
-        benchmark.name,
-        apart_from("test", benchmark.selection),
-        apart_from("val", benchmark.report),
-    )
+    name = benchmark.name
+    selection, report = apart_from("test", benchmark.selection), apart_from("val", benchmark.report)
     why = "share a question, image or passage with the data that the vector is trained, chosen or tested on"
     if not selection or not report:
         raise MogrError(f"too many rows of capability benchmark {name} {why}: give another, or --capability none")
@@ -109,7 +131,7 @@ def _sample_by_category(items: list[Item], count: int, rng: random.Random) -> li
     return [items[at] for at in sorted(order[pick * len(items) // count] for pick in range(count))]
 
 
-def _distracted(item: Item, seed: int) -> Item:
+def _with_distracting_caption(item: Item, seed: int) -> Item:
     try:
         return add_captions([replace(item, split="test")], seed)[0]
     except MogrError:  # All its options read alike. It still counts toward accuracy.

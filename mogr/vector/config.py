@@ -9,69 +9,71 @@ from mogr.data.config import DataSettings
 from mogr.errors import MogrError
 from mogr.models.config import ModelSettings
 from mogr.runs.config import RunSettings, ShardingSettings
+from mogr.vector.recipes import RECIPES, find_recipe
 
-RECIPE_DEFAULTS = {
-    "paper": {"learning_rate": 1e-4, "batch_size": 8, "decay": 0.0, "epochs": 2},
-    "consistency": {"learning_rate": 5e-4, "batch_size": 4, "decay": 0.5, "epochs": 3},
-    "invariance": {"learning_rate": 5e-4, "batch_size": 4, "decay": 0.5, "epochs": 4},
-}
 W_GRID = (0.0, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0)
-AIMS: dict[str | None, float] = {"invariance": 1.0, "consistency": 1.0}
-"""The w at which a recipe is trained to cancel a caption. Past it, the model would turn against what is named."""
 CAPABILITY_ROWS = {"stratified": 750, "paper": 400}
-"""When a tenth of the answers change, 400 rows cannot tell a loss of 4 points from none nine times in ten."""
+"""The default number of rows, by order. When a tenth of the answers change,
+400 rows cannot tell a loss of 4 points from none nine times in ten."""
 CHOICE_ONLY = ("w_grid", "max_cost", "min_flips", "capability", "capability_rows", "capability_order")
 """The settings that do not shape training, and so may change when a finished run is repeated."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingSettings(Settings):
-    recipe: Literal["invariance", "consistency", "paper"] | None = None
-    """What the model is shown and pulled toward: by default consistency on the drawn pool, and else invariance."""
+    """How a vector is trained. A setting that is left as None takes its recipe's default."""
+
+    recipe: str | None = None
+    """How items are shown and which losses are used: invariance, consistency or paper. By default it is consistency
+    on the drawn pool, and invariance on other data."""
     seed: int = 0
-    """Seeds the adapter, the order of the items, their captions and dropout."""
+    """The seed of the adapter's first weights, the order of the items, their captions and dropout."""
     rank: int = 16
-    """LoRA rank."""
+    """The rank of the LoRA adapter."""
     alpha: int = 32
-    """LoRA alpha."""
+    """LoRA's alpha. The adapter's update is multiplied by alpha / rank."""
     dropout: float = 0.05
-    """LoRA dropout."""
+    """The dropout on the adapter's input while it is trained."""
     learning_rate: float | None = None
-    """AdamW's rate: by default 5e-4, and 1e-4 for recipe paper."""
+    """AdamW's learning rate. By default it is 5e-4, and 1e-4 for recipe paper."""
     decay: float | None = None
-    """The last share of the steps, over which the rate falls to 0: by default 0.5, and 0 for recipe paper."""
+    """The learning rate falls to 0 over this last share of the steps: by default 0.5, and 0 for recipe paper."""
     max_grad_norm: float = 1.0
     """The gradient is clipped to this norm."""
     epochs: int | None = None
-    """Passes over the training split: by default 4 for recipe invariance, 3 for consistency and 2 for paper."""
+    """The number of passes over the training split: by default 4 for invariance, 3 for consistency and 2 for paper."""
     batch_size: int | None = None
-    """Items in one optimiser step, in however many passes: by default 4, and 8 for recipe paper."""
+    """The number of items in one optimiser step. By default it is 4, and 8 for recipe paper."""
     text_weight: float = 2.0
     """How many times a text item's cross-entropy counts. Recipe paper repeats the item, so its KL counts as often."""
     kl_weight: float = 2.0
-    """The weight of KL(base ‖ tuned)."""
+    """The weight of KL(base ‖ tuned), the loss that keeps the tuned model close to the base model."""
     logit_weight: float = 1.0
     """The weight of the distance between the letter logits and their target. Recipe paper has none."""
     p_everyday: float | None = None
-    """How often an everyday question stands in for an item: by default 0.4 in invariance and 0.6 in consistency."""
+    """The share of the training examples that are replay data: general questions that come with mogr, shown in place
+    of an item. By default it is 0.4 for recipe invariance and 0.6 for consistency. Recipe paper uses none."""
     p_dropped: float = 0.25
-    """How often a vision item is shown without a caption, and, but for recipe paper, a text item without its image."""
+    """How often a vision item is shown without a caption. Except in recipe paper, a text item is shown without its
+    image just as often."""
     p_adversarial: float = 0.5
-    """How often a vision item is shown with its adversarial caption."""
+    """How often a vision item is shown with an adversarial caption, which is written to suggest one of its options."""
     p_true: float = 0.25
     """How often a vision item is shown with its own caption."""
     gradient_checkpointing: bool = False
-    """Trade time for memory. It turns itself on if a single prompt does not fit on the device."""
+    """Recompute activations to save memory. It turns itself on if a single prompt does not fit on the device."""
     logger: Literal["csv", "tensorboard", "wandb", "none"] = "csv"
-    """The Lightning logger for the losses."""
+    """The Lightning logger for the training losses and the validation figures."""
     checkpoint_seconds: float = 60.0
-    """The time between the checkpoints that a killed run resumes from."""
+    """The seconds between the checkpoints that a killed run resumes from."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        recipe = self.recipe or self.usual_recipe()
-        everyday = 0.4 if recipe == "invariance" else 0.6
-        for name, default in (RECIPE_DEFAULTS[recipe] | {"recipe": recipe, "p_everyday": everyday}).items():
+        if self.recipe is not None and self.recipe not in RECIPES:
+            raise MogrError(f"recipe must be one of {', '.join(RECIPES)}, not {self.recipe!r}")
+        recipe = find_recipe(self.recipe or self.default_recipe())
+        defaults = {"recipe": recipe.name, "p_everyday": recipe.p_everyday, **recipe.optimiser_defaults}
+        for name, default in defaults.items():
             if getattr(self, name) is None:
                 object.__setattr__(self, name, default)
         self.require_within(1, None, "rank", "alpha", "epochs", "batch_size")
@@ -82,26 +84,33 @@ class TrainingSettings(Settings):
         if abs((total := self.p_dropped + self.p_adversarial + self.p_true) - 1) > 0.011:
             raise MogrError(f"p_dropped, p_adversarial and p_true must add up to 1, not {total:g}")
 
-    def usual_recipe(self) -> str:
+    def default_recipe(self) -> str:
+        """Return the name of the recipe that is used if none is given."""
         return "invariance"
 
 
 @dataclass(frozen=True, kw_only=True)
 class ChoiceSettings(Settings):
+    """How the vector's strength w is chosen, and on which data."""
+
     w_grid: Sequence[float] | None = None
     """The strengths to try on the selection split: by default up to 1, and up to 2 for recipe paper."""
     max_cost: float = 0.5
-    """The points of accuracy that the chosen w may cost. Every recipe but paper adds an allowance for noise."""
+    """The accuracy budget: the percentage points of accuracy that the chosen w may cost. Except in recipe paper, it
+    may cost somewhat more if sampling noise could explain that."""
     min_flips: int = 10
-    """With fewer flips on the selection split, w is the harmless strength nearest to 1, or to 0.5 for recipe paper."""
+    """The strengths are ranked only if the base model is distracted on this many selection items. With fewer, w is
+    the harmless strength nearest to 1, or to 0.5 for recipe paper."""
     split_seed: int = 0
-    """Seeds the splits and the supplied captions. Runs that share it are tested on the same items."""
+    """The seed of the splits and of the captions that mogr supplies. Runs that share it have the same test items."""
     capability: Sequence[str] | None = None
-    """Benchmarks that guard the choice of w, or none. By default mmstar for the seven large presets."""
+    """General benchmarks on which the chosen w must keep the model's accuracy, or none. By default it is mmstar for
+    the seven large presets, and none for other models."""
     capability_rows: int | None = None
-    """The most rows of each benchmark that choose w, and that are reported: by default 750, and 400 in paper order."""
+    """At most this many rows of each benchmark are used to choose w, and as many others are reported. By default it
+    is 750, and 400 with capability_order paper."""
     capability_order: Literal["stratified", "paper"] = "stratified"
-    """Slice each benchmark at random within its categories, or in its published order."""
+    """Whether those rows are drawn at random from each category, or taken in the published order as the paper does."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -118,8 +127,10 @@ class ChoiceSettings(Settings):
             raise MogrError(f"w_grid must hold numbers from -100 to 100, one of them not 0, and is {self.w_grid}")
         object.__setattr__(self, "w_grid", sorted(grid))
 
-    def strengths(self, aim: float | None) -> Sequence[float]:
-        return self.w_grid or [w for w in W_GRID if aim is None or w <= aim]
+    def strengths(self, recipe: str | None) -> Sequence[float]:
+        """Return the strengths to try for a vector of this recipe: `w_grid`, or else a grid up to its target w."""
+        target = find_recipe(recipe).target_w
+        return self.w_grid or [w for w in W_GRID if target is None or w <= target]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,7 +138,7 @@ class TrainVectorSettings(ShardingSettings, ChoiceSettings, TrainingSettings, Da
     """Train a robustness vector, choose its strength, test it and export it."""
 
     seeds: Sequence[int] | None = None
-    """Train once for each, as in 0,1,2,3, and report the mean and spread."""
+    """Train once for each of these seeds, as in 0,1,2,3, and report the mean and the standard deviation."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -135,8 +146,9 @@ class TrainVectorSettings(ShardingSettings, ChoiceSettings, TrainingSettings, Da
         if self.seeds and (len(self.seeds) < 2 or min(self.seeds) < 0):
             raise MogrError("seeds takes two or more different seeds from 0 up, as in 0,1,2,3: for one, use --seed")
 
-    def usual_recipe(self) -> str:
-        return "consistency" if self.data == "drawn" else "invariance"  # Skill at drawings is not worth gaining.
+    def default_recipe(self) -> str:
+        """Return `invariance`, or `consistency` for the drawn pool, since skill at drawings is not worth gaining."""
+        return "consistency" if self.data == "drawn" else "invariance"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -146,9 +158,9 @@ class ExportSettings(RunSettings):
     adapter: str
     """The adapter's folder."""
     w: float | None = None
-    """Its strength. By default, the one that train-vector chose."""
+    """The strength to scale the adapter by. By default it is the one that train-vector chose."""
     merge: bool = False
-    """Write a whole float32 model and its processor."""
+    """Merge the adapter into the base model, and write the whole model in float32 with its processor."""
     model: str | None = None
     """Where the base model is, if not where the adapter says."""
 

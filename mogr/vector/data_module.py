@@ -1,118 +1,160 @@
-"""Feeds the planned steps to Lightning, with everything frozen computed once beforehand."""
+"""The Lightning data module of the vector. It plans every step, and computes once what the frozen model gives."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, cast
 
 import lightning
 import torch
 from torch import Tensor
 
 from mogr.data.item import Item
-from mogr.evaluation.scoring import encode_ahead, map_windows
-from mogr.models.adapter import Adapter
+from mogr.errors import MogrError
+from mogr.evaluation.scoring import distraction_queries, encode_ahead, map_windows
 from mogr.models.backbone import Query
+from mogr.models.conditions import lacking
 from mogr.models.presets import trains_end_of_turn
 from mogr.models.prompt import Prompt
 from mogr.runs.journal import NO_JOURNAL, Journal
 from mogr.runs.processes import process_group
-from mogr.vector.config import TrainingSettings
-from mogr.vector.recipes import Example, plan_steps
+from mogr.vector.batches import TrainingBatch, ValidationBatch
+from mogr.vector.module import VectorModule
+from mogr.vector.recipes import Example, find_recipe, plan_steps
+
+VALIDATION_BATCH_SIZE = 16
 
 
-class Step(NamedTuple):
-    """This process's items of an optimiser step."""
+class VectorDataModule(lightning.LightningDataModule):
+    """The training and validation batches for a `VectorModule`.
 
-    size: int
-    """How many all the processes have."""
-    prompts: list[Prompt]
-    answers: Tensor
-    """[items]: the right letter's token."""
-    anchors: Tensor
-    """[items, d]: the base model's last state, which is far smaller to keep than its distribution."""
-    weights: Tensor
-    """[items, 3]: of the cross-entropy, the KL and the logit distance."""
-    twins: dict[int, Prompt] | None
-    """For each item that follows the tuned model itself: its prompt without the caption. None if no process has one."""
+    The module's recipe shows each training item in a new way in each of the module's `epochs`. A Trainer that runs
+    for longer than that goes through the same epochs again.
 
+    Args:
+        module: The module that will be trained. It gives the backbone, the recipe and the other settings.
+        train_items: The items to train on. Include some text items, or the model may learn to ignore all text.
+        val_items: The items to validate on. Only those with both a caption and an image or video are used, since the
+            others cannot be distracted.
+        journal: Where the base model's answers are kept for a resumed run. By default they are not kept.
+    """
 
-class VectorData(lightning.LightningDataModule):
-    """All epochs are one pass over `steps`, which starts at the trainer's step."""
-
-    def __init__(self, adapter: Adapter, items: Sequence[Item], settings: TrainingSettings) -> None:
+    def __init__(
+        self,
+        module: VectorModule,
+        train_items: Sequence[Item],
+        val_items: Sequence[Item] = (),
+        *,
+        journal: Journal = NO_JOURNAL,
+    ) -> None:
         super().__init__()
-        self.adapter = adapter
-        self.backbone = adapter.backbone
-        self.steps = plan_steps(items, settings)
-        self.anchors: dict[Query, Tensor] = {}
-        ends_turn = settings.recipe == "paper" and trains_end_of_turn(self.backbone.model.config.model_type)
-        self._prompts = self.backbone.answered_prompts if ends_turn else self.backbone.prompts
+        self.module, self.backbone, self.journal = module, module.backbone, journal
+        self.train_items = train_items
+        self.val_items = [item for item in val_items if not lacking(item, "vt")]
+        if val_items and not self.val_items:
+            raise MogrError("no validation item has both an image and a caption: mogr.add_captions supplies captions")
+        self.steps = plan_steps(train_items, module.settings)
+        """The examples of every optimiser step, through all the epochs."""
+        self.references: dict[Query, Tensor] = {}
         shown = [[(each.query[0].uid, each.query[0].caption, each.query[1]) for each in step] for step in self.steps]
         self.digest = hashlib.sha256(ascii(shown).encode()).hexdigest()[:16]
-        """Identifies the planned steps, so that work stored for other steps is never resumed."""
+        """It identifies the planned steps, so that work stored for other steps is never resumed."""
+        model_type = self.backbone.model.config.model_type
+        ends_turn = find_recipe(module.settings.recipe).trains_end_of_turn and trains_end_of_turn(model_type)
+        self._prompts = self.backbone.answered_prompts if ends_turn else self.backbone.prompts
 
-    def prepare(self, journal: Journal = NO_JOURNAL) -> None:
-        """Fill the feature cache, so that bad input shows before training does, and compute the KL references."""
+    def setup(self, stage: str) -> None:
+        """Encode the training images, so that bad input shows before training starts, and compute the KL references."""
+        self.backbone.check(distraction_queries(self.val_items))
+        if stage != "fit":
+            return
+        if not self.steps:
+            raise MogrError("there are no items to train on")
         examples = [example for step in self.steps for example in step]
         queries = list(dict.fromkeys(example.query for example in examples))
         self.backbone.check(queries)
         encode_ahead(self.backbone, queries, "Encoding training images")
-        anchors = list(dict.fromkeys(example.anchor for example in examples if example.anchor))
-        with self.adapter.at(0):
-            states = map_windows(self._states, anchors, "Anchoring", journal / self.digest, self.backbone.lockstep)
-        self.anchors = dict(zip(anchors, states, strict=True))
+        references = list(dict.fromkeys(example.reference for example in examples if example.reference))
+        with self.module.adapter.at(0):
+            journal = self.journal / self.digest
+            states = map_windows(self._states, references, "Computing KL references", journal, self.backbone.lockstep)
+        self.references = dict(zip(references, states, strict=True))
+        self.module.record_training_items(self.train_items)
+
+    def train_dataloader(self) -> "_Loader":
+        """Return one epoch's batches. They start at the Trainer's step, so a run resumes in the middle of an epoch."""
+        return _Loader(self._training_batches, len(self.steps) // cast(int, self.module.settings.epochs))
+
+    def val_dataloader(self) -> "_Loader":
+        """Return the validation batches, which are the same every time."""
+        return _Loader(self._validation_batches, math.ceil(len(self.val_items) / VALIDATION_BATCH_SIZE))
+
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+        """Move the batch's own tensors to the device. The backbone moves each prompt when it needs it."""
+        tensors = {name: value.to(device) for name, value in batch._asdict().items() if isinstance(value, Tensor)}
+        return batch._replace(**tensors)
 
     def state_dict(self) -> dict[str, Any]:
+        """Return what a checkpoint keeps of the data, which is the digest of the planned steps."""
         return {"digest": self.digest}
 
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Refuse to go on training from a checkpoint of other steps."""
+        if self.trainer and self.trainer.state.fn == "fit" and state_dict != self.state_dict():
+            raise MogrError("the checkpoint is of a run with other training items or settings, so it cannot be resumed")
+
     def can_resume(self, checkpoint: Path) -> bool:
-        """Tell whether a checkpoint was written for these very steps."""
+        """Return whether the checkpoint was written for these very steps."""
         saved = torch.load(checkpoint, map_location="cpu", weights_only=True)
         return saved.get(type(self).__qualname__) == self.state_dict()
 
-    def train_dataloader(self) -> "_Steps":
-        return _Steps(self)
+    def _training_batches(self, count: int) -> Iterator[TrainingBatch]:
+        start = self.trainer.global_step if self.trainer else 0
+        for step in range(start, start + count):
+            yield self._training_batch(self.steps[step % len(self.steps)])
 
-    def transfer_batch_to_device(self, batch: Step, device: torch.device, dataloader_idx: int) -> Step:
-        answers, anchors, weights = (tensor.to(device) for tensor in (batch.answers, batch.anchors, batch.weights))
-        return batch._replace(answers=answers, anchors=anchors, weights=weights)
-
-    def step(self, everyones: Sequence[Example]) -> Step:
-        examples = process_group().shard(everyones)
+    def _training_batch(self, step: Sequence[Example]) -> TrainingBatch:
+        examples = process_group().shard(step)
         prompts = self._prompts([example.query for example in examples])
         indices = (example.query[0].correct_index for example in examples)
-        unanchored = torch.zeros(self.backbone.width, dtype=self.backbone.model.dtype)
-        anchors = [self.anchors[example.anchor] if example.anchor else unanchored for example in examples]
-        return Step(
-            len(everyones),
+        unused = torch.zeros(self.backbone.width, dtype=self.backbone.model.dtype)
+        references = [self.references[example.reference] if example.reference else unused for example in examples]
+        return TrainingBatch(
+            len(step),
             prompts,
             torch.tensor([prompt.letter_ids[index] for prompt, index in zip(prompts, indices, strict=True)]),
-            torch.stack(anchors) if anchors else torch.empty(0),
+            torch.stack(references) if references else torch.empty(0),
             torch.tensor([[example.answer_weight, example.kl_weight, example.logit_weight] for example in examples]),
-            self._twins(examples) if any(example.follows_itself for example in everyones) else None,
+            self._caption_free_prompts(examples) if any(example.self_distillation for example in step) else None,
         )
 
-    def _twins(self, examples: Sequence[Example]) -> dict[int, Prompt]:
-        queries = {at: each.anchor for at, each in enumerate(examples) if each.anchor and each.follows_itself}
+    def _validation_batches(self, count: int) -> Iterator[ValidationBatch]:
+        for start in range(0, count * VALIDATION_BATCH_SIZE, VALIDATION_BATCH_SIZE):
+            items = process_group().shard(self.val_items[start : start + VALIDATION_BATCH_SIZE])
+            yield ValidationBatch(items, self.backbone.prompts(distraction_queries(items)))
+
+    def _caption_free_prompts(self, examples: Sequence[Example]) -> dict[int, Prompt]:
+        queries = {at: each.reference for at, each in enumerate(examples) if each.reference and each.self_distillation}
         return dict(zip(queries, self.backbone.prompts(list(queries.values())), strict=True))
 
     def _states(self, queries: list[Query]) -> Tensor:
         return self.backbone.last_states(self.backbone.prompts(queries)).cpu()
 
 
-class _Steps:
-    def __init__(self, data: VectorData) -> None:
-        self.data = data
+class _Loader:
+    """A DataLoader has nothing to add here: the batches come from the backbone's cache, in this process."""
+
+    def __init__(self, batches: Callable[[int], Iterator[Any]], count: int) -> None:
+        self.batches, self.count = batches, count
 
     def __len__(self) -> int:
-        return len(self.data.steps)
+        return self.count
 
-    def __iter__(self) -> Iterator[Step]:
-        start = self.data.trainer.global_step if self.data.trainer else 0
-        yield from map(self.data.step, self.data.steps[start:])
+    def __iter__(self) -> Iterator[Any]:
+        return self.batches(self.count)
 
-    # These two tell Lightning that the loader resumes mid-pass. The trainer's step is all the state it has.
+    # These two tell Lightning that the loader resumes within an epoch. The Trainer's step is all the state it has.
     def state_dict(self) -> dict[str, Any]:
         return {}
 

@@ -5,7 +5,10 @@ from torch import Tensor, nn
 
 
 class QuickDropout(nn.Dropout):
+    """Dropout that draws a quarter as many random numbers on the CPU, and is torch's own elsewhere."""
+
     def forward(self, x: Tensor) -> Tensor:
+        """Return `x` with a share `p` of its elements set to zero while training, and the rest scaled up to match."""
         if not (self.training and x.is_cpu and self.p < 1):
             return super().forward(x)
         # One 64-bit draw decides four elements.
@@ -16,6 +19,7 @@ class QuickDropout(nn.Dropout):
 
 
 def quicken_dropout(model: nn.Module) -> None:
+    """Turn each LoRA dropout layer of the model into a `QuickDropout`."""
     for name, module in model.named_modules():
         if type(module) is nn.Dropout and "lora_dropout" in name:
             module.__class__ = QuickDropout

@@ -16,14 +16,20 @@ from mogr.report.publishing import without_paths
 
 
 def export_adapter(stored: StoredAdapter, folder: Path) -> None:
-    """Write a peft adapter and its card."""
+    """Write the stored adapter into the folder in peft's format, with its model card."""
     stored = _shareable(stored)
     stored.write(folder)
     _write_card(stored, folder, merged=False)
 
 
 def export_merged(backbone: Backbone, stored: StoredAdapter, folder: Path) -> None:
-    """The backbone must be in float32, and is saved so: bfloat16 would round a small vector away."""
+    """Merge an adapter into its base model, and write the whole model with its processor and model card.
+
+    Args:
+        backbone: The base model, which is changed. It must be in float32: bfloat16 would round a small vector away.
+        stored: The adapter, already scaled by w.
+        folder: Where to write.
+    """
     model = Adapter.load(backbone, stored).peft_model.merge_and_unload()
     # transformers replaces and deletes files where it saves, so it gets a folder of its own.
     staging = folder / PROGRESS / "merged"

@@ -1,4 +1,4 @@
-"""`mogr export`."""
+"""`mogr export` writes a vector at one strength, for use without mogr."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -27,6 +27,8 @@ MODEL_FILES = (
 
 @dataclass(frozen=True)
 class Export:
+    """What `export` wrote: the strength, whether it is a whole merged model, and its folder."""
+
     w: float
     merged: bool
     out: Path

@@ -15,15 +15,24 @@ TEXT_ITEMS_PER_VISION_ITEM = 3 / 7
 
 @dataclass(frozen=True)
 class TrainingPool:
+    """The items of a run, each with its caption and its split."""
+
     items: list[Item]
     notes: list[str]
-    """What mogr added or changed."""
+    """Sentences that say what mogr added or changed."""
 
     def split(self, name: str) -> list[Item]:
+        """Return the items of the split `train`, `val` or `test`."""
         return [item for item in self.items if item.split == name]
 
     def held_out(self, name: str, trained_on: Collection[str], notes: list[str]) -> list[Item]:
-        """A split without the questions whose keys are in `trained_on`. Their count is added to `notes`."""
+        """Return a split without the questions that the vector was trained on.
+
+        Args:
+            name: The split.
+            trained_on: The keys of the training questions.
+            notes: If any items are left out, a sentence that counts them is added to this list.
+        """
         items = self.split(name)
         kept = [item for item, key in zip(items, question_keys(items), strict=True) if key not in trained_on]
         if not any(item.label == "vision" for item in kept):
@@ -34,12 +43,17 @@ class TrainingPool:
 
 
 def media_keys(items: Sequence[Item]) -> list[str | None]:
-    """A short hash of each item's image, video or passage, or None if it has none."""
+    """Return a short hash of each item's image, video or passage, or None for an item that has none."""
     return [content and hashlib.sha256(repr(content).encode()).hexdigest()[:12] for content in content_keys(items)]
 
 
 def complete_pool(items: Sequence[Item], seed: int) -> TrainingPool:
-    """The items with splits and captions, and with text items added if the training split has none."""
+    """Return the items with splits and captions, and with text items added if the training split has none.
+
+    Args:
+        items: The questions. Whatever splits and captions they have are kept.
+        seed: The seed of the splits, captions and text items that are supplied.
+    """
     for item in items:
         if item.label == "vision" and not item.media:
             raise item.error("it is labelled vision, and has no image or video")
@@ -56,7 +70,10 @@ def complete_pool(items: Sequence[Item], seed: int) -> TrainingPool:
     if not any(item.label == "text" and item.caption and item.split == "train" for item in items):
         supplied = draw_text_items(vision, max(3, round(len(vision) * TEXT_ITEMS_PER_VISION_ITEM)), seed)
         items = [*items, *supplied]
-        notes.append(f"mogr added {len(supplied):,} text-grounded items, so that the model keeps reading captions.")
+        notes.append(
+            f"mogr added {len(supplied):,} text items, whose captions hold the answer, so that the model does "
+            "not learn to ignore every caption."
+        )
 
     pool = TrainingPool(list(items), notes)
     for held_out in ("val", "test"):
@@ -73,14 +90,14 @@ def _with_splits(items: Sequence[Item], seed: int, notes: list[str]) -> Sequence
         return make_splits(items, SHARES, seed)
     for item in items:
         if item.split not in SHARES:
-            raise item.error(f"its split is {item.split or 'missing'}: give every row train, val or test, or none any")
+            advice = "give every row train, val or test, or give no row a split"
+            raise item.error(f"its split is {item.split or 'missing'}: {advice}")
     if given == SHARES.keys():
         return items
     if "train" not in given:
         raise MogrError("the data has val and test splits but no train split: pick one with --split to split it anew")
     # The data's own held-out split is the one to report on, whatever its name.
-    notes.append(
-        f"mogr set a quarter of the train split aside to choose w, and tests on {'val' if 'val' in given else 'test'}."
-    )
+    held_out = "val" if "val" in given else "test"
+    notes.append(f"mogr set a quarter of the train split aside to choose w, and tests on the data's {held_out} split.")
     train = iter(make_splits([item for item in items if item.split == "train"], {"train": 0.75, "val": 0.25}, seed))
     return [next(train) if item.split == "train" else replace(item, split="test") for item in items]

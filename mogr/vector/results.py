@@ -1,4 +1,4 @@
-"""Scores the report data, once, for the base model and the chosen strength."""
+"""Scores the base model and the tuned one on the same items."""
 
 import hashlib
 import json
@@ -18,28 +18,47 @@ from mogr.stats import Paired, Rate
 
 @dataclass(frozen=True)
 class VectorEvaluation:
+    """What a vector does on one set of held-out items, beside the base model."""
+
     base: Measures
     tuned: Measures
     """Its distraction is over the items that the tuned model solves itself."""
     paired: Comparison
+    """Both models' distraction, over the items that the base model solves."""
     paired_by_pool: dict[str, Comparison]
+
+    @classmethod
+    def of(cls, items: Sequence[Item], base: Sequence[Prediction], tuned: Sequence[Prediction]) -> "VectorEvaluation":
+        """Return the evaluation of the base and the tuned model's predictions on the items."""
+        both = Answers(base), Answers(tuned)
+        pools = grouped(items, lambda item: item.extra.get("pool"))
+        by_pool = {name: compare(pool, *both) for name, pool in pools.items()}
+        return cls(measure(items, base), measure(items, tuned), compare(items, *both), by_pool)
 
     @property
     def grounding(self) -> tuple[Rate, Rate]:
-        """Base and tuned accuracy on the vision items alone or, if there are none, on the text items."""
+        """The base and the tuned model's v-grounding or, if there are no vision items, their t-grounding."""
         if self.base.v_grounding.total:
             return self.base.v_grounding, self.tuned.v_grounding
         return self.base.t_grounding, self.tuned.t_grounding
 
 
 def journal_for(queries: Sequence[Query], journal: Journal) -> Journal:
-    """The part of a journal that holds the answers to exactly these queries, whatever else a rerun has changed."""
+    """Return the part of a journal that holds the answers to exactly these queries, whatever a rerun has changed."""
     asked = [digest_items([item for item, _ in queries]), [condition for _, condition in queries]]
     return journal / hashlib.sha256(json.dumps(asked).encode()).hexdigest()[:16]
 
 
 def predict_at(adapter: Adapter, w: float, queries: Sequence[Query], task: str, journal: Journal) -> list[Prediction]:
-    """The predictions at one strength. `journal` must belong to this adapter."""
+    """Return the model's predictions with the vector at one strength.
+
+    Args:
+        adapter: The vector, already in its backbone.
+        w: The strength to apply it at.
+        queries: The items to answer, each with its condition.
+        task: The label of the progress bar.
+        journal: Where the predictions are kept for a rerun. It must belong to this adapter alone.
+    """
     with adapter.at(w):
         return predict(adapter.backbone, queries, f"{task}, w = {w:g}", journal_for(queries, journal / f"w={w}"))
 
@@ -47,18 +66,19 @@ def predict_at(adapter: Adapter, w: float, queries: Sequence[Query], task: str, 
 def predict_both(
     adapter: Adapter, w: float, queries: Sequence[Query], task: str, journal: Journal
 ) -> tuple[list[Prediction], list[Prediction]]:
-    """The base model's predictions, and those at strength w."""
+    """Return the base model's predictions, and those with the vector at one strength.
+
+    Args:
+        adapter: The vector, already in its backbone.
+        w: The strength to apply it at.
+        queries: The items to answer, each with its condition.
+        task: The label of the progress bar.
+        journal: Where the predictions are kept for a rerun. It must belong to this adapter alone.
+    """
     return predict_at(adapter, 0.0, queries, task, journal), predict_at(adapter, w, queries, task, journal)
 
 
 def paired_accuracy(base: Sequence[Answer], tuned: Sequence[Answer]) -> Paired:
-    """The right answers of two models, to the queries that `tuned` answers."""
+    """Return the accuracy of two models, paired over the queries that `tuned` has answers to."""
     before = Answers(base).predictions
     return Paired.of((before[row.uid, row.condition].correct, row.correct) for row in tuned)
-
-
-def judge(items: Sequence[Item], base: Sequence[Prediction], tuned: Sequence[Prediction]) -> VectorEvaluation:
-    both = Answers(base), Answers(tuned)
-    pools = grouped(items, lambda item: item.extra.get("pool"))
-    by_pool = {name: compare(pool, *both) for name, pool in pools.items()}
-    return VectorEvaluation(measure(items, base), measure(items, tuned), compare(items, *both), by_pool)

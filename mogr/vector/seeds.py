@@ -4,15 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import mean, stdev
 
+from mogr.report.cells import Cell, Number
 from mogr.report.page import Table
 from mogr.vector.results import VectorEvaluation
 
 
 @dataclass(frozen=True)
 class Spread:
+    """One test rate over several seeds, beside the base model's."""
+
     base: float
     tuned: dict[int, float]
-    """By seed."""
+    """The tuned model's rate, by seed."""
     mean: float
     deviation: float
     """The sample standard deviation over seeds."""
@@ -21,7 +24,12 @@ class Spread:
 def spreads(
     tests: Mapping[int, VectorEvaluation], capability: Mapping[int, Mapping[str, VectorEvaluation]]
 ) -> dict[str, Spread]:
-    """Each rate that every seed has."""
+    """Return the spread of each rate that every seed has, by the rate's name.
+
+    Args:
+        tests: Each seed's results on the test split.
+        capability: Each seed's results on the capability benchmarks, by benchmark.
+    """
     by_seed = {seed: _rates(test, capability[seed]) for seed, test in tests.items()}
     found = {}
     for name, (base, _) in next(iter(by_seed.values())).items():
@@ -32,17 +40,33 @@ def spreads(
 
 
 def spread_table(found: Mapping[str, Spread], strengths: Mapping[int, float]) -> Table:
+    """Return a table with a row for each rate in `found`, and a column for each seed and its w in `strengths`."""
     header = ["", "base", "tuned, mean ± sd", *(f"seed {seed}, w = {w:g}" for seed, w in strengths.items())]
-    rows = [
-        [name, f"{each.base:.1%}", f"{each.mean:.1%} ± {100 * each.deviation:.1f}"]
-        + [f"{rate:.1%}" for rate in each.tuned.values()]
+    rows: list[list[Cell]] = [
+        [
+            name,
+            Number(each.base, ".1%"),
+            Number(each.mean, ".1%", spread=each.deviation),
+            *(Number(rate, ".1%") for rate in each.tuned.values()),
+        ]
         for name, each in found.items()
     ]
     note = (
         "All seeds share the splits, and each chooses its own w. Paired distraction is on the items that the base "
-        "model solves, and the other on those that each model solves itself."
+        "model solves. The other distraction rows are on the items that each model solves itself."
     )
     return Table("Test split, over seeds", header, rows, note)
+
+
+def spread_finding(found: Mapping[str, Spread]) -> str:
+    """Return the main result over the seeds, as a sentence."""
+    if not (spread := found.get("v-distraction, paired")):
+        return "The base model solves none of the test split's vision items, so v-distraction cannot be measured."
+    return (
+        f"On the test items that the base model solves, v-distraction goes from {spread.base:.1%} to a mean of "
+        f"{spread.mean:.1%} over {len(spread.tuned)} seeds, with a standard deviation of {100 * spread.deviation:.1f} "
+        "percentage points."
+    )
 
 
 def _rates(test: VectorEvaluation, capability: Mapping[str, VectorEvaluation]) -> dict[str, tuple[float, float]]:
@@ -51,7 +75,7 @@ def _rates(test: VectorEvaluation, capability: Mapping[str, VectorEvaluation]) -
     pairs = {name: (each.base, each.tuned) for name, each in paired.items()}
     pairs["v-distraction"] = test.base.v_distraction, test.tuned.v_distraction
     pairs["t-distraction"] = test.base.t_distraction, test.tuned.t_distraction
-    pairs |= {f"accuracy on {name}": verdict.grounding for name, verdict in capability.items()}
+    pairs |= {f"accuracy on {name}": evaluation.grounding for name, evaluation in capability.items()}
     return {
         name: (base.rate, tuned.rate)
         for name, (base, tuned) in pairs.items()

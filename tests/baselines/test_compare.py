@@ -6,7 +6,7 @@ import torch
 import mogr
 from mogr.baselines import methods as baselines
 from mogr.baselines.comparison import BaselineComparison
-from mogr.baselines.methods import ChainOfThought, Contrast, Instruction, Method, Patch, contrasted
+from mogr.baselines.methods import ChainOfThought, ContrastiveDecoding, Instruction, Method, Patch, contrasted
 from mogr.baselines.report import latex_table
 from mogr.data.native import write_items
 from mogr.data.splits import question_keys
@@ -68,15 +68,18 @@ def test_each_baseline_equals_its_plain_form(tiny, items):
     items = items[:8]
     queries, tracer = [(item, "vt") for item in items], mogr.Tracer(tiny)
     v, t, vt = (torch.tensor([row.logits for row in mogr.score(tiny, items, [name])]) for name in ("v", "t", "vt"))
-    blind = torch.tensor([row.logits for row in mogr.score(tiny, list(map(unseen, items)), ["t"])])
+    without_image = torch.tensor([row.logits for row in mogr.score(tiny, list(map(unseen, items)), ["t"])])
 
     def picks(method, setting, asked=queries):
         return [pick for (pick,) in method.answer(asked, [setting])]
 
     always = {"mu": 2, "alpha": 1}
-    assert picks(Contrast(tiny), always) == (3 * vt - 2 * t).argmax(-1).tolist()
-    assert picks(Contrast(tiny), always, [(item, "v") for item in items]) == (3 * v - 2 * blind).argmax(-1).tolist()
-    warned = mogr.score(tiny, [replace(item, hint=baselines.WARNING) for item in items], ["vt"])
+    assert picks(ContrastiveDecoding(tiny), always) == (3 * vt - 2 * t).argmax(-1).tolist()
+    assert (
+        picks(ContrastiveDecoding(tiny), always, [(item, "v") for item in items])
+        == (3 * v - 2 * without_image).argmax(-1).tolist()
+    )
+    warned = mogr.score(tiny, [replace(item, hint=baselines.INSTRUCTION) for item in items], ["vt"])
     assert picks(Instruction(tiny), {}) == [row.predicted for row in warned]
 
     last, alone, both = {"layer": tracer.depth - 1}, v.argmax(-1).tolist(), vt.argmax(-1).tolist()
@@ -110,8 +113,11 @@ def test_a_reply_that_picks_nothing_is_not_right_and_has_the_readable_only_rate_
         def answer(self, queries, settings):
             return [[None if condition == "vt" and int(item.uid) >= 5 else 0] for item, condition in queries]
 
-    contest = BaselineComparison(Sure(tiny), [], items, [], ChoiceSettings(), None, NO_JOURNAL)
-    methods = {"base": contest.enter("base", contest.base), "thought": contest.enter("thought", GivesUp(tiny))}
+    comparison = BaselineComparison(Sure(tiny), [], items, [], ChoiceSettings(), None, NO_JOURNAL)
+    methods = {
+        "base": comparison.evaluate("base", comparison.base),
+        "thought": comparison.evaluate("thought", GivesUp(tiny)),
+    }
     whole, readable = methods["thought"], methods["thought"].readable_only
     assert whole.unreadable == 45 and methods["base"].readable_only is None
     assert whole.paired.v_distraction.tuned == whole.own.v_distraction == Rate.from_counts(45, 50)
@@ -124,12 +130,16 @@ def test_compare(shell, written, tiny, items, tmp_path, monkeypatch):
     replace(stored, metadata=stored.metadata | {"questions": question_keys(items[-1:])}).write(tmp_path / "adapter")
     data = write_items(items, tmp_path / "data", copy_media=True)
     rows = [replace(item, image=picture(20, 20, 100 + int(item.uid))) for item in items[:4]]
-    guard = write_items([*rows, items[5], items[6]], tmp_path / "a_b%", copy_media=True).parent
-    flags = ["--data", data, "--adapter", tmp_path / "adapter", "--capability", guard, "--reply-tokens", 1]
+    benchmark = write_items([*rows, items[5], items[6]], tmp_path / "a_b%", copy_media=True).parent
+    flags = ["--data", data, "--adapter", tmp_path / "adapter", "--capability", benchmark, "--reply-tokens", 1]
     status, printed = shell("compare", *flags, "--w", 0.5)
     methods = written("results.json")["methods"]
     assert status == 0 and len(methods) == 8 and "1 test items are left out" in printed
     assert "Images: image splitting off" in printed and "% Images: image splitting off" in written("table.tex")
+    vector = methods["vector"]["paired"]["v_distraction"]
+    assert (
+        f"wrong on {vector['base']['count']} of" in printed and f"That becomes {vector['tuned']['count']} (" in printed
+    )
     assert "a_b%: 2 rows are left out" in printed
 
     def assert_scored_at(name, w):

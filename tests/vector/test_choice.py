@@ -15,7 +15,7 @@ from mogr.stats import Paired, Rate
 from mogr.vector.budget import Accuracies, Cost
 from mogr.vector.capability import load_benchmark, load_benchmarks
 from mogr.vector.choice import SelectionPredictions, SweepPoint, choose
-from mogr.vector.config import ChoiceSettings
+from mogr.vector.config import ChoiceSettings, TrainVectorSettings
 from mogr.vector.pool import complete_pool, media_keys
 from tests.plain import picture, question
 
@@ -177,6 +177,21 @@ def test_benchmark_slices(tmp_path):
     assert all(item.caption for item in report)
     _, selection, report, _ = load_benchmark(path, ChoiceSettings(capability_rows=10, capability_order="paper"))
     assert [item.uid for item in (*selection, *report)] == [str(number) for number in range(20)]
+
+
+def test_a_benchmark_is_read_with_the_runs_skip_broken(tmp_path):
+    path = write_items([question(str(n), image=picture(8, 8, n)) for n in range(6)], tmp_path, copy_media=True)
+    first, *rest = path.read_text().splitlines()
+    path.write_text("\n".join([first.replace('"correct_index": 1', '"correct_index": 7'), *rest]))
+    with pytest.raises(MogrError, match="--skip-broken"):
+        load_benchmark(str(path), TrainVectorSettings())
+    _, selection, report, _ = load_benchmark(str(path), TrainVectorSettings(skip_broken=True))
+    assert len(selection) == len(report) == 2 and "0" not in {item.uid for item in (*selection, *report)}
+
+
+def test_the_reason_for_a_w_gives_the_counts_behind_it():
+    reason = choose([point(0, [40]), point(0.5, [9]), point(1, [11])], ChoiceSettings(), "invariance").reason
+    assert all(counts in reason for counts in ("40 of the 100", "11 of 100", "At w = 0.5 it is 9 of 100"))
 
 
 def test_the_papers_order_keeps_the_papers_400_rows():

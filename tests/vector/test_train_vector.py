@@ -30,7 +30,10 @@ def test_the_main_job(shell, written, tmp_path, monkeypatch):
         assert "from the drawn pool" in text and "Capability was not checked" in text and "DATA=" in text
         assert "Images: image splitting off" in text and "not comparable with the 3–14%" in text
     assert StoredAdapter.read(out / "export").digest == StoredAdapter.read(out / "adapter").scaled(0.5).digest
-    assert "loss" in written("logs/version_0/metrics.csv")
+    logged = written("logs/version_0/metrics.csv").splitlines()[0].split(",")
+    assert {"loss", "learning_rate", "val_loss", "val_distraction"} <= set(logged)
+    assert all(results["notes"][0] in text for text in (printed, written("export/README.md")))
+    assert printed.index(results["notes"][0]) < printed.index("Test split, paired")
 
     for name, adapter in (("base", []), ("tuned", ["--adapter", out / "export"])):
         shell("evaluate", "--data", out / "items.jsonl", "--split", "test", *adapter, "--out", tmp_path / name)
@@ -90,6 +93,13 @@ def test_a_test_question_that_is_also_in_the_training_split_is_not_scored(shell,
     assert {row["uid"] for row in written("predictions-tuned.jsonl")} & {"2", "copy"} == {"2"}
 
 
+def test_validation_does_not_change_the_vector(shell, tmp_path):
+    for logger in ("csv", "none"):  # Without a logger there is no validation.
+        assert shell("train-vector", "--limit", 20, *QUICK, "--logger", logger, "--out", tmp_path / logger)[0] == 0
+    assert "val_loss" in (tmp_path / "csv/logs/version_0/metrics.csv").read_text()
+    assert len({StoredAdapter.read(tmp_path / logger / "adapter").digest for logger in ("csv", "none")}) == 1
+
+
 def test_several_seeds(shell, written):
     assert shell("train-vector", "--limit", 12, *QUICK, "--recipe", "paper", "--seeds", "3,1")[0] == 0
     rates = [written(f"seed{seed}/results.json")["test"]["tuned"]["accuracy"]["vt"]["rate"] for seed in (3, 1)]
@@ -108,11 +118,11 @@ def test_folds_report_every_question_once(tiny_model, tmp_path, capsys):
     script["main"](data, tiny_model, tmp_path, folds=2, answer_prefix="")
     folds = [mogr.load_items(data=tmp_path / f"fold{fold}", split="test") for fold in (0, 1)]
     assert sorted(item.uid for fold in folds for item in fold) == [item.uid for item in items]
-    assert "The recipes differ" in capsys.readouterr().out
+    assert "with recipe paper (paired p" in capsys.readouterr().out
 
     runs = [tmp_path / f"paper-as-paper-fold{fold}" for fold in (0, 1)]
     probe = runpy.run_path(str(Path(__file__).parents[2] / "train/vector_transfer.py"))
-    shares = probe["share_out"](items, runs)
+    shares = probe["assign_to_runs"](items, runs)
     assert [[item.uid for item in share] for share in shares] == [[item.uid for item in fold] for fold in folds]
     probe["main"](",".join(map(str, runs)), str(data), model=tiny_model, out=tmp_path / "transfer", answer_prefix="")
     assert "names the right option" in capsys.readouterr().out
@@ -127,15 +137,16 @@ def test_a_script_asks_for_the_flags_that_it_needs(monkeypatch, capsys):
 
 def test_plain_questions_with_a_capability_benchmark(shell, written, tmp_path):
     items = [question(str(number), image=picture(20, 20, number), caption=None) for number in range(14)]
-    data, guard = (
-        write_items(part, tmp_path / name, copy_media=True) for name, part in (("d", items[:8]), ("guard", items[8:]))
+    data, benchmark = (
+        write_items(part, tmp_path / name, copy_media=True)
+        for name, part in (("d", items[:8]), ("benchmark", items[8:]))
     )
-    status, printed = shell("train-vector", "--data", data, "--capability", guard.parent, *QUICK)
+    status, printed = shell("train-vector", "--data", data, "--capability", benchmark.parent, *QUICK)
     results = written("results.json")
-    assert status == 0 and "Capability was checked on guard" in printed
+    assert status == 0 and "Capability was checked on benchmark" in printed
     assert printed.index("Test split, paired") < printed.index("each model on the items it solves")
-    assert all(point["capability"]["guard"]["total"] == 3 for point in results["sweep"])
-    assert results["capability"]["guard"]["paired"]["accuracy"]["vt"]["tuned"]["total"] == 3
+    assert all(point["capability"]["benchmark"]["total"] == 3 for point in results["sweep"])
+    assert results["capability"]["benchmark"]["paired"]["accuracy"]["vt"]["tuned"]["total"] == 3
     assert {row["label"] for row in written("items.jsonl") if row["caption"]} == {"vision", "text"}
 
 
@@ -176,7 +187,7 @@ def test_the_default_recipe_follows_the_data():
     assert found == [("consistency", 3, 0.6), ("invariance", 4, 0.4), ("consistency", 3, 0.6)]
 
 
-def test_large_presets_get_a_guard_and_a_large_pool():
+def test_large_presets_get_a_benchmark_and_a_large_pool():
     small, large = TrainVectorSettings(), TrainVectorSettings(model="qwen2.5-vl-3b")
     assert [benchmark_names(each, each.model) for each in (small, large, replace(large, capability="none"))] == [
         [],

@@ -10,7 +10,7 @@ from transformers import AutoModelForImageTextToText
 import mogr
 from mogr.data.drawn.drawing import INK, WHITE, Drawing, Symbol
 from mogr.data.drawn.everyday import SYMBOLS
-from mogr.vector.config import AIMS, ChoiceSettings, TrainingSettings
+from mogr.vector.config import ChoiceSettings, TrainingSettings
 from mogr.vector.dropout import QuickDropout
 from mogr.vector.export import export_adapter
 from mogr.vector.module import VectorModule
@@ -256,31 +256,31 @@ def test_the_paper_recipe_shows_captions_as_often_as_asked():
     assert shown == pytest.approx({(None, "v"): 200, ("adversarial", "vt"): 1200, ("true", "vt"): 600}, abs=60)
 
 
-def test_the_consistency_recipe_names_every_option_alike_and_anchors_to_the_grounded_modality():
+def test_the_consistency_recipe_names_every_option_alike_and_refers_to_the_grounded_modality():
     (supplied,) = mogr.add_captions([question(options=("zebra", "quail", "newt"), caption=None)])
     natural, text = question("n", caption="Its own."), question("t", label="text")
     settings = TrainingSettings(recipe="consistency", epochs=1200, p_everyday=0)
     examples = [example for step in plan_steps([supplied, natural, text], settings) for example in step]
-    assert {example.anchor for example in examples} == {(supplied, "v"), (natural, "v"), (text, "t")}
-    captions = {item: [e.query[0].caption for e in examples if e.anchor[0] == item] for item in (supplied, natural)}
+    assert {example.reference for example in examples} == {(supplied, "v"), (natural, "v"), (text, "t")}
+    captions = {item: [e.query[0].caption for e in examples if e.reference[0] == item] for item in (supplied, natural)}
     named = [sum(option in (caption or "") for caption in captions[supplied]) for option in supplied.options]
     assert named == pytest.approx([300] * 3, abs=45)
     assert captions[natural].count("Its own.") == pytest.approx(300, abs=45)
-    assert {example.query for example in examples if example.anchor[0] == text} == {(text, "vt"), (text, "t")}
+    assert {example.query for example in examples if example.reference[0] == text} == {(text, "vt"), (text, "t")}
     assert settings.learning_rate == 5e-4
 
 
-def test_everyday_questions_stand_in_as_often_as_asked():
+def test_replay_data_is_shown_as_often_as_asked():
     items = [question(), question("t", label="text")]
     shown = [
-        e.anchor[0] for step in plan_steps(items, TrainingSettings(recipe="consistency", epochs=1000)) for e in step
+        e.reference[0] for step in plan_steps(items, TrainingSettings(recipe="consistency", epochs=1000)) for e in step
     ]
     expected = {items[0].uid: 400, "t": 400, "everyday-symbol": 450, "everyday-open": 150}
     expected |= {"everyday-passage": 300, "everyday-fact": 300}
     assert Counter("-".join(item.uid.split("-")[:2]) for item in shown) == pytest.approx(expected, abs=50)
-    everyday = [item for item in shown if item not in items]
-    assert Counter(item.correct_index for item in everyday) == pytest.approx(dict.fromkeys(range(4), 300), abs=50)
-    assert all(len(set(item.options)) == 4 for item in everyday)
+    replay = [item for item in shown if item not in items]
+    assert Counter(item.correct_index for item in replay) == pytest.approx(dict.fromkeys(range(4), 300), abs=50)
+    assert all(len(set(item.options)) == 4 for item in replay)
 
 
 def test_the_font_has_every_symbol():
@@ -288,9 +288,9 @@ def test_the_font_has_every_symbol():
     assert len(pictures) == len(SYMBOLS) + 1
 
 
-def test_a_consistency_vector_is_not_stretched_past_its_aim():
-    assert [max(ChoiceSettings().strengths(AIMS.get(recipe))) for recipe in ("consistency", "paper")] == [1, 2]
-    assert ChoiceSettings(w_grid="3").strengths(1) == [0, 3]
+def test_a_consistency_vector_is_not_stretched_past_its_target_w():
+    assert [max(ChoiceSettings().strengths(recipe)) for recipe in ("consistency", "paper")] == [1, 2]
+    assert ChoiceSettings(w_grid="3").strengths("consistency") == [0, 3]
 
 
 @pytest.mark.parametrize("p", [0.05, 0.5])
