@@ -1,1 +1,1 @@
-"""Speed, as ratios to fairly configured peers timed in the same run."""
+"""Speed, as ratios to fairly configured baselines timed in the same run."""

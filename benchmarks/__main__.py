@@ -6,7 +6,8 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.floor import rate
+from benchmarks.roofline import rate
+from mogr.report.cells import Number
 from mogr.report.page import Report, Table
 
 BENCHMARKS = ("harnesses", "evaluation", "training", "tracing", "sae", "selection")
@@ -18,8 +19,14 @@ arguments = parser.parse_args()
 
 print(f"GFLOPS: {rate(torch.float32) / 1e9:.0f} in float32, {rate(torch.bfloat16) / 1e9:.0f} in bfloat16")
 for name in arguments.names:
+    timings = importlib.import_module(f"benchmarks.{name}").run(arguments.shared)
     rows = [
-        [t.job, *(f"{each:.3g} s" for each in (*t.mogr, t.peer_seconds)), t.peer, f"{t.ratio:.1f}×", f"{t.target:g}×"]
-        for t in importlib.import_module(f"benchmarks.{name}").run(arguments.shared)
+        [
+            t.job,
+            *(Number(each, ".3g", "s") for each in (*t.mogr, t.baseline_seconds)),
+            t.baseline,
+            Number(t.ratio, ".1f", "×"),
+        ]
+        for t in timings
     ]
-    Report("", [Table(name, ["job", "mogr", "floor", "peer's time", "peer", "ratio", "target"], rows)]).print()
+    Report("", [Table(name, ["job", "mogr", "roofline", "baseline's time", "baseline", "ratio"], rows)]).print()

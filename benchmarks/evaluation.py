@@ -30,7 +30,7 @@ def run(shared: Path) -> list[Timing]:
             [plain.score(items, [name], text_size if name == "t" else size) for name in CONDITIONS], dim=1
         )
 
-    peer_seconds, expected = timed(plain_score)
+    baseline_seconds, expected = timed(plain_score)
     empty, full, predictions = cold_and_warm(backbone, lambda: mogr.score(backbone, photos(shared, ITEMS), CONDITIONS))
     require_agreement([row.logits for row in predictions], expected.flatten(0, 1))
 
@@ -44,12 +44,12 @@ def run(shared: Path) -> list[Timing]:
             with rescale_adapter_scale(plain.model, w):
                 plain.score(items[:SWEEP_ITEMS], ["v", "vt"], size)
 
-    peer_sweep, _ = timed(plain_sweep)
+    baseline_sweep, _ = timed(plain_sweep)
     own_sweep, _ = cold(backbone, lambda: sweep(adapter, photos(shared, SWEEP_ITEMS), W_GRID))
 
-    peer = f"transformers, batch {size}"
+    baseline = f"transformers, batch {size}"
     return [
-        Timing(f"{ITEMS} items under v, t, vt; empty cache", empty, peer, peer_seconds, 2),
-        Timing(f"{ITEMS} items under v, t, vt; full cache", full, peer, peer_seconds, 6),
-        Timing(f"{SWEEP_ITEMS} items at seven w; empty cache", own_sweep, f"peft, batch {size}", peer_sweep, 5),
+        Timing(f"{ITEMS} items under v, t, vt; empty cache", empty, baseline, baseline_seconds),
+        Timing(f"{ITEMS} items under v, t, vt; full cache", full, baseline, baseline_seconds),
+        Timing(f"{SWEEP_ITEMS} items at seven w; empty cache", own_sweep, f"peft, batch {size}", baseline_sweep),
     ]

@@ -24,7 +24,7 @@ from mogr.vector.config import TrainingSettings
 from mogr.vector.recipes import plan_steps
 from mogr.vector.training import train
 
-PEERS_PYTHON = Path(".venv-peers/bin/python")
+BASELINES_PYTHON = Path(".venv-peers/bin/python")
 SCORED, TRAINED = 64, 32
 CONDITIONS = ("v", "vt")
 
@@ -40,15 +40,15 @@ def scoring(
     queries = queries_for(photos(shared, count), CONDITIONS)
     render = partial(backbone.template.render, view(*queries[0]))
     opening = render().removeprefix(render(prefixed=False))
-    peer = run_peer("lmms_eval_job", backbone, queries, batch_sizes=batch_sizes, reply_opening=opening)
+    baseline = run_baseline("lmms_eval_job", backbone, queries, batch_sizes=batch_sizes, reply_opening=opening)
     empty, full, rows = cold_and_warm(backbone, lambda: mogr.score(backbone, photos(shared, count), CONDITIONS))
-    alike = mean(LETTERS[row.predicted] == letter for row, letter in zip(rows, peer["letters"], strict=True))
+    alike = mean(LETTERS[row.predicted] == letter for row, letter in zip(rows, baseline["letters"], strict=True))
     if alike < agreement:  # Near ties fall either way in bfloat16.
         raise AssertionError(f"mogr and lmms-eval give the same letter on only {alike:.0%} of the prompts")
-    job, name = f"{count} items under v and vt", f"lmms-eval, batch {peer['batch_size']}"
+    job, name = f"{count} items under v and vt", f"lmms-eval, batch {baseline['batch_size']}"
     return [
-        Timing(f"{job}; empty cache", empty, name, peer["seconds"], 2),
-        Timing(f"{job}; full cache", full, name, peer["seconds"], 5),
+        Timing(f"{job}; empty cache", empty, name, baseline["seconds"]),
+        Timing(f"{job}; full cache", full, name, baseline["seconds"]),
     ]
 
 
@@ -62,7 +62,7 @@ def training(backbone: Backbone, shared: Path, count: int, batch_sizes: Sequence
     adapter.remove()
     optimiser = {"step_size": settings.batch_size, "learning_rate": settings.learning_rate, "lora": lora}
     optimiser["loaders"] = LOADERS if backbone.device.type == "cuda" else 0  # On a CPU they take the model's cores.
-    peer = run_peer(
+    baseline = run_baseline(
         "trl_job", backbone, [query for step in steps for query in step], batch_sizes=batch_sizes, **optimiser
     )
     own, _ = cold(backbone, lambda: train(backbone, photos(shared, count), settings))
@@ -70,14 +70,14 @@ def training(backbone: Backbone, shared: Path, count: int, batch_sizes: Sequence
         -math.log(row.letter_mass) - float(torch.tensor(row.logits).log_softmax(0)[item.correct_index])
         for row, (item, _) in zip(predict(backbone, steps[0]), steps[0], strict=True)
     )
-    if not math.isclose(loss, peer["first_loss"], rel_tol=0.1):
-        raise AssertionError(f"the first step's loss is {loss:.3f} in mogr and {peer['first_loss']:.3f} in TRL")
-    name = f"TRL, batch {peer['batch_size']}"
-    return Timing(f"two epochs of {count} items; empty cache", own, name, peer["seconds"], 2)
+    if not math.isclose(loss, baseline["first_loss"], rel_tol=0.1):
+        raise AssertionError(f"the first step's loss is {loss:.3f} in mogr and {baseline['first_loss']:.3f} in TRL")
+    name = f"TRL, batch {baseline['batch_size']}"
+    return Timing(f"two epochs of {count} items; empty cache", own, name, baseline["seconds"])
 
 
-def run_peer(script: str, backbone: Backbone, queries: Sequence[Query], **job: Any) -> dict[str, Any]:
-    """The peer gets mogr's model, prompts and image settings, and times itself after loading and warming up."""
+def run_baseline(script: str, backbone: Backbone, queries: Sequence[Query], **job: Any) -> dict[str, Any]:
+    """The baseline gets mogr's model, prompts and image settings, and times itself after loading and warming up."""
     template, rows = backbone.template, []
     for item, condition in queries:
         seen = view(item, condition)
@@ -88,7 +88,7 @@ def run_peer(script: str, backbone: Backbone, queries: Sequence[Query], **job: A
     job |= {"model": backbone.name, "device": str(backbone.device), "image_settings": images, "rows": rows}
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "job.json")).write_text(json.dumps(job))
-        command = [PEERS_PYTHON, Path(__file__).with_name("peers") / f"{script}.py", path]
+        command = [BASELINES_PYTHON, Path(__file__).with_name("peers") / f"{script}.py", path]
         if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
             raise RuntimeError(f"{script} failed:\n{done.stderr[-3000:]}")
         return json.loads(path.read_text())

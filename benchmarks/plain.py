@@ -1,4 +1,4 @@
-"""What the peers share: the photos, warm-ups, and the check that both sides did the same job."""
+"""What the baselines share: the photos, warm-ups, and the check that both sides did the same job."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 import mogr
-from benchmarks.floor import floor
+from benchmarks.roofline import roofline
 from benchmarks.timing import Cost, Result, timed
 from mogr.diagnostics.workloads import empty_cache
 from mogr.models.backbone import Backbone
@@ -25,7 +25,7 @@ def cold(backbone: Backbone, work: Callable[[], Result]) -> tuple[Cost, Result]:
     with empty_cache(backbone):
         seconds, result = timed(work)
     with empty_cache(backbone):
-        return Cost(seconds, floor(work)), result
+        return Cost(seconds, roofline(work)), result
 
 
 def cold_and_warm(backbone: Backbone, work: Callable[[], Result]) -> tuple[Cost, Cost, Result]:
@@ -33,7 +33,7 @@ def cold_and_warm(backbone: Backbone, work: Callable[[], Result]) -> tuple[Cost,
     with empty_cache(backbone):
         (first, result), (second, _) = timed(work), timed(work)
     with empty_cache(backbone):
-        return Cost(first, floor(work)), Cost(second, floor(work)), result
+        return Cost(first, roofline(work)), Cost(second, roofline(work)), result
 
 
 def warm_backbone(**settings: Any) -> Backbone:

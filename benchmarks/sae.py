@@ -17,7 +17,7 @@ from sae_lens.training.sae_trainer import SAETrainer
 from torch import Tensor
 
 import mogr
-from benchmarks.floor import rate as machine_rate
+from benchmarks.roofline import rate as machine_rate
 from benchmarks.timing import Cost, Timing
 from mogr.models.devices import pick_device
 from mogr.report.cells import Number
@@ -95,7 +95,7 @@ def train_saelens(feed: Feed, rate: float | None = None) -> Reconstruct:
 
 
 TRAINERS = {"mogr": train_mogr, "sparsify": train_sparsify, "SAELens": train_saelens}
-TARGETS = {"sparsify": 2, "SAELens": 4}
+BASELINES = ("sparsify", "SAELens")
 
 
 def step_seconds(train: Callable[[Feed], Reconstruct], width: int) -> float:
@@ -122,7 +122,7 @@ def speed() -> list[Timing]:
         job = f"a step of {PAPER.batch_size:,} rows, d_model {width:,}"
         encoder = 2 * PAPER.batch_size * width * PAPER.expansion * width  # The one product that must be dense.
         own = Cost(seconds["mogr"], encoder / machine_rate(torch.float32))
-        timings += [Timing(job, own, peer, seconds[peer], target) for peer, target in TARGETS.items()]
+        timings += [Timing(job, own, baseline, seconds[baseline]) for baseline in BASELINES]
     return timings
 
 

@@ -14,7 +14,9 @@ from pathlib import Path
 
 from benchmarks.timing import timed
 from mogr.data.drawn.pool import draw_pool
-from mogr.data.native import write_items, write_rows
+from mogr.data.native import write_items
+from mogr.paths import write_json_lines
+from mogr.report.cells import Number
 from mogr.report.page import Report, Table
 from tests.architectures import save_shrunk, save_shrunk_matcher
 from tests.servers import MockServer, scripted_writer
@@ -58,8 +60,8 @@ def write_inputs(count: int, folder: Path) -> None:
     items = [replace(item, split=None) for item in draw_pool(count, seed=SEED)]
     rows = [json.loads(line) for line in write_items(items, folder, copy_media=True).read_text().splitlines()]
     vision = [row for row in rows if row["label"] == "vision"]
-    write_rows(folder / "plain.jsonl", (row | {"adv_caption": None} for row in vision))
-    write_rows(folder / "pairs.jsonl", ({"image": row["image"], "caption": row["caption"]} for row in vision))
+    write_json_lines(folder / "plain.jsonl", (row | {"adv_caption": None} for row in vision))
+    write_json_lines(folder / "pairs.jsonl", ({"image": row["image"], "caption": row["caption"]} for row in vision))
 
 
 def measure(command: str, folder: Path, **names: object) -> tuple[float, float, float]:
@@ -88,7 +90,7 @@ with tempfile.TemporaryDirectory() as scratch, MockServer() as server:
             measure(command, folder, model=model, matcher=matcher, server=server.url, items=count)
             for count, folder in folders.items()
         )
-        rows.append([command, *(f"{a:.1f}, {b:.1f}" for a, b in zip(usual, large, strict=True))])
+        rows.append([command, *(Number(each, ".1f") for pair in zip(usual, large, strict=True) for each in pair)])
     server.shutdown()
-header = ["", "shell, s", "Python, s", "peak, GiB"]
+header = ["", *(f"{name}, {count:,}" for name in ("shell s", "Python s", "peak GiB") for count in folders)]
 Report("", [Table(f"At {USUAL_ITEMS:,} and {10 * USUAL_ITEMS:,} items", header, rows)]).print()

@@ -13,7 +13,7 @@ import torch
 from transformers import AutoModel, AutoProcessor
 
 import mogr
-from benchmarks.floor import floor
+from benchmarks.roofline import roofline
 from benchmarks.timing import Cost, Timing, timed
 from mogr.easy_options.config import BiasAuditorSettings, CandidateSettings
 from mogr.easy_options.ground_attack.candidates import Candidates
@@ -61,16 +61,18 @@ def run(shared: Path) -> list[Timing]:
 
     timings = []
     for job, candidates in jobs.items():
-        peer, expected = timed(partial(plain, candidates))
+        baseline, expected = timed(partial(plain, candidates))
         with new_matcher() as matcher:
             cold, items = timed(partial(repair, candidates, matcher, "clip", M))
             again, _ = timed(partial(repair, candidates, Matcher(name), "balanced", M))
         if [set(item.options) for item in items] != expected:
             raise AssertionError("mogr and the plain loop chose different options")
         with new_matcher() as matcher:
-            floors = [floor(partial(repair, candidates, matcher, selector, M)) for selector in ("clip", "balanced")]
+            rooflines = [
+                roofline(partial(repair, candidates, matcher, selector, M)) for selector in ("clip", "balanced")
+            ]
         timings += [
-            Timing(f"{job}; empty cache", Cost(cold, floors[0]), "plain loop", peer, 2),
-            Timing("the same, with a second selector", Cost(again, floors[1]), "plain loop", peer, 20),
+            Timing(f"{job}; empty cache", Cost(cold, rooflines[0]), "plain loop", baseline),
+            Timing("the same, with a second selector", Cost(again, rooflines[1]), "plain loop", baseline),
         ]
     return timings

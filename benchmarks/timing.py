@@ -7,20 +7,18 @@ Result = TypeVar("Result")
 
 class Cost(NamedTuple):
     seconds: float
-    floor: float
+    roofline: float
 
 
 class Timing(NamedTuple):
     job: str
     mogr: Cost
-    peer: str
-    peer_seconds: float
-    target: float
-    """The ratio that mogr aims for."""
+    baseline: str
+    baseline_seconds: float
 
     @property
     def ratio(self) -> float:
-        return self.peer_seconds / self.mogr.seconds
+        return self.baseline_seconds / self.mogr.seconds
 
 
 def timed(work: Callable[[], Result]) -> tuple[float, Result]:

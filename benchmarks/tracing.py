@@ -52,6 +52,6 @@ def run(shared: Path) -> list[Timing]:
     require_agreement(logits, expected)
     job = f"{ITEMS} items patched at {tracer.depth} layers"
     return [
-        Timing(f"{job}; empty cache", cold, "nnsight from pixels", from_pixels, 20),
-        Timing(f"{job}; full cache", warm, "nnsight given features", from_features, 10),
+        Timing(f"{job}; empty cache", cold, "nnsight from pixels", from_pixels),
+        Timing(f"{job}; full cache", warm, "nnsight given features", from_features),
     ]

@@ -21,6 +21,6 @@ def run(shared: Path) -> list[Timing]:
     plain.add_lora(settings)
     plain.train([steps[0][:1]], 1)
     size = best_batch_size(lambda size: plain.train(steps[:1], size))
-    peer_seconds, _ = timed(lambda: plain.train(steps, size))
+    baseline_seconds, _ = timed(lambda: plain.train(steps, size))
     own, _ = cold(backbone, lambda: train(backbone, items, settings))
-    return [Timing(f"two epochs of {len(items)} items; empty cache", own, f"peft, batch {size}", peer_seconds, 2)]
+    return [Timing(f"two epochs of {len(items)} items; empty cache", own, f"peft, batch {size}", baseline_seconds)]

@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from mogr.pools.placebo_command import pool_placebo as pool_placebo
     from mogr.pools.retrieve_command import pool_retrieve as pool_retrieve
     from mogr.sae.collect_command import sae_collect as sae_collect
+    from mogr.sae.datamodule import SaeDataModule as SaeDataModule
+    from mogr.sae.module import SaeModule as SaeModule
     from mogr.sae.release_command import sae_release as sae_release
     from mogr.sae.train_command import sae_train as sae_train
     from mogr.studies.command import study as study

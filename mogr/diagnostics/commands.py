@@ -8,8 +8,9 @@ from typing import Any
 
 import mogr
 from mogr.data.drawn.pool import draw_pool
-from mogr.data.native import write_items, write_rows
+from mogr.data.native import write_items
 from mogr.diagnostics.random_models import save_random_matcher, save_random_sentence_encoder
+from mogr.paths import write_json_lines
 
 ITEMS = 24
 
@@ -51,7 +52,7 @@ def other_commands(model: Path, data: Path, folder: Path, device: str) -> Iterat
     bare = [replace(item, caption=None, adv_caption=None, extra={}) for item in vision]
     uncaptioned = str(write_items(bare, folder / "uncaptioned", copy_media=False))
     pairs = str(folder / "pairs.jsonl")
-    write_rows(
+    write_json_lines(
         Path(pairs), [{"image": str(item.image and item.image.path), "caption": item.caption} for item in vision[:4]]
     )
     writer: dict[str, Any] = vlm | {"reply_tokens": 4, "rounds": 1, "limit": 4}

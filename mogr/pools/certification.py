@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from mogr.data.item import Item
-from mogr.evaluation.replies import Failed, Outcome
+from mogr.evaluation.outcomes import Failed, Outcome
 from mogr.models.backbone import Query
 from mogr.stats import Agreement
 

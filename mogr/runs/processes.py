@@ -46,7 +46,7 @@ class ProcessGroup:
             all_gather_object(gathered, own, self.messages)
         return gathered
 
-    def send_to_leader(self, own: Value) -> list[Value]:
+    def gather_to_rank_zero(self, own: Value) -> list[Value]:
         """Send `own` to rank 0. Return there every process's value, by rank, and elsewhere an empty list."""
         gathered = [own] * self.count if self.is_global_zero else []
         if self.fabric:

@@ -92,7 +92,7 @@ class Collector:
         try:
             while turn := list(islice(windows, processes.count)):
                 own = [(digest_items(window), self._rows(window)) for window in processes.shard(turn)]
-                for digest, rows in chain.from_iterable(processes.send_to_leader(own)):
+                for digest, rows in chain.from_iterable(processes.gather_to_rank_zero(own)):
                     self._pending.append(rows)
                     self.digests.append(digest)
                     full = sum(len(groups) for _, groups in self._pending) >= self.settings.shard_rows

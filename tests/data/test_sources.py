@@ -2,6 +2,7 @@ import threading
 
 import datasets
 import huggingface_hub
+import pyarrow as pa
 import pytest
 
 import mogr
@@ -107,6 +108,16 @@ def test_offline_what_was_fetched_loads_and_nothing_is_silently_missing(hub, loo
     for settings, name in (({}, "train.jsonl"), ({"split": "test", "limit": 3}, r"test/\[2\].png")):
         with pytest.raises(MogrError, match=f"{name} of me/loose is not on disk and cannot be fetched"):
             load("me/loose", **settings)
+
+
+def test_an_arrow_cell_that_only_names_its_image_fetches_it(hub, write, load, png, tmp_path):
+    write("hub/me/saved/pictures/a.png", png(3))
+    cells = {"question": ["?"], "options": [["x", "y"]], "correct_index": [0]}
+    image = pa.array([{"bytes": None, "path": "pictures/a.png"}], datasets.Image().pa_type)
+    table = pa.table(cells | {"image": image})
+    with pa.ipc.new_stream(tmp_path / "hub/me/saved/test.arrow", table.schema) as file:
+        file.write_table(table)
+    assert load("me/saved").items[0].image.read() == png(3)
 
 
 def test_a_failed_download_is_no_broken_row(hub, loose):

@@ -1,6 +1,6 @@
 """The Arrow files of `datasets`, as `save_to_disk` writes them. Images are not read until they are asked for."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -27,10 +27,16 @@ def read_arrow(path: Path) -> Iterator[Record]:
             found = [
                 each for each in ((cell.values or []) if isinstance(cell, pa.ListScalar) else [cell]) if each.is_valid
             ]
-            cells[name] = embedded(
-                f"{name!r} of {path}, row {number}", [partial(_content, each, path) for each in found]
-            )
+            fetchers = [partial(_content, each, path) for each in found]
+            cells[name] = _file_named(found, path) or embedded(f"{name!r} of {path}, row {number}", fetchers)
         yield Record(f"row {number}", cells)
+
+
+def _file_named(cell: Sequence[pa.Scalar], table: Path) -> str | None:
+    """A cell with a path and no bytes is read as that path, so that a file on the hub is downloaded like any other."""
+    if len(cell) == 1 and isinstance(cell[0], pa.StructScalar) and not cell[0]["bytes"].is_valid:
+        return str(table.absolute().parent / (cell[0].as_py().get("path") or ""))
+    return None
 
 
 def _content(cell: pa.Scalar, path: Path) -> bytes:

@@ -44,7 +44,7 @@ def rate(dtype: torch.dtype) -> float:
     return 2 * size**3 / min(timed(lambda: linear(square, square)[0, 0].item())[0] for _ in range(10))
 
 
-def floor(work: Callable[[], object]) -> float:
+def roofline(work: Callable[[], object]) -> float:
     """In seconds. It runs `work` to count its products."""
     with _Count() as count:
         work()
