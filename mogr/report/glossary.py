@@ -12,6 +12,7 @@ TERMS = {
     "text item": "A question that its caption answers, and to which its image is irrelevant.",
     "grounding": "Accuracy from the one modality that answers a question: the image for a vision item, and the caption "
     "for a text item.",
+    "solves": "A model solves an item if it answers it correctly from the item's own modality alone.",
     "v-grounding": "The share of the vision items that the model answers correctly from the image alone.",
     "t-grounding": "The share of the text items that the model answers correctly from the caption alone.",
     "distraction": "Of the items that the model answers correctly from their own modality alone, the share that it "

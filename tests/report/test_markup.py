@@ -70,10 +70,14 @@ def evaluate_parts():
 def vector_parts():
     predictions = SelectionPredictions(ROWS, {NAME: ROWS})
     points = [SweepPoint.of(w, ITEMS, predictions, predictions) for w in (0, 1)]
-    return [vector.sweep_figure(points, 1), vector.sweep_table(points, 1), vector.paired_table("Pools", {NAME: PAIRED})]
+    return [
+        vector.sweep_figure(points, 1),
+        vector.sweep_table(points, 1),
+        distraction.paired_table("Pools", {NAME: PAIRED}),
+    ]
 
 
-def standings():
+def method_results():
     return {"base": MethodResult({}, MEASURES, PAIRED, {NAME: Paired.of([(True, False)])}, 0, None)}
 
 
@@ -89,8 +93,8 @@ def trace_parts():
 
 
 def feature_parts():
-    codes = SimpleNamespace(of=lambda _: np.ones(2), distracted=[True, False], robust=[False, True])
-    return sae.feature_sections(0, [Feature(0, 1, 0)], codes, ITEMS)
+    latents = SimpleNamespace(of=lambda _: np.ones(2), distracted=[True, False], robust=[False, True])
+    return sae.feature_sections(0, [Feature(0, 1, 0)], latents, ITEMS)
 
 
 def study_parts():
@@ -107,7 +111,7 @@ KINDS = {
     # The parts; whether they have cards; whether they have tables with a name; and how many labels have one.
     "evaluate": (evaluate_parts, True, True, 1),
     "train-vector": (vector_parts, False, True, 1),
-    "compare": (lambda: comparison.comparison_sections(standings()), False, True, 1),
+    "compare": (lambda: comparison.comparison_sections(method_results()), False, True, 1),
     "audit": (lambda: audit.audit_sections(OUTCOMES.bias(), OUTCOMES.by_category(), OUTCOMES), True, True, 3),
     "debias": (debias_parts, True, True, 3),
     "trace": (trace_parts, True, False, 0),
@@ -122,10 +126,14 @@ KINDS = {
 @pytest.mark.parametrize("kind", KINDS)
 def test_markup_stays_text(kind, opened, capsys):
     parts, has_cards, has_names, labels = KINDS[kind]
-    report = Report(f"{MARKUP}title", parts(), [f"{MARKUP}note"], {f"{MARKUP}fact": f"{MARKUP}file"})
+    report = Report(
+        f"{MARKUP}title", parts(), [f"{MARKUP}note"], {f"{MARKUP}name": f"{MARKUP}file"}, f"{MARKUP}finding"
+    )
     page = opened(report)
     assert "i" not in page.tags
-    assert all(f"{MARKUP}{place}" in page.text for place in ("title", "note", "fact", "file", *CARD * has_cards))
+    assert all(
+        f"{MARKUP}{part}" in page.text for part in ("title", "finding", "note", "name", "file", *CARD * has_cards)
+    )
     assert sum(NAME in label for label in page.plot_text) == labels
     tex = b"".join(page.saved(".tex")).decode()
     assert r"\frac" not in tex and (f"{AS_LATEX}n" in tex) == has_names
@@ -135,7 +143,7 @@ def test_markup_stays_text(kind, opened, capsys):
 
 
 def test_the_comparisons_latex_file_escapes_a_benchmarks_name():
-    assert f"on {AS_LATEX}n" in comparison.latex_table(standings())
+    assert f"on {AS_LATEX}n" in comparison.latex_table(method_results())
 
 
 def test_a_title_stays_inside_its_attribute_and_names_no_path(opened):
