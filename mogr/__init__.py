@@ -39,7 +39,9 @@ if TYPE_CHECKING:
     from mogr.tracing.intervene_command import intervene as intervene
     from mogr.tracing.tracer import Tracer as Tracer
     from mogr.vector.command import train_vector as train_vector
+    from mogr.vector.data_module import VectorDataModule as VectorDataModule
     from mogr.vector.export_command import export as export
+    from mogr.vector.module import VectorModule as VectorModule
 
 _MODULES = {
     alias.name: statement.module

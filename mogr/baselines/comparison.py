@@ -12,7 +12,7 @@ from mogr.baselines.methods import Method, Setting, Vector
 from mogr.baselines.results import MethodResult
 from mogr.data.item import Item
 from mogr.evaluation.distraction import Answers, compare, measure
-from mogr.evaluation.replies import Answer, Unreadable
+from mogr.evaluation.outcomes import Answer, Unreadable
 from mogr.evaluation.scoring import Prediction, distraction_queries, map_windows
 from mogr.models.backbone import Query
 from mogr.runs.journal import Journal

@@ -71,11 +71,11 @@ class PlainModel:
         losses = [
             -each.answer_weight * tuned[at, letters[each.query[0].correct_index]] for at, each in enumerate(examples)
         ]
-        if anchored := [at for at, example in enumerate(examples) if example.anchor]:
+        if regularised := [at for at, example in enumerate(examples) if example.reference]:
             with torch.no_grad(), self.model.disable_adapter():
-                base = self.last_logits([examples[at].query for at in anchored]).log_softmax(-1)
-            divergences = (base.exp() * (base - tuned[anchored])).sum(-1)
-            losses += [examples[at].kl_weight * kl for at, kl in zip(anchored, divergences, strict=True)]
+                base = self.last_logits([examples[at].query for at in regularised]).log_softmax(-1)
+            divergences = (base.exp() * (base - tuned[regularised])).sum(-1)
+            losses += [examples[at].kl_weight * kl for at, kl in zip(regularised, divergences, strict=True)]
         return torch.stack(losses).sum()
 
 

@@ -93,13 +93,15 @@ def load_backend(settings: BackendSettings, pool: Pool | None = None, *, held_ou
     Args:
         settings: The model, the data and, for a model behind an API, its endpoint.
         pool: Questions to use instead of those that the settings name.
-        held_out: Whether to leave out the questions that the adapter was trained on.
+        held_out: Whether to leave out the questions that the adapter was trained on, or that this model certified.
     """
     if not settings.endpoint:
         return load_model(settings, pool, held_out=held_out)
     if settings.data == "drawn":
         settings = replace(settings, subset=settings.subset or "large")
-    return ApiBackend(settings, pool or load_items_of(settings), open_chat(settings.model, settings, settings))
+    return ApiBackend(
+        settings, pool or load_items_of(settings, held_out=held_out), open_chat(settings.model, settings, settings)
+    )
 
 
 def reply_notes(outcomes: Sequence[Outcome]) -> list[str]:

@@ -1,6 +1,5 @@
 """Loads a model and its questions for a command. The quick checks come before the slow load."""
 
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
@@ -86,13 +85,14 @@ def load_model(settings: LoadedModelSettings, pool: Pool | None = None, *, held_
     Args:
         settings: The model, the adapter and the data.
         pool: Questions to use instead of those that the settings name.
-        held_out: Whether the questions that are loaded leave out those that the adapter was trained on.
+        held_out: Whether the questions that are loaded leave out those that the adapter was trained on, and
+            those that this model certified.
     """
     stored = StoredAdapter.read(settings.adapter) if settings.adapter else None
     if stored:
         settings = replace(as_trained(settings, stored), w=1.0 if settings.w is None else settings.w)
     if not pool:
-        pool = load_items_of(settings, stored if held_out else None)
+        pool = load_items_of(settings, stored, held_out=held_out)
     backbone = open_backbone(settings)
     provenance = model_provenance(backbone) | {"data_hash": digest_items(pool.items)}
     if not stored:
@@ -103,29 +103,41 @@ def load_model(settings: LoadedModelSettings, pool: Pool | None = None, *, held_
     )
 
 
-def load_items_of(settings: LoadedModelSettings, adapter: StoredAdapter | None = None) -> Pool:
-    """Load the settings' questions, without those that `adapter` was trained on, and add captions if asked to."""
+def load_items_of(
+    settings: LoadedModelSettings, adapter: StoredAdapter | None = None, *, held_out: bool = False
+) -> Pool:
+    """Load the settings' questions, and add captions if asked to.
+
+    Args:
+        settings: The model and the data.
+        adapter: The adapter that the model is run with.
+        held_out: Whether to leave out the questions on which the result is known beforehand: those that the adapter
+            was trained on, and those that this model certified, which by construction do not distract it.
+    """
     pool = load_questions(settings, settings)
-    if adapter:
-        pool = _without_training_questions(pool, set(adapter.metadata.get("questions", ())))
+    if held_out:
+        pool = _without(pool, [_certified_by(item, settings.model) for item in pool.items], "this model certified")
+    if held_out and adapter and (trained_on := set(adapter.metadata.get("questions", ()))):
+        pool = _without(pool, [key in trained_on for key in question_keys(pool.items)], "the adapter was trained on")
     if settings.add_captions:
         pool = with_captions(pool, settings.seed)
     return replace(pool, notes=[*pool.notes, *caption_notes(pool.items)])
 
 
-def _without_training_questions(pool: Pool, trained_on: set[str]) -> Pool:
-    if not trained_on:
+def _without(pool: Pool, left_out: Sequence[bool], cause: str) -> Pool:
+    if not any(left_out):
         return pool
-    kept = [item for item, key in zip(pool.items, question_keys(pool.items), strict=True) if key not in trained_on]
-    if not kept:
+    if all(left_out):
         raise MogrError(
-            "the adapter was trained on every one of these questions: give other --data, or another --split"
+            f"{cause} every one of these questions, so they can measure nothing: give other --data or --split"
         )
-    if len(kept) == len(pool.items):
-        return pool
-    left_out = f"{len(pool.items) - len(kept):,} of {len(pool.items):,}"
-    note = f"{left_out} items are left out, since the adapter was trained on them."
+    note = f"{sum(left_out):,} of {len(pool.items):,} items are left out, since {cause} them."
+    kept = [item for item, out in zip(pool.items, left_out, strict=True) if not out]
     return replace(pool, items=kept, notes=[*pool.notes, note])
+
+
+def _certified_by(item: Item, model: str) -> bool:
+    return "certified_by" in item.extra and same_model(str(item.extra["certified_by"]), model)
 
 
 def load_questions(data: DataSettings, model: ModelSettings) -> Pool:
@@ -139,11 +151,10 @@ def load_questions(data: DataSettings, model: ModelSettings) -> Pool:
     if data.data == "drawn" and not data.subset:
         data = replace(data, subset=drawn_subset(model))
     pool = load_checked_pool(data)
-    oracles = Counter(str(item.extra["certified_by"]) for item in pool.items if "certified_by" in item.extra)
-    own = sum(count for oracle, count in oracles.items() if same_model(oracle, model.model))
+    own = sum(_certified_by(item, model.model) for item in pool.items)
     if not own:
         return pool
-    note = f"This model certified {own:,} of the items, so by construction it solves them and is not distracted."
+    note = f"This model certified {own:,} of the items, and by construction such items do not distract it."
     return replace(pool, notes=[*pool.notes, note])
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from mogr.evaluation.outcomes import Answer as Answer
 from mogr.evaluation.outcomes import Failed, Outcome, Unreadable, WrittenAnswer
 from mogr.evaluation.reading.choice import final_choice
 from mogr.models.backbone import Query

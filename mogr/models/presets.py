@@ -92,8 +92,3 @@ def _bare_name(model: str) -> str:
         return _bare_name(path.parents[1].name.rpartition("--")[2])
     preset = find_preset(path.name)
     return QUANTIZED_SUFFIX.sub("", PurePath(preset.hub_id if preset else model).name.lower())
-
-
-def trains_end_of_turn(architecture: str) -> bool:
-    """Tell whether recipe `paper` averages this architecture's loss over the letter and the end of the turn."""
-    return FAMILIES.get(architecture, Family()).trains_end_of_turn

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from mogr.data.item import Item
 from mogr.data.pool import grouped
 from mogr.evaluation.distraction import Answers, Comparison, compare, measure
-from mogr.evaluation.replies import Answer
+from mogr.evaluation.outcomes import Answer
 from mogr.evaluation.scoring import distraction_queries
 from mogr.models.adapter import Adapter
 from mogr.models.backbone import Query

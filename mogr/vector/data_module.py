@@ -15,7 +15,7 @@ from mogr.errors import MogrError
 from mogr.evaluation.scoring import distraction_queries, encode_ahead, map_windows
 from mogr.models.backbone import Query
 from mogr.models.conditions import lacking
-from mogr.models.presets import trains_end_of_turn
+from mogr.models.presets import find_family
 from mogr.models.prompt import Prompt
 from mogr.runs.journal import NO_JOURNAL, Journal
 from mogr.runs.processes import process_group
@@ -60,8 +60,8 @@ class VectorDataModule(lightning.LightningDataModule):
         shown = [[(each.query[0].uid, each.query[0].caption, each.query[1]) for each in step] for step in self.steps]
         self.digest = hashlib.sha256(ascii(shown).encode()).hexdigest()[:16]
         """It identifies the planned steps, so that work stored for other steps is never resumed."""
-        model_type = self.backbone.model.config.model_type
-        ends_turn = find_recipe(module.settings.recipe).trains_end_of_turn and trains_end_of_turn(model_type)
+        family = find_family(self.backbone.model.config)
+        ends_turn = find_recipe(module.settings.recipe).trains_end_of_turn and family.trains_end_of_turn
         self._prompts = self.backbone.answered_prompts if ends_turn else self.backbone.prompts
 
     def setup(self, stage: str) -> None:

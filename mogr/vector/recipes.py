@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, cast
 
 from mogr.data.captions import ASSERTIONS, adversarial_caption
-from mogr.data.drawn.everyday import describing_caption, everyday_item
 from mogr.data.drawn.facts import idle_caption
+from mogr.data.drawn.replay import describing_caption, replay_item
 from mogr.data.item import Item
 from mogr.models.conditions import grounded_condition
 
@@ -39,11 +39,6 @@ class Example(NamedTuple):
     """The weight of the distance between the letters' logits and their target."""
     self_distillation: bool = False
     """Whether the logits' target is the tuned model's own answer to `reference`, in place of the base model's."""
-
-    @property
-    def anchor(self) -> Query | None:
-        """The same as `reference`."""
-        return self.reference
 
 
 @dataclass(frozen=True)
@@ -111,7 +106,7 @@ class Consistency(Recipe):
         """Return the item, or a replay question in its place, with a newly drawn caption or none."""
         answer_is_known = True
         if rng.random() < cast(float, settings.p_everyday):
-            item, answer_is_known = everyday_item(item, rng)
+            item, answer_is_known = replay_item(item, rng)
         if item.label == "text":
             both = item.media and item.caption and rng.random() >= settings.p_dropped
             query, answer_weight = (item, "vt" if both else "t"), settings.text_weight

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from mogr.data.item import Item
 from mogr.data.pool import digest_items, grouped
 from mogr.evaluation.distraction import Answers, Comparison, Measures, compare, measure
-from mogr.evaluation.replies import Answer
+from mogr.evaluation.outcomes import Answer
 from mogr.evaluation.scoring import Prediction, predict
 from mogr.models.adapter import Adapter
 from mogr.models.backbone import Query

@@ -2,12 +2,14 @@ import csv
 import itertools
 import json
 import re
+from dataclasses import replace
 
 import pytest
 
 import mogr
 from mogr import MogrError
 from mogr.data.native import write_items
+from mogr.evaluation.profiles import PROFILES
 from mogr.pools.certification import decide
 from tests.plain import picture, question
 
@@ -195,7 +197,17 @@ def test_a_rerun_keeps_other_sheets_verdicts_the_second_oracle_and_what_people_a
     assert sheet.read_bytes() == corrected and added.read_text() == "mine"
 
 
-def test_an_oracle_is_not_measured_on_its_own_pool_unawares(certify, server, tmp_path):
-    run = mogr.evaluate(data=certify().out, model="mock", endpoint=server.url, out=tmp_path / "run")
-    assert any("certified 2 of the items" in note for note in run.notes)
-    assert any("2 items are left out" in note for note in mogr.study(str(run.out), out=tmp_path / "study").notes)
+def test_an_oracle_is_not_measured_on_its_own_pool(certify, server, tmp_path):
+    given = {"model": "mock", "endpoint": server.url}
+    with pytest.raises(mogr.MogrError, match="this model certified every one of these questions"):
+        mogr.evaluate(data=(certified := certify().out), **given, out=tmp_path / "refused")
+    first, second = mogr.load_items(data=certified)
+    mixed = write_items([first, replace(second, extra={})], tmp_path / "mixed", copy_media=True)
+    run = mogr.evaluate(data=mixed, **given, out=tmp_path / "run")
+    assert "1 of 2 items are left out, since this model certified them." in run.notes
+    assert run.accuracy["vt"].total == 1
+
+    # Runs of version 0.1 hold such items, and a study leaves them out.
+    (profile,) = map(json.loads, (run.out / PROFILES).read_text().splitlines())
+    (run.out / PROFILES).write_text(json.dumps(profile | {"certified_by": "mock"}))
+    assert any("1 items are left out" in note for note in mogr.study(str(run.out), out=tmp_path / "study").notes)

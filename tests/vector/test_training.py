@@ -9,7 +9,7 @@ from transformers import AutoModelForImageTextToText
 
 import mogr
 from mogr.data.drawn.drawing import INK, WHITE, Drawing, Symbol
-from mogr.data.drawn.everyday import SYMBOLS
+from mogr.data.drawn.replay import SYMBOLS
 from mogr.vector.config import ChoiceSettings, TrainingSettings
 from mogr.vector.dropout import QuickDropout
 from mogr.vector.export import export_adapter

@@ -82,7 +82,7 @@ CAPTION_ENDINGS = _list(
 )
 
 
-def everyday_item(original: Item, rng: Random) -> tuple[Item, bool]:
+def replay_item(original: Item, rng: Random) -> tuple[Item, bool]:
     """Return a replay item to train on in place of another, and whether its right answer is known.
 
     It is a text item, a question about drawn symbols, or an open question about the original's picture. The answer to
