@@ -6,6 +6,7 @@ import shutil
 import socket
 from dataclasses import fields, replace
 from pathlib import Path
+from unittest import mock
 
 import PIL.Image
 import pytest
@@ -19,6 +20,8 @@ from mogr.easy_options.config import BiasAuditorSettings, CandidateSettings
 from mogr.models.chat_config import DEFAULT_CHAT_MODEL
 from mogr.models.presets import PRESETS
 from mogr.pools.config import PoolRetrieveSettings
+from mogr.sae.datamodule import SaeDataModule
+from mogr.vector.recipes import RECIPES
 from tests.architectures import LAYERS
 from tests.servers import scripted_writer
 
@@ -66,7 +69,7 @@ def sandbox(stand_ins, server, tmp_path, monkeypatch):
         (tmp_path / name).symlink_to(ROOT / name)
     monkeypatch.chdir(tmp_path)
     server.whole_script = scripted_writer
-    check, connect = Settings.__post_init__, socket.socket.connect
+    check, serve, connect = Settings.__post_init__, SaeDataModule.__init__, socket.socket.connect
 
     def shrink(settings):
         given = {field.name: getattr(settings, field.name) for field in fields(settings)}
@@ -79,12 +82,16 @@ def sandbox(stand_ins, server, tmp_path, monkeypatch):
         vars(settings).update(changes)
         check(settings)
 
+    def serve_a_shallow_layer(data, activations, layer, **settings):
+        serve(data, activations, layer % LAYERS, **settings)
+
     def connect_locally(sock, address):
         if address != server.server_address:
             pytest.fail(f"an example tried to reach {address}")
         connect(sock, address)
 
     monkeypatch.setattr(Settings, "__post_init__", shrink)
+    monkeypatch.setattr(SaeDataModule, "__init__", serve_a_shallow_layer)
     monkeypatch.setattr("mogr.models.load.MIN_LETTER_MASS", 0)  # Random weights write no letters.
     monkeypatch.setattr(socket.socket, "connect", connect_locally)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
@@ -94,4 +101,5 @@ def sandbox(stand_ins, server, tmp_path, monkeypatch):
     monkeypatch.delenv("MAKEFLAGS", raising=False)
     for name, (_, mix) in SUBSETS.items():
         monkeypatch.setitem(SUBSETS, name, (17, mix))
-    return server.url
+    with mock.patch.dict(RECIPES):  # An example's recipe must not outlive its page.
+        yield server.url
