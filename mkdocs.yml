@@ -62,7 +62,9 @@ plugins:
           options:
             extensions: [docs/hooks/command_arguments.py]
             allow_inspection: false  # Read the source, and import no torch.
-            docstring_options: {warn_missing_types: false}
+            docstring_options:
+              warn_missing_types: false
+              warn_unknown_params: false  # It would take a named tuple's fields for unknown arguments.
             filters: ["!^_"]
             heading_level: 3
             members_order: source

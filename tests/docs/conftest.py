@@ -27,6 +27,7 @@ from tests.servers import scripted_writer
 
 ROOT = Path(__file__).resolve().parents[2]
 SMALL = {"epochs": 1, "steps": 2, "size": 12, "count": 4, "rounds": 1, "caption_tokens": 2, "reply_tokens": 2}
+SMALL["questions_per_pair"] = 2  # A single held-out row has no variance, and so no FVU.
 
 
 @pytest.fixture(scope="session")
