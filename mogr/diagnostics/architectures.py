@@ -25,6 +25,12 @@ def full_size_qwen() -> Parts:
     return _qwen("qwen2_5_vl", text | _mrope([16, 24, 24]), vision | vision_layout, 12845056)
 
 
+def wide_head_qwen() -> Parts:
+    """Return a small Qwen2.5-VL whose attention heads have their real size, by which CUDA picks its kernels."""
+    tower = _qwen_tower(fullatt_block_indexes=[1], hidden_size=160, out_hidden_size=256)
+    return _qwen("qwen2_5_vl", {"hidden_size": 256} | _mrope([16, 24, 24]), tower)
+
+
 def text_config(tokenizer: Any, **changes: Any) -> dict[str, Any]:
     """Return the fields of a small decoder for this tokenizer."""
     sizes = {"hidden_size": WIDTH, "intermediate_size": 64, "num_hidden_layers": LAYERS, "vocab_size": len(tokenizer)}

@@ -6,7 +6,7 @@ import tempfile
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import asdict, dataclass
 from functools import partial
 from importlib.metadata import version
@@ -18,10 +18,11 @@ import torch
 import transformers
 
 from mogr.config import takes
+from mogr.diagnostics.architectures import wide_head_qwen
 from mogr.diagnostics.commands import Job, model_commands, other_commands, write_questions
 from mogr.diagnostics.config import GpuCheckSettings
 from mogr.diagnostics.numerics import SWEPT_LENGTHS, compare_with_cpu, sweep_lengths
-from mogr.diagnostics.random_models import save_full_size_qwen, save_random_model
+from mogr.diagnostics.random_models import save_full_size_qwen, save_parts, save_random_model
 from mogr.diagnostics.workloads import time_beside_plain_loops, train_under_cap
 from mogr.errors import MogrError
 from mogr.models.devices import describe_device, pick_device, pick_dtype
@@ -93,12 +94,14 @@ def _jobs(settings: GpuCheckSettings, device: torch.device, full_size: bool, fol
     data = write_questions(folder)
     with _quietly():
         models = {name: save_random_model(name, folder / name) for name in {*settings.architectures, HEADLINE}}
+        wide = save_parts(wide_head_qwen(), folder / "wide-heads")
     for name in settings.architectures:
         yield f"logits and gradients of {name}", partial(compare_with_cpu, models[name], device)
     for bits in ("8bit", "4bit"):
         yield f"logits and gradients in {bits}", partial(compare_with_cpu, models[HEADLINE], device, bits)
+    yield "logits and gradients with real-size attention heads", partial(compare_with_cpu, wide, device)
     lengths = SWEPT_LENGTHS if full_size else SWEPT_LENGTHS[::32]
-    yield "gradients with a mask at many lengths", partial(sweep_lengths, models[HEADLINE], device, lengths)
+    yield "gradients with a mask at many lengths", partial(sweep_lengths, wide, device, lengths)
 
     for name in dict.fromkeys([HEADLINE, *settings.architectures]):
         jobs = list(model_commands(models[name], data, folder / f"{name}-runs", str(device)))
@@ -127,7 +130,8 @@ def _run(name: str, work: Callable[[], object]) -> CheckResult:
     except Exception:  # Any fault of a card or a library is a finding, and the other checks go on.
         error = traceback.format_exc()
     seconds = time.perf_counter() - start
-    free_memory()
+    with suppress(RuntimeError):  # After a fault in a kernel, every later call to the card raises it again.
+        free_memory()
     return CheckResult(name, not error, seconds, figures if isinstance(figures, dict) else {}, error)
 
 

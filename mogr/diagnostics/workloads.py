@@ -12,6 +12,7 @@ from typing import Any
 from unittest import mock
 
 import torch
+from torch import Tensor
 
 import mogr
 from mogr.data.drawn.pool import draw_pool
@@ -27,7 +28,9 @@ from mogr.vector.recipes import plan_steps
 from mogr.vector.training import train
 
 CONDITIONS = ("v", "t", "vt")
-PLAIN_BATCH_SIZES = (4, 8, 16, 32)
+PLAIN_BATCH_SIZES = (2, 4, 8, 16)
+MAX_LOGIT_ERROR = 0.25
+"""The relative error that is allowed for bfloat16 rounding over 36 layers."""
 LARGEST_SIDE = 1024
 """Of the largest image that mogr gives Qwen by default."""
 
@@ -57,36 +60,49 @@ def time_beside_plain_loops(model: Path, device: torch.device, count: int) -> di
     Loading and a first pass are timed on neither side, and each plain loop gets its fastest batch size.
     """
     backbone = mogr.load_backbone(model=str(model), answer_prefix="", device=str(device))
-    plain, items, timed = PlainModel(backbone), draw_pool(count, seed=1), partial(_timed, device)
-    settings = TrainingSettings(recipe="paper")
-    steps = plan_steps(items, settings)
+    items, settings = draw_pool(count, seed=1), TrainingSettings(recipe="paper")
+    own, logits = _time_mogr(backbone, items, settings)
+    plain, steps = PlainModel(backbone), plan_steps(items, settings)
+    del backbone  # Each side has the card's memory to itself.
+    free_memory()
 
-    def fastest(trial: Callable[[int], object], sizes: Sequence[int]) -> int:
-        trial(1)
-        seconds = {}
-        for size in sizes:
+    def fastest(work: Callable[[Sequence[Any], int], object], trial: Sequence[Any], whole: Sequence[Any]) -> Any:
+        """The seconds of the whole job, and its batch size: the fastest on the trial of those that fit."""
+        work(trial[:1], 1)
+        trials = {}
+        for size in PLAIN_BATCH_SIZES:
             with suppress(torch.OutOfMemoryError):
-                seconds[size] = timed(partial(trial, size))
-        return min(seconds, key=seconds.__getitem__, default=1)
+                trials[size] = _timed(device, partial(work, trial, size))
+        for size in sorted(trials, key=trials.__getitem__):
+            with suppress(torch.OutOfMemoryError):
+                return _timed(device, partial(work, whole, size)), size
+        raise MogrError("the plain loop does not fit in the device's memory at any batch size")
 
-    def beside(own: float, peer: float, size: int) -> dict[str, float]:
-        return {"mogr_seconds": own, "plain_seconds": peer, "plain_batch_size": size, "ratio": peer / own}
-
-    size = fastest(
-        lambda size: plain.score(items[: max(size, 2) if size == 1 else 32], ["vt"], size), PLAIN_BATCH_SIZES
-    )
-    peer = timed(lambda: plain.score(items, CONDITIONS, size))
-    with empty_cache(backbone):
-        cold, warm = (timed(lambda: mogr.score(backbone, items, CONDITIONS)) for _ in range(2))
-    figures = {"scoring_empty_cache": beside(cold, peer, size), "scoring_full_cache": beside(warm, peer, size)}
-
+    error = float((plain.score(items[:2], CONDITIONS, 1) - logits[:6]).norm() / logits[:6].norm())
+    if not error <= MAX_LOGIT_ERROR:
+        raise MogrError(f"mogr's logits differ from those of plain transformers by {error:.2g} of their size")
+    scoring = fastest(lambda part, size: plain.score(part, CONDITIONS, size), items[:16], items)
     plain.add_lora(settings)
-    size = fastest(lambda size: plain.train(steps[:1], size), PLAIN_BATCH_SIZES[:2])
-    peer = timed(lambda: plain.train(steps, size))
+    training = fastest(plain.train, steps[:1], steps)
+    figures: dict[str, Any] = {"items": count, "logit_error": error}
+    for job, (seconds, size) in zip(own, (scoring, scoring, training), strict=True):
+        figures[job] = {"mogr_seconds": own[job], "plain_seconds": seconds, "plain_batch_size": size}
+        figures[job]["ratio"] = seconds / own[job]
+    return figures
+
+
+def _time_mogr(
+    backbone: Backbone, items: Sequence[Item], settings: TrainingSettings
+) -> tuple[dict[str, float], Tensor]:
+    timed, seconds = partial(_timed, backbone.device), {}
+    logits = torch.tensor([row.logits for row in mogr.score(backbone, items[:2], CONDITIONS)])
+    with empty_cache(backbone):
+        for job in ("scoring_empty_cache", "scoring_full_cache"):
+            seconds[job] = timed(lambda: mogr.score(backbone, items, CONDITIONS))
     train(backbone, items[:2], replace(settings, epochs=1))
     with empty_cache(backbone):
-        figures["training_empty_cache"] = beside(timed(lambda: train(backbone, items, settings)), peer, size)
-    return {"items": count} | figures
+        seconds["training_empty_cache"] = timed(lambda: train(backbone, items, settings))
+    return seconds, logits
 
 
 @contextmanager

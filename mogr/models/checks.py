@@ -1,6 +1,5 @@
 """What every model goes through at load, before any long work: exactness, and its probability on letters."""
 
-import inspect
 import io
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -85,22 +84,24 @@ def _own_logits(backbone: Backbone, query: Query) -> Tensor:
     seen = view(*query)
     try:
         inputs = backbone.encoder.process(backbone.template.render(seen), seen.media).to(backbone.device)
-        if "logits_to_keep" in inspect.signature(backbone.model.forward).parameters:
-            inputs["logits_to_keep"] = 1
+        # All positions, since with `logits_to_keep` Gemma 4 takes other kernels, which round differently.
         logits = backbone.model(**inputs, use_cache=False).logits[0, -1]
     except torch.OutOfMemoryError:
         raise
     except UNSUITED as error:
         raise MogrError(f"{backbone.name} fails on its own processor's output: {error}") from error
     if logits.isnan().any():
-        raise MogrError(f"the logits of {backbone.name} are not numbers in {backbone.precision}: try --dtype float32")
+        advice = "--quantize 4bit" if backbone.quantize == "8bit" else "--dtype float32"  # 8 bits go through float16.
+        raise MogrError(f"the logits of {backbone.name} are not numbers in {backbone.precision}: try {advice}")
     return logits
 
 
 def _check_batching(backbone: Backbone, item: Item) -> None:
     """Turn off the sharing of rows, or batching, where it would change a result."""
     encoder = backbone.encoder
-    if isinstance(encoder, EmbeddingEncoder):
+    if backbone.quantize == "8bit":  # Its outliers are found over a whole pass, so prompts would affect each other.
+        encoder.can_batch = encoder.can_share = False
+    elif isinstance(encoder, EmbeddingEncoder):
         # A causal decoder cannot see the padding on its right, so only a shared row needs a check.
         prompts = _prompts(backbone, [(item, "t"), (replace(item, question="Which?"), "t")])
         batch = collate(shared_rows(prompts, 10**6, 10**6), backbone.model.get_input_embeddings())

@@ -45,8 +45,8 @@ class Encoder(ABC):
     Each image has a pass of its own, so that a cache entry never depends on the images encoded beside it.
     """
 
-    description: str
-    """How the model is run, for the line that is printed at load."""
+    name: str
+    """What this way of running the model is called."""
 
     def __init__(self, model: Any, template: Template, revision: str, cache: FeatureCache) -> None:
         self.model = model
@@ -54,12 +54,19 @@ class Encoder(ABC):
         self.cache = cache
         self.can_batch = True
         """Whether prompts give the same result together as alone."""
+        self.can_share = False
+        """Whether they also do when they are packed into one row, and share their common beginning."""
         self.adapter_key = ""
         """Names the adapter and its strength, while one that changes the vision tower is on."""
         ids = (getattr(model.config, name, None) for name in ("image_token_id", "video_token_id"))
         self.media_token_ids = torch.tensor([token for token in ids if token is not None], dtype=torch.long)
         recipe = [CACHE_VERSION, transformers.__version__, revision, model.dtype, template.processor.to_dict()]
         self._recipe = json.dumps(recipe, sort_keys=True, default=str)
+
+    @property
+    def description(self) -> str:
+        """How the model is run, for the line that is printed at load."""
+        return self.name if self.can_batch else f"{self.name}, one prompt at a time"
 
     @abstractmethod
     def batches(self, prompts: Sequence[Prompt], max_tokens: int, *, share: bool) -> Iterator[Batch]:

@@ -26,7 +26,7 @@ class EmbeddingEncoder(Encoder):
     added to the outputs of the first layers.
     """
 
-    description = "the fast path"
+    name = "the fast path"
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -34,6 +34,11 @@ class EmbeddingEncoder(Encoder):
         # The mask of a shared row would override a sliding window, and a recurrent layer takes no mask.
         kinds = set(getattr(config, "layer_types", None) or ())
         self.can_share = kinds <= {"full_attention"} and not getattr(config, "sliding_window", None)
+
+    @property
+    def description(self) -> str:
+        """How the model is run, for the line that is printed at load."""
+        return f"{self.name}, without shared prefixes" if self.can_batch and not self.can_share else super().description
 
     def batches(self, prompts: Sequence[Prompt], max_tokens: int, *, share: bool) -> Iterator[Batch]:
         """Yield batches whose embeddings and positions mogr lays out itself."""

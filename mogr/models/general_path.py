@@ -28,7 +28,7 @@ class VisionOutputEncoder(Encoder):
     Nested outputs are kept under flat names, such as `mm_encoder_outputs/image/pooler_output/0`.
     """
 
-    description = "its own forward, with cached vision outputs"
+    name = "its own forward, with cached vision outputs"
 
     def batches(self, prompts: Sequence[Prompt], max_tokens: int, *, share: bool) -> Iterator[Batch]:
         """Yield batches of one prompt a row, whose decoder inputs the model's own forward has prepared."""
@@ -99,7 +99,7 @@ class VisionOutputEncoder(Encoder):
 class PixelEncoder(VisionOutputEncoder):
     """Gives the model pixels. It works for any model, and runs the vision tower for every prompt."""
 
-    description = "its own forward, from pixels"
+    name = "its own forward, from pixels"
 
     def prompts(self, texts: Sequence[str], owners: Sequence[Item | None]) -> list[Prompt]:
         """Run the processor on each text and its media."""

@@ -30,8 +30,7 @@ def quantization_config(bits: str, auto_class: Any, config: Any, dtype: torch.dt
     linear = ((name, module) for name, module in model.named_modules() if isinstance(module, torch.nn.Linear))
     kept = [name for name, module in linear if module not in decoder]
     if bits == "8bit":
-        # Outliers are found over a whole batch, so with a threshold an item's answer would depend on its neighbours.
-        return BitsAndBytesConfig(load_in_8bit=True, llm_int8_threshold=0.0, llm_int8_skip_modules=kept)
+        return BitsAndBytesConfig(load_in_8bit=True, llm_int8_skip_modules=kept)
     return BitsAndBytesConfig(
         load_in_4bit=True,
         bnb_4bit_quant_type="nf4",

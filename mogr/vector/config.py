@@ -105,7 +105,7 @@ class ChoiceSettings(Settings):
     """The seed of the splits and of the captions that mogr supplies. Runs that share it have the same test items."""
     capability: Sequence[str] | None = None
     """General benchmarks on which the chosen w must keep the model's accuracy, or none. By default it is mmstar for
-    the seven large presets, and none for other models."""
+    every preset but the SmolVLM ones, and none for other models."""
     capability_rows: int | None = None
     """At most this many rows of each benchmark are used to choose w, and as many others are reported. By default it
     is 750, and 400 with capability_order paper."""

@@ -220,6 +220,7 @@ class VectorModule(lightning.LightningModule):
                 losses = self.losses(step, batch, targets[batch.indices])
                 self.manual_backward(self.loss_scale * losses.sum())
                 total += losses.detach()
+                del losses  # An 8-bit layer keeps its inputs for as long as the graph lives.
         if self.loss_scale != 1:
             for weight in self.vector:
                 cast(Tensor, weight.grad).div_(self.loss_scale)

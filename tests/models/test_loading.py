@@ -72,7 +72,7 @@ def test_a_model_whose_batches_differ_is_run_one_prompt_at_a_time(shrunk):
     expected = logits(mogr.score(backbone, items))
     backbone.decoder.layers[0].register_forward_hook(mix_rows)
     checks.choose_encoder(backbone)
-    assert not backbone.encoder.can_batch
+    assert backbone.encoder.description.endswith("one prompt at a time")
     assert gap(logits(mogr.score(backbone, items)), expected) < 1e-5
 
 

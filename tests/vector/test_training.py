@@ -214,6 +214,7 @@ def test_a_quantized_model_scores_and_trains_a_vector_for_the_whole_one(open_shr
     assert len(packed) == 3 * 7 and packed <= set(small.decoder.modules())
     exact, rounded = (logits(mogr.score(each, mixed_items())) for each in (whole, small))
     assert 0 < (exact - rounded).norm() < tolerance * exact.norm()
+    assert small.encoder.can_batch == (bits == "4bit")
 
     items = [question(label="text")]
     stored = train(small, items, replace(QUICK, recipe="paper", epochs=8, kl_weight=0))
