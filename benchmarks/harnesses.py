@@ -17,8 +17,8 @@ from benchmarks.plain import BATCH_SIZES, cold, cold_and_warm, photos, warm_back
 from benchmarks.timing import Timing
 from mogr.data.item import LETTERS
 from mogr.evaluation.scoring import predict, queries_for
-from mogr.models.backbone import Backbone, Query
-from mogr.models.conditions import view
+from mogr.models.backbone import Backbone
+from mogr.models.conditions import Query, view
 from mogr.models.encoder import LOADERS
 from mogr.vector.config import TrainingSettings
 from mogr.vector.recipes import plan_steps

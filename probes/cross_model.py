@@ -4,7 +4,7 @@ from pathlib import Path
 
 import mogr
 from mogr.cli import run_script
-from mogr.evaluation.loaded_model import drawn_subset
+from mogr.evaluation.questions import drawn_subset
 from mogr.models.config import ModelSettings
 
 

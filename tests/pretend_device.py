@@ -41,8 +41,14 @@ def tensors(thing):
         yield from tensors(list(thing.values()))
 
 
+def storage_of(tensor):
+    while torch._C._functorch.is_batchedtensor(tensor):  # transformers builds some masks under vmap.
+        tensor = torch._C._functorch.get_unwrapped(tensor)
+    return tensor.untyped_storage()
+
+
 def marked(tensor):
-    return getattr(tensor.untyped_storage(), "on_device", False)
+    return getattr(storage_of(tensor), "on_device", False)
 
 
 class PretendDevice(TorchFunctionMode):
@@ -76,7 +82,7 @@ class PretendDevice(TorchFunctionMode):
             if self.device.type == "mps" and tensor.dtype == torch.float64:
                 raise TypeError("Cannot convert a MPS Tensor to float64 dtype")
             if not marked(tensor) and not tensor.is_meta:
-                storage = tensor.untyped_storage()
+                storage = storage_of(tensor)
                 if self.used + storage.nbytes() > self.capacity:
                     raise torch.OutOfMemoryError("CUDA out of memory (pretend)")
                 storage.on_device = True

@@ -12,7 +12,8 @@ from mogr.baselines.results import MethodResult
 from mogr.config import takes
 from mogr.data.item import Item
 from mogr.data.pool import digest_items
-from mogr.evaluation.loaded_model import LoadedModel, caption_notes, load_model, load_questions
+from mogr.evaluation.loaded_model import LoadedModel, load_model
+from mogr.evaluation.questions import caption_notes, load_questions
 from mogr.evaluation.scoring import distraction_queries, queries_for
 from mogr.models.adapter import StoredAdapter
 from mogr.models.residuals import chosen_layers

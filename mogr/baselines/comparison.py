@@ -14,7 +14,7 @@ from mogr.data.item import Item
 from mogr.evaluation.distraction import Answers, compare, measure
 from mogr.evaluation.outcomes import Answer, Unreadable
 from mogr.evaluation.scoring import Prediction, distraction_queries, map_windows
-from mogr.models.backbone import Query
+from mogr.models.conditions import Query
 from mogr.runs.journal import Journal
 from mogr.vector.capability import Benchmark, grounded_queries
 from mogr.vector.choice import best_within_budget, budget_for, choose, sweep_with

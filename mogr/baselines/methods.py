@@ -13,8 +13,8 @@ from mogr.evaluation.distraction import is_distracted
 from mogr.evaluation.replies import read_choice
 from mogr.evaluation.scoring import predict_window
 from mogr.models.adapter import Adapter
-from mogr.models.backbone import Backbone, Query
-from mogr.models.conditions import unseen
+from mogr.models.backbone import Backbone
+from mogr.models.conditions import Query, unseen
 from mogr.models.generation import Continuation, generate
 from mogr.tracing.tracer import Edit, Tracer
 

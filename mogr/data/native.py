@@ -56,11 +56,6 @@ def native_row(item: Item, paths: Mapping[Media, str]) -> dict[str, Any]:
     return row | {name: value for name, value in item.extra.items() if name not in row}
 
 
-def write_rows(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
-    """Write rows that carry a user's own cells as JSON Lines."""
-    write_json_lines(path, rows, strict=False)
-
-
 def source_files(items: Iterable[Item]) -> set[str]:
     """Return the paths of the files that the items were read from."""
     return {item.origin.rpartition(", ")[0] for item in items} - {""}

@@ -26,12 +26,12 @@ SWEPT_LENGTHS = range(56, 330)
 def compare_with_cpu(folder: Path, device: torch.device, quantize: str | None = None) -> dict[str, Any]:
     """Return the relative errors of the model in `folder`, by precision. One past its tolerance is an error.
 
-    With `quantize`, both sides are quantized, so that the card's kernels are judged and not the rounding.
+    With `quantize`, both sides are quantized from one dtype, so that only the card's kernels are judged.
     """
-    reference = _load(folder, "cpu", "float32", quantize)
+    usual = str(pick_dtype(None, device)).removeprefix("torch.")
+    reference = _load(folder, "cpu", usual if quantize else "float32", quantize)
     adapter = _random_adapter(reference)
     expected = _logits_and_gradients(reference, adapter)
-    usual = str(pick_dtype(None, device)).removeprefix("torch.")
     errors = {}
     for dtype in [usual] if quantize else dict.fromkeys(["float32", usual]):
         backbone = _load(folder, str(device), dtype, quantize)

@@ -8,8 +8,8 @@ from peft import LoraConfig, get_peft_model
 from torch import Tensor
 
 from mogr.data.item import Item
-from mogr.models.backbone import Backbone, Query
-from mogr.models.conditions import view
+from mogr.models.backbone import Backbone
+from mogr.models.conditions import Query, view
 from mogr.vector.config import TrainingSettings
 from mogr.vector.recipes import Example
 

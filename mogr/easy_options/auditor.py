@@ -16,7 +16,7 @@ from mogr.errors import MogrError
 from mogr.evaluation.distraction import Answers, mean_letter_mass
 from mogr.evaluation.loaded_model import letter_mass_notes
 from mogr.evaluation.scoring import Prediction, predict
-from mogr.models.backbone import Query
+from mogr.models.conditions import Query
 from mogr.models.load import open_backbone
 from mogr.models.matcher import Matcher
 from mogr.models.memory import free_memory

@@ -13,8 +13,7 @@ from mogr.data.pool import grouped
 from mogr.easy_options.heuristics import chance, right_indices
 from mogr.evaluation.distraction import Answers
 from mogr.evaluation.scoring import Prediction
-from mogr.models.backbone import Query
-from mogr.models.conditions import unseen
+from mogr.models.conditions import Query, unseen
 from mogr.stats import Z95, Rate
 
 

@@ -8,13 +8,14 @@ from typing import Any, Protocol
 from mogr.data.pool import Pool, digest_items
 from mogr.errors import MogrError
 from mogr.evaluation.config import BackendSettings
-from mogr.evaluation.loaded_model import load_items_of, load_model
+from mogr.evaluation.loaded_model import load_model
 from mogr.evaluation.outcomes import Failed, Outcome, Unreadable, WrittenAnswer
+from mogr.evaluation.questions import load_items_of
 from mogr.evaluation.replies import ask
-from mogr.models.backbone import Query
 from mogr.models.chat import Chat
 from mogr.models.chat_config import ENDPOINT_IMAGES
 from mogr.models.chat_load import announce, open_chat
+from mogr.models.conditions import Query
 from mogr.runs.journal import Journal
 
 

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 from mogr.evaluation.outcomes import Failed, Outcome, Unreadable, WrittenAnswer
 from mogr.evaluation.reading.choice import final_choice
-from mogr.models.backbone import Query
 from mogr.models.chat import OUT_OF_TOKENS, Chat, Reply, Request, without_reasoning
-from mogr.models.conditions import View, view
+from mogr.models.conditions import Query, View, view
 
 BARE_LETTER = "Which one option do you choose? Write its letter and nothing else."
 QUOTED_CHARACTERS = 2000

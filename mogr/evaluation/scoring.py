@@ -11,8 +11,8 @@ import torch
 from mogr.data.item import Item
 from mogr.errors import MogrError
 from mogr.evaluation.outcomes import Prediction
-from mogr.models.backbone import Backbone, Query
-from mogr.models.conditions import grounded_condition, lacking
+from mogr.models.backbone import Backbone
+from mogr.models.conditions import Query, grounded_condition, lacking
 from mogr.progress import progress_bar
 from mogr.runs.journal import NO_JOURNAL, Journal
 from mogr.runs.processes import process_group

@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from mogr.data.item import LETTERS, Item
+from mogr.data.item import LETTERS
 from mogr.errors import MogrError
 from mogr.models.batching import Batch
-from mogr.models.conditions import REQUEST, view
+from mogr.models.conditions import REQUEST, Query, view
 from mogr.models.encoder import Encoder
 from mogr.models.fast_path import EmbeddingEncoder
 from mogr.models.features import FeatureCache
@@ -27,8 +27,6 @@ from mogr.models.template import Template
 from mogr.progress import console
 
 Result = TypeVar("Result")
-Query = tuple[Item, str]
-"""An item under a condition."""
 
 
 class Backbone:

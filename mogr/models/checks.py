@@ -12,9 +12,9 @@ from mogr.data.drawn.pool import draw_pool
 from mogr.data.image import Image
 from mogr.data.item import Item
 from mogr.errors import MogrError
-from mogr.models.backbone import Backbone, Query
+from mogr.models.backbone import Backbone
 from mogr.models.batching import collate, shared_rows
-from mogr.models.conditions import grounded_condition, view
+from mogr.models.conditions import Query, grounded_condition, view
 from mogr.models.fast_path import EmbeddingEncoder
 from mogr.models.general_path import PixelEncoder, VisionOutputEncoder
 from mogr.models.prompt import Prompt

@@ -14,6 +14,9 @@ CONDITIONS = {
 }
 REQUEST = "Answer with one letter."
 
+Query = tuple[Item, str]
+"""An item under a condition."""
+
 
 class View(NamedTuple):
     """One user turn: text, then the image or video, then more text."""

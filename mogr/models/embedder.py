@@ -76,11 +76,6 @@ class Embedder:
             avoid_cudnn_attention(model)
         return model.requires_grad_(False)
 
-    @property
-    def tokenizer(self) -> Any:
-        """The model's tokenizer."""
-        return self.model.tokenizer
-
     def _encode(self, texts: list[str]) -> Tensor:
         return self.model.encode(
             texts, batch_size=len(texts), convert_to_tensor=True, normalize_embeddings=True, show_progress_bar=False

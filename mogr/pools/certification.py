@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from mogr.data.item import Item
 from mogr.evaluation.outcomes import Failed, Outcome
-from mogr.models.backbone import Query
+from mogr.models.conditions import Query
 from mogr.stats import Agreement
 
 CONDITIONS = ("v", "t", "vt")

@@ -9,8 +9,9 @@ from torch import Tensor
 
 from mogr.data.item import Item
 from mogr.evaluation.scoring import map_windows, windows
-from mogr.models.backbone import Backbone, Query
+from mogr.models.backbone import Backbone
 from mogr.models.batching import Batch
+from mogr.models.conditions import Query
 from mogr.models.residuals import ResidualStream
 from mogr.runs.journal import NO_JOURNAL, Journal
 from mogr.tracing.patching import CachedPrefixPatcher

@@ -13,9 +13,8 @@ from mogr.data.item import Item, Label
 from mogr.data.splits import content_keys
 from mogr.evaluation.distraction import is_distracted
 from mogr.evaluation.scoring import map_windows
-from mogr.models.backbone import Query
 from mogr.models.batching import Batch
-from mogr.models.conditions import grounded_condition
+from mogr.models.conditions import Query, grounded_condition
 from mogr.models.residuals import ResidualStream
 from mogr.runs.journal import NO_JOURNAL, Journal
 from mogr.tracing.patching import CachedPrefixPatcher

@@ -13,8 +13,7 @@ from mogr.data.load import load_pool
 from mogr.data.media import check_media
 from mogr.data.splits import group_keys, make_splits, question_keys
 from mogr.errors import MogrError
-from mogr.models.backbone import Query
-from mogr.models.conditions import grounded_condition
+from mogr.models.conditions import Query, grounded_condition
 from mogr.models.presets import find_preset
 from mogr.vector.config import ChoiceSettings
 from mogr.vector.pool import TrainingPool, media_keys

@@ -12,7 +12,7 @@ from mogr.evaluation.distraction import Answers, Comparison, compare, measure
 from mogr.evaluation.outcomes import Answer
 from mogr.evaluation.scoring import distraction_queries
 from mogr.models.adapter import Adapter
-from mogr.models.backbone import Query
+from mogr.models.conditions import Query
 from mogr.runs.journal import NO_JOURNAL, Journal
 from mogr.stats import Paired, Rate
 from mogr.vector.budget import Accuracies, Budget

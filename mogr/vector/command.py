@@ -11,14 +11,9 @@ from mogr.data.native import ITEMS_FILE, write_items
 from mogr.data.pool import Pool, digest_items
 from mogr.data.splits import question_keys
 from mogr.evaluation.distraction import Answers
-from mogr.evaluation.loaded_model import (
-    caption_notes,
-    letter_mass_notes,
-    load_questions,
-    model_provenance,
-    report_metadata,
-    resolved,
-)
+from mogr.evaluation.loaded_model import letter_mass_notes
+from mogr.evaluation.provenance import model_provenance, report_metadata, resolved
+from mogr.evaluation.questions import caption_notes, load_questions
 from mogr.evaluation.report import flips_gallery
 from mogr.evaluation.scoring import distraction_queries, encode_ahead, queries_for
 from mogr.models.adapter import WEIGHTS, Adapter, StoredAdapter

@@ -13,8 +13,7 @@ from torch import Tensor
 from mogr.data.item import Item
 from mogr.errors import MogrError
 from mogr.evaluation.scoring import distraction_queries, encode_ahead, map_windows
-from mogr.models.backbone import Query
-from mogr.models.conditions import lacking
+from mogr.models.conditions import Query, lacking
 from mogr.models.presets import find_family
 from mogr.models.prompt import Prompt
 from mogr.runs.journal import NO_JOURNAL, Journal

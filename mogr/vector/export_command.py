@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mogr.config import takes
 from mogr.errors import MogrError
-from mogr.evaluation.loaded_model import as_trained, model_provenance
+from mogr.evaluation.provenance import as_trained, model_provenance
 from mogr.models.adapter import CONFIG, WEIGHTS, StoredAdapter
 from mogr.models.backbone import Backbone
 from mogr.models.config import ModelSettings

@@ -17,7 +17,7 @@ from mogr.data.item import Item
 from mogr.models.conditions import grounded_condition
 
 if TYPE_CHECKING:
-    from mogr.models.backbone import Query
+    from mogr.models.conditions import Query
     from mogr.vector.config import TrainingSettings
 
 RECIPES: dict[str, type[Recipe]] = {}

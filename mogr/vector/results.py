@@ -11,7 +11,7 @@ from mogr.evaluation.distraction import Answers, Comparison, Measures, compare, 
 from mogr.evaluation.outcomes import Answer
 from mogr.evaluation.scoring import Prediction, predict
 from mogr.models.adapter import Adapter
-from mogr.models.backbone import Query
+from mogr.models.conditions import Query
 from mogr.runs.journal import Journal
 from mogr.stats import Paired, Rate
 

@@ -15,10 +15,11 @@ from transformers.utils import cached_file
 from mogr.config import Settings
 from mogr.data.drawn.pool import SUBSETS, draw_pool
 from mogr.data.hub import KNOWN
-from mogr.data.native import write_items, write_rows
+from mogr.data.native import write_items
 from mogr.easy_options.config import BiasAuditorSettings, CandidateSettings
 from mogr.models.chat_config import DEFAULT_CHAT_MODEL
 from mogr.models.presets import PRESETS
+from mogr.paths import write_json_lines
 from mogr.pools.config import PoolRetrieveSettings
 from mogr.sae.datamodule import SaeDataModule
 from mogr.vector.recipes import RECIPES
@@ -34,7 +35,7 @@ SMALL["questions_per_pair"] = 2  # A single held-out row has no variance, and so
 def stand_ins(tmp_path_factory, tiny_model, tiny_matcher, encoder):
     """Known names are folders here, which are found before the hub is. So a name that mogr drops still fails."""
     folder = tmp_path_factory.mktemp("stand-ins")
-    assert encoder.model and encoder.tokenizer  # Downloads them.
+    assert encoder.model  # Downloads it.
     sentences = Path(cached_file(CandidateSettings.encoder, "config.json")).parent
     models = {preset.hub_id: tiny_model for preset in PRESETS.values()} | {BiasAuditorSettings.matcher: tiny_matcher}
     for name, model in (
@@ -57,7 +58,7 @@ def stand_ins(tmp_path_factory, tiny_model, tiny_matcher, encoder):
     with (folder / "questions.csv").open("w", newline="") as file:
         csv.writer(file).writerows([["Question", *"ABCD", "Answer", "Image"], *table])
     pairs = [{"image": row["image"], "caption": f"Drawing number {number}"} for number, row in enumerate(rows)]
-    write_rows(folder / "pairs.jsonl", pairs)
+    write_json_lines(folder / "pairs.jsonl", pairs)
     questions[0].image.load().save(folder / "cat.jpg")
     return folder
 
