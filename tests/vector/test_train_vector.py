@@ -9,7 +9,7 @@ import pytest
 
 import mogr
 from mogr.data.native import write_items
-from mogr.evaluation import loaded_model as loaded
+from mogr.evaluation.questions import drawn_subset
 from mogr.models.adapter import StoredAdapter
 from mogr.vector.capability import benchmark_names
 from mogr.vector.config import TrainVectorSettings
@@ -194,4 +194,4 @@ def test_large_presets_get_a_benchmark_and_a_large_pool():
         ["mmstar"],
         [],
     ]
-    assert [len(mogr.load_items(subset=loaded.drawn_subset(each))) for each in (small, large)] == [420, 3400]
+    assert [len(mogr.load_items(subset=drawn_subset(each))) for each in (small, large)] == [420, 3400]
