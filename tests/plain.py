@@ -6,7 +6,7 @@ import numpy as np
 import PIL.Image
 import torch
 
-from mogr import Adapter, Image, Item
+from mogr import Image, Item
 
 
 def picture(width, height, seed=0):
@@ -54,14 +54,3 @@ def logits(predictions):
 
 def gap(first, second):
     return float((torch.as_tensor(first) - torch.as_tensor(second)).abs().max())
-
-
-def random_adapter(backbone, std=0.05):
-    """A stored adapter whose B is not zero."""
-    torch.manual_seed(0)
-    adapter = Adapter.new(backbone, rank=4, alpha=8, dropout=0.0)
-    for weight in adapter.parameters():
-        weight.data.normal_(std=std)
-    stored = adapter.stored()
-    adapter.remove()
-    return stored

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from mogr.data.drawn.pool import draw_pool
 from mogr.data.item import Item
+from mogr.diagnostics.random_models import random_adapter
 from mogr.errors import MogrError
 from mogr.evaluation.scoring import queries_for
 from mogr.models.adapter import Adapter, StoredAdapter
@@ -30,7 +31,7 @@ def compare_with_cpu(folder: Path, device: torch.device, quantize: str | None = 
     """
     usual = str(pick_dtype(None, device)).removeprefix("torch.")
     reference = _load(folder, "cpu", usual if quantize else "float32", quantize)
-    adapter = _random_adapter(reference)
+    adapter = random_adapter(reference)
     expected = _logits_and_gradients(reference, adapter)
     errors = {}
     for dtype in [usual] if quantize else dict.fromkeys(["float32", usual]):
@@ -52,7 +53,7 @@ def compare_with_cpu(folder: Path, device: torch.device, quantize: str | None = 
 def sweep_lengths(folder: Path, device: torch.device, lengths: Sequence[int] = SWEPT_LENGTHS) -> dict[str, Any]:
     """Run a backward pass with an attention mask at each length. Gradients that are not finite are an error."""
     backbone = _load(folder, str(device), None)
-    weights = Adapter.load(backbone, _random_adapter(backbone)).parameters()
+    weights = Adapter.load(backbone, random_adapter(backbone)).parameters()
     for weight in weights:
         weight.requires_grad_()
     broken = []
@@ -76,17 +77,6 @@ def _items() -> list[Item]:
     """Of unequal lengths, on two pictures, and with common beginnings, so that batches have padding and masks."""
     first, *_, last = draw_pool(4)
     return [first, first.rotated(1), replace(last, caption=f"{last.caption} " * 3)]
-
-
-def _random_adapter(backbone: Backbone) -> StoredAdapter:
-    """With a B that is not zero, so that every weight has a gradient."""
-    torch.manual_seed(0)
-    adapter = Adapter.new(backbone, rank=4, alpha=8, dropout=0)
-    for weight in adapter.parameters():
-        weight.data.normal_(std=0.05)
-    stored = adapter.stored()
-    adapter.remove()
-    return stored
 
 
 def _logits_and_gradients(backbone: Backbone, stored: StoredAdapter) -> tuple[Tensor, Tensor]:

@@ -9,6 +9,8 @@ from transformers import AutoConfig, AutoModel, AutoModelForImageTextToText
 
 from mogr.diagnostics.architectures import ARCHITECTURES, VISION, Parts, full_size_qwen
 from mogr.diagnostics.small_tokenizer import small_tokenizer
+from mogr.models.adapter import Adapter, StoredAdapter
+from mogr.models.backbone import Backbone
 
 
 def save_random_model(architecture: str, folder: Path, seed: int = 0) -> Path:
@@ -55,6 +57,17 @@ def save_random_sentence_encoder(folder: Path) -> Path:
     randomise(AutoModel.from_config(config)).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder
+
+
+def random_adapter(backbone: Backbone, std: float = 0.05) -> StoredAdapter:
+    """Return a LoRA for the backbone whose weights have this standard deviation, so that its B is not zero."""
+    torch.manual_seed(0)
+    adapter = Adapter.new(backbone, rank=4, alpha=8, dropout=0.0)
+    for weight in adapter.parameters():
+        weight.data.normal_(std=std)
+    stored = adapter.stored()
+    adapter.remove()
+    return stored
 
 
 @torch.no_grad()

@@ -101,18 +101,15 @@ def _check_batching(backbone: Backbone, item: Item) -> None:
     encoder = backbone.encoder
     if backbone.quantize == "8bit":  # Its outliers are found over a whole pass, so prompts would affect each other.
         encoder.can_batch = encoder.can_share = False
-    elif isinstance(encoder, EmbeddingEncoder):
-        # A causal decoder cannot see the padding on its right, so only a shared row needs a check.
-        prompts = _prompts(backbone, [(item, "t"), (replace(item, question="Which?"), "t")])
-        batch = collate(shared_rows(prompts, 10**6, 10**6), backbone.model.get_input_embeddings())
-        if encoder.can_share:
-            encoder.can_share = _same_as_alone(
-                backbone, [prompts[at] for at in batch.indices], lambda: backbone.forward(batch)
-            )
-    else:
+    elif not isinstance(encoder, EmbeddingEncoder):
         other = replace(item.rotated(1), image=_cropped(item), caption="Another.")
         prompts = _prompts(backbone, [(item, "vt"), (other, "vt")])
         encoder.can_batch = _same_as_alone(backbone, prompts, lambda: _states(backbone, prompts))
+    elif encoder.can_share:  # A causal decoder cannot see the padding on its right, so only a shared row needs a check.
+        prompts = _prompts(backbone, [(item, "t"), (replace(item, question="Which?"), "t")])
+        batch = collate(shared_rows(prompts, 10**6, 10**6), backbone.model.get_input_embeddings())
+        in_order = [prompts[at] for at in batch.indices]
+        encoder.can_share = _same_as_alone(backbone, in_order, lambda: backbone.forward(batch))
 
 
 def _same_as_alone(backbone: Backbone, prompts: Sequence[Prompt], together: Callable[[], Tensor]) -> bool:

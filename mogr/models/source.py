@@ -51,7 +51,8 @@ class ModelSource:
         """The preset that this is, or that this folder is a copy of, by its name or by its weights."""
         if not Path(self.name).is_absolute():
             return find_preset(self.name)
-        alike = [preset for preset in PRESETS.values() if preset.architecture == self.config().model_type]
+        architecture = self.config().model_type
+        alike = [preset for preset in PRESETS.values() if preset.architecture == architecture]
         if named := [preset for preset in alike if same_model(preset.hub_id, self.name)]:
             return named[0]
         size = sum(path.stat().st_size for path in Path(self.name).glob("*.safetensors"))

@@ -58,7 +58,7 @@ def make_logger(kind: str, folder: Path) -> Logger | None:
     return logger
 
 
-def decayed(rate: float, step: int, steps: int, share: float | None) -> float:
+def decayed(rate: float, step: int, steps: float, share: float | None) -> float:
     """Return the learning rate at one step of a schedule that is constant at first, and then falls linearly to zero.
 
     Args:

@@ -16,6 +16,7 @@ from torch.nn.functional import mse_loss, normalize
 
 from mogr.errors import MogrError
 from mogr.runs.processes import process_group
+from mogr.runs.trainer import decayed
 from mogr.sae import sparse
 from mogr.sae.config import DictionarySettings
 from mogr.sae.datamodule import SaeDataModule
@@ -189,7 +190,7 @@ class SaeModule(lightning.LightningModule):
             raise MogrError("the learning rate depends on the number of steps, so give the Trainer max_steps")
         self.peak_learning_rate = self.settings.learning_rate or RATE_SCALE / math.sqrt(steps * self.sae.cfg.d_in)
         optimizer = torch.optim.AdamW(self.parameters(), self.peak_learning_rate, weight_decay=0, fused=True)
-        scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min(1, (1 - step / steps) / DECAY_SHARE))
+        scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: decayed(1.0, step, steps, DECAY_SHARE))
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
 
     def training_step(self, batch: Tensor, batch_idx: int) -> Tensor:

@@ -10,6 +10,7 @@ from mogr.baselines.methods import ChainOfThought, ContrastiveDecoding, Instruct
 from mogr.baselines.report import latex_table
 from mogr.data.native import write_items
 from mogr.data.splits import question_keys
+from mogr.diagnostics.random_models import random_adapter
 from mogr.evaluation.scoring import predict
 from mogr.models.conditions import unseen
 from mogr.models.generation import Continuation, generate
@@ -17,7 +18,7 @@ from mogr.runs.journal import NO_JOURNAL
 from mogr.stats import Rate
 from mogr.vector.config import ChoiceSettings
 from tests.no_work import forbid_work_after_loading
-from tests.plain import mixed_items, picture, plain_inputs, question, random_adapter
+from tests.plain import mixed_items, picture, plain_inputs, question
 
 
 @pytest.fixture(scope="module")

@@ -7,9 +7,10 @@ import pytest
 import mogr
 from mogr.data.drawn.pool import draw_pool
 from mogr.data.native import write_items
+from mogr.diagnostics.random_models import random_adapter
 from mogr.evaluation import scoring
 from mogr.models.backbone import Backbone
-from tests.plain import gap, logits, mixed_items, picture, question, random_adapter
+from tests.plain import gap, logits, mixed_items, picture, question
 
 
 def test_it_writes_the_documented_files(shell, data, written, tiny):

@@ -7,9 +7,10 @@ from peft import EvaConfig, LoraConfig, PeftModel, get_peft_model
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 import mogr
+from mogr.diagnostics.random_models import random_adapter
 from mogr.models.adapter import StoredAdapter
 from tests.architectures import LAYERS
-from tests.plain import gap, logits, plain_logits, question, random_adapter
+from tests.plain import gap, logits, plain_logits, question
 
 
 def stock(folder):

@@ -11,8 +11,8 @@ import pytest
 from mogr.cli import main
 from mogr.data.drawn.pool import draw_pool
 from mogr.data.native import write_items
+from mogr.diagnostics.random_models import random_adapter
 from mogr.paths import write_json_lines
-from tests.plain import random_adapter
 from tests.runs import victim
 
 MODEL = "--model {model} --answer-prefix= --data {data}"

@@ -7,7 +7,8 @@ import pytest
 
 import mogr
 from mogr.cli import COMMANDS, main
-from tests.plain import picture, random_adapter
+from mogr.diagnostics.random_models import random_adapter
+from tests.plain import picture
 
 
 def test_convert_writes_items_that_stand_alone(shell, data, tmp_path):

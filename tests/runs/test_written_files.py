@@ -12,10 +12,10 @@ import mogr
 from mogr.data.config import ConvertSettings
 from mogr.data.drawn.pool import draw_pool
 from mogr.data.native import write_items
+from mogr.diagnostics.random_models import random_adapter
 from mogr.errors import MogrError
 from mogr.paths import remove_written, write_json
 from mogr.runs.folder import open_run, read_record
-from tests.plain import random_adapter
 
 
 def files(folder):

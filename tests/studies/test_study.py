@@ -11,7 +11,8 @@ from mogr import MogrError, Video
 from mogr.cli import main
 from mogr.data.degradation import INTACT, Degradation, degrade
 from mogr.data.native import write_items
-from tests.plain import gap, logits, picture, plain_logits, question, random_adapter
+from mogr.diagnostics.random_models import random_adapter
+from tests.plain import gap, logits, picture, plain_logits, question
 
 
 def test_degraded_pictures_keep_their_size_and_never_share_features(tiny):

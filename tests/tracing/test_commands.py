@@ -7,11 +7,12 @@ import pytest
 
 import mogr
 from mogr.data.native import write_items
+from mogr.diagnostics.random_models import random_adapter
 from mogr.evaluation import scoring
 from mogr.models.residuals import ResidualStream
 from mogr.tracing import report as tracing_report
 from mogr.tracing.traces import trace_items
-from tests.plain import gap, picture, question, random_adapter
+from tests.plain import gap, picture, question
 
 PROBES = sorted(path for path in Path(__file__).parents[2].glob("probes/*.py") if path.stem != "cross_model")
 

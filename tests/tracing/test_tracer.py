@@ -6,13 +6,14 @@ import torch
 from transformers import AutoModelForImageTextToText
 
 import mogr
+from mogr.diagnostics.random_models import random_adapter
 from mogr.evaluation.scoring import predict
 from mogr.models.residuals import ResidualStream, read_residuals
 from mogr.tracing import tracer as tracer_module
 from mogr.tracing import traces
 from mogr.tracing.activations import cache_activations
 from mogr.tracing.patching import CachedPrefixPatcher
-from tests.plain import gap, logits, mixed_items, plain_inputs, question, random_adapter
+from tests.plain import gap, logits, mixed_items, plain_inputs, question
 
 TOLERANCE = 1e-5
 
