@@ -3,12 +3,13 @@
 import hashlib
 import io
 import stat
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import PIL.Image
@@ -23,6 +24,7 @@ MAX_METADATA_BYTES = 64 * 2**20
 THUMBNAIL_SIDE = 32
 SIZE_TOLERANCE = 5
 """How many times larger or smaller a file may become when it is saved at another JPEG quality."""
+_DECODING = threading.Lock()
 
 # Pillow refuses a PNG whose colour profile or comment is over 1 MB, as those of scanners and editors can be.
 PIL.PngImagePlugin.MAX_TEXT_CHUNK = max(PIL.PngImagePlugin.MAX_TEXT_CHUNK, MAX_METADATA_BYTES)
@@ -61,6 +63,16 @@ class Image:
     remedy: str | None = field(default=None, repr=False)
     published_size: int | None = field(default=None, repr=False)
     reencoded: bool = field(default=False, repr=False)
+
+    @classmethod
+    def from_pil(cls, picture: PIL.Image.Image, name: str = "given in Python") -> Self:
+        """Return an image that holds a PIL image's pixels without loss, and is identified by them.
+
+        Args:
+            picture: The PIL image. It is not copied, and its pixels are read when they are first needed.
+            name: A label for messages.
+        """
+        return cls(name, _LazyPng(picture, name))
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Image) or type(other) is not type(self):
@@ -157,6 +169,37 @@ class Image:
             raise MogrError(f"image {self.name} is corrupt or not an image") from None
         except (OSError, SyntaxError, ValueError, PIL.Image.DecompressionBombError) as error:
             raise MogrError(f"image {self.name} cannot be read: {error}") from None
+
+
+class Images(tuple[Image, ...]):
+    """The images of a question that has several, in order."""
+
+    __slots__ = ()
+
+    @property
+    def digest(self) -> str:
+        """A hash of the images' contents and their order."""
+        return hashlib.sha256(" ".join(image.digest for image in self).encode()).hexdigest()
+
+
+@dataclass
+class _LazyPng:
+    """A `fetch` function that encodes a PIL image once."""
+
+    picture: PIL.Image.Image
+    name: str
+    content: bytes = b""
+
+    def __call__(self) -> bytes:
+        if not self.content:
+            try:
+                with _DECODING:  # Pillow opens files lazily, and two threads cannot decode one at the same time.
+                    self.picture.load()
+                _as_shown(self.picture).save(png := io.BytesIO(), "PNG", compress_level=1)
+            except (OSError, ValueError, AssertionError) as error:  # Pillow asserts that the file is still open.
+                raise MogrError(f"image {self.name} cannot be read: {str(error) or 'its file is closed'}") from None
+            self.content = png.getvalue()
+        return self.content
 
 
 def _as_shown(picture: PIL.Image.Image) -> PIL.Image.Image:

@@ -1,5 +1,6 @@
 """One multiple-choice question."""
 
+import re
 import string
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -7,27 +8,35 @@ from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import Any, Literal, Self
 
-from mogr.data.image import Image
+import PIL.Image
+
+from mogr.data.image import Image, Images
 from mogr.data.video import Video
 from mogr.errors import MogrError
 
 LETTERS = string.ascii_uppercase
+MAX_IMAGES = 128
+IMAGE_MARKER = re.compile(r"<image ?(\d{1,4})>")
+"""In a question with several images, `<image 2>` stands for the second one."""
 
 Label = Literal["vision", "text"]
-Media = Image | Video
+MediaFile = Image | Video
+Media = Image | Images | Video
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Item:
-    """One multiple-choice question, with the image, video or caption that goes with it.
+    """One multiple-choice question, with the images, video or caption that goes with it.
 
     Args:
         uid: A name that no other item in its data set has.
         question: The question's text, without the options.
         options: The texts of 2 to 26 options, without letters.
         correct_index: The position of the right option, counted from 0.
-        image: An `Image`, or the path of an image file.
-        video: A `Video`, or the path of a video file. An item takes an image or a video, and not both.
+        image: An `Image`, a PIL image or the path of an image file. It is None if the item has several images.
+        images: In place of `image`, up to 128 images. `<image 2>` in the question or an option stands for the second.
+            Once the item is made, this holds all its images, also if there is only one.
+        video: A `Video`, or the path of a video file. An item takes images or a video, and not both.
         caption: The text that is shown beside the image. It answers a text item, and is irrelevant to a vision item.
         adv_caption: An adversarial caption, which claims that a wrong option is the answer.
         hint: Context that is part of the question, and so is shown whenever the question is.
@@ -43,6 +52,7 @@ class Item:
     options: tuple[str, ...]
     correct_index: int
     image: Image | None = None
+    images: tuple[Image, ...] = ()
     video: Video | None = None
     caption: str | None = None
     adv_caption: str | None = None
@@ -52,13 +62,15 @@ class Item:
     split: str | None = None
     extra: Mapping[str, Any] = field(default_factory=dict, hash=False)
     origin: str = field(default="", compare=False)
+    # `dataclasses.replace` passes on both `image` and `images`. This copy tells which of them the caller changed.
+    _images_before: tuple[Image, ...] = field(default=(), repr=False, compare=False)
 
     def __post_init__(self) -> None:
         # A notebook may give a list and paths.
         object.__setattr__(self, "options", tuple(self.options))
-        for name, kind in (("image", Image), ("video", Video)):
-            if isinstance(path := getattr(self, name), str | PurePath):
-                object.__setattr__(self, name, kind(str(path)))
+        if isinstance(self.video, str | PurePath):
+            object.__setattr__(self, "video", Video(str(self.video)))
+        self._settle_images()
         count = len(self.options)
         if not 2 <= count <= len(LETTERS):
             raise self.error(f"a question needs 2 to {len(LETTERS)} options, and this has {count}")
@@ -66,18 +78,54 @@ class Item:
             raise self.error(f"correct_index {self.correct_index} is out of range: it must be 0 to {count - 1}")
         if self.label not in ("vision", "text"):
             raise self.error(f"label must be 'vision' or 'text', not {self.label!r}")
-        if self.image and self.video:
+        if self.images and self.video:
             raise self.error("an item takes an image or a video, not both")
+
+    def _settle_images(self) -> None:
+        """Make `image` and `images` agree, whichever of them was given."""
+        given, before = self.images, self._images_before
+        changed = self.image is not (before[0] if len(before) == 1 else None)
+        if given is before:
+            if not changed:
+                return
+            given = () if self.image is None else (self.image,)
+        elif given is not None and not isinstance(given, list | tuple):
+            raise self.error(f"images must be a list of images, not a value of type {type(given).__name__}")
+        elif changed and self.image is not None:
+            if given and list(given) != [self.image]:
+                raise self.error("an item takes image or images, not both")
+            given = (self.image,)
+        if len(given or ()) > MAX_IMAGES:
+            raise self.error(f"a question can have up to {MAX_IMAGES} images, and this has {len(given)}")
+        images = tuple(map(self._as_image, given or ()))
+        object.__setattr__(self, "image", images[0] if len(images) == 1 else None)
+        object.__setattr__(self, "images", images)
+        object.__setattr__(self, "_images_before", images)
+
+    def _as_image(self, value: object) -> Image:
+        if isinstance(value, Image):
+            return value
+        if isinstance(value, str | PurePath):
+            return Image(str(value))
+        if isinstance(value, PIL.Image.Image):
+            return Image.from_pil(value.copy())  # The caller may go on to draw on it, or close it.
+        kind = type(value).__name__
+        raise self.error(f"an image must be a path, a PIL image or a mogr.Image, not a value of type {kind}")
 
     @property
     def media(self) -> Media | None:
-        """The item's image or video, or None if it has neither."""
-        return self.image or self.video
+        """The item's image, its `Images` if it has several, or its video. It is None if the item has none of them."""
+        return Images(self.images) if len(self.images) > 1 else self.image or self.video
+
+    @property
+    def media_files(self) -> tuple[MediaFile, ...]:
+        """Each of the item's images, or its video."""
+        return (self.video,) if self.video else self.images
 
     @property
     def media_kind(self) -> Literal["image", "video", "none"]:
-        """Whether the item has an image, a video or none."""
-        return "image" if self.image else "video" if self.video else "none"
+        """Whether the item has images, a video or none."""
+        return "image" if self.images else "video" if self.video else "none"
 
     @property
     def answer(self) -> str:

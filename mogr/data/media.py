@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from mogr.data.item import Item, Media
+from mogr.data.item import Item, MediaFile
 from mogr.errors import MogrError
 
 THREADS = min(8, os.cpu_count() or 1)
@@ -19,7 +19,7 @@ def check_media(items: Iterable[Item]) -> None:
     map_media(lambda media: media.check(), items)
 
 
-def map_media(work: Callable[[Media], Result], items: Iterable[Item]) -> dict[Media, Result]:
+def map_media(work: Callable[[MediaFile], Result], items: Iterable[Item]) -> dict[MediaFile, Result]:
     """Return the result of `work` for each distinct image or video. One error reports all failures, by row."""
     results, faults = try_media(work, items)
     if faults:
@@ -29,15 +29,15 @@ def map_media(work: Callable[[Media], Result], items: Iterable[Item]) -> dict[Me
 
 
 def try_media(
-    work: Callable[[Media], Result], items: Iterable[Item]
-) -> tuple[dict[Media, Result], dict[Media, tuple[Item, str]]]:
+    work: Callable[[MediaFile], Result], items: Iterable[Item]
+) -> tuple[dict[MediaFile, Result], dict[MediaFile, tuple[Item, str]]]:
     """Do `work` once for each distinct image or video of the items, and return the results and the failures.
 
     A failure is the first item that has that image or video, and the cause.
     """
-    with_media = [(item.media, item) for item in items if item.media]
+    with_media = [(media, item) for item in items for media in item.media_files]
 
-    def attempt(media: Media) -> Result | MogrError:
+    def attempt(media: MediaFile) -> Result | MogrError:
         try:
             return work(media)
         except MogrError as error:
@@ -46,7 +46,7 @@ def try_media(
     with ThreadPoolExecutor(THREADS) as threads:
         # Hashing an image that is no file reads it, which is worth doing on the threads too.
         list(threads.map(hash, {id(media): media for media, _ in with_media if not media.path}.values()))
-        first_user: dict[Media, Item] = {}
+        first_user: dict[MediaFile, Item] = {}
         for media, item in with_media:
             first_user.setdefault(media, item)
         outcomes = dict(zip(first_user, threads.map(attempt, first_user), strict=True))

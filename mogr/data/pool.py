@@ -47,7 +47,8 @@ def digest_items(items: Sequence[Item]) -> str:
     digests = map_media(lambda media: media.digest, items)
     whole = hashlib.sha256()
     for item in items:
-        content = [native_fields(item), dict(item.extra), item.media and digests[item.media]]
+        media = " ".join(digests[each] for each in item.media_files) or None
+        content = [native_fields(item), dict(item.extra), media]
         whole.update(json.dumps(content, sort_keys=True, default=str).encode())
     return whole.hexdigest()
 
