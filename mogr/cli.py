@@ -4,9 +4,11 @@ import importlib
 import inspect
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import MISSING, fields
-from functools import partial
-from typing import Any, cast, get_args, get_origin
+from dataclasses import MISSING, Field, fields
+from functools import partial, reduce
+from operator import or_
+from types import UnionType
+from typing import Any, Union, cast, get_args, get_origin
 
 from jsonargparse import ActionYesNo, ArgumentParser
 
@@ -39,7 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if command is None:
         return _overview(arguments)
     values = _parser(command).parse_args(arguments[len(command.split()) :]).as_dict()
-    given = {setting.name: values[setting.name] for setting in fields(COMMANDS[command])}
+    given = {setting.name: values[setting.name] for setting in _shell_settings(COMMANDS[command])}
 
     def work() -> None:
         COMMANDS[command](**given)  # Refuse bad settings before the slow imports.
@@ -87,12 +89,17 @@ def _parser(command: str) -> ArgumentParser:
     )
     parser.add_argument("--config", action="config", metavar="FILE", help="YAML whose keys are these flags' names.")
     helps = setting_descriptions(cast(type, kind))
-    for setting in fields(kind):
+    for setting in _shell_settings(kind):
         if setting.kw_only:
             _add_flag(parser, setting.name, setting.type, setting.default, helps[setting.name])
         else:
             parser.add_argument(setting.name, nargs="+", help=helps[setting.name])
     return parser
+
+
+def _shell_settings(kind: type[Settings]) -> list[Field[Any]]:
+    """In a setting's type, `Any` stands for Python objects, which a shell cannot give."""
+    return [setting for setting in fields(kind) if cast(Any, setting.type) is not Any]
 
 
 def _add_flag(parser: ArgumentParser, name: str, kind: Any, default: Any, help_text: str | None) -> None:
@@ -104,5 +111,7 @@ def _add_flag(parser: ArgumentParser, name: str, kind: Any, default: Any, help_t
 
 
 def _flag(kind: Any) -> Any:
-    """A sequence may also be typed as a,b."""
+    """A flag takes no Python object, and a sequence may also be typed as a,b."""
+    if get_origin(kind) in (Union, UnionType):
+        kind = reduce(or_, (part for part in get_args(kind) if part is not Any))
     return kind | str if any(get_origin(part) is Sequence for part in (kind, *get_args(kind))) else kind
