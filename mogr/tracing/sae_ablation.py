@@ -9,14 +9,15 @@ from mogr.errors import MogrError
 from mogr.models.backbone import Backbone
 from mogr.report.cells import Cell, Number
 from mogr.report.page import Report, Section, Table
+from mogr.runs.journal import Journal
 from mogr.sae.ablation import SIZES, Ablation, Latents
 from mogr.sae.quality import measure_quality
 from mogr.sae.report import feature_sections
 from mogr.sae.results import SaeUse
 from mogr.sae.stored import StoredSae, find_saes
 from mogr.tracing.activations import CachedActivations
-from mogr.tracing.interventions import Intervention
-from mogr.tracing.tracer import Edit
+from mogr.tracing.interventions import Intervention, Outcome, run_grid
+from mogr.tracing.tracer import Edit, Tracer
 
 LISTED_FEATURES = 20
 POOR_FVU = 0.5
@@ -29,9 +30,12 @@ class SaeAblations:
         source: A folder of SAEs, or one SAE's folder.
         backbone: The model. An SAE that is for another model is refused.
         layers: The layers to use, at least one of which must have an SAE. With None, all the SAEs are used.
+        span: The tokens at which the features are ablated.
     """
 
-    def __init__(self, source: str, backbone: Backbone, layers: Sequence[int] | None) -> None:
+    def __init__(self, source: str, backbone: Backbone, layers: Sequence[int] | None, span: str = "last") -> None:
+        if span != "last":
+            raise MogrError(f"features can be ablated at the last token, and not at {span!r}")
         found = {stored.layer: stored for stored in map(StoredSae.read, find_saes(source))}
         for stored in found.values():
             stored.require_model(backbone)
@@ -48,6 +52,18 @@ class SaeAblations:
     def digests(self) -> list[str]:
         """The digest of each SAE's weights."""
         return [stored.digest for stored in self.saes.values()]
+
+    @property
+    def provenance(self) -> dict[str, list[str]]:
+        """What identifies these ablations in `run.json`."""
+        return {"sae_hash": self.digests}
+
+    def run(
+        self, tracer: Tracer, cached: CachedActivations, layers: Sequence[int], seed: int, journal: Journal
+    ) -> list[Outcome]:
+        """Run each layer's ablations and their controls through the model, and return their outcomes."""
+        edits = [each for layer in layers for each in self.examine(cached, layer, np.random.default_rng([seed, layer]))]
+        return run_grid(tracer, cached, edits, journal)[1:] if edits else []
 
     def examine(self, cached: CachedActivations, layer: int, rng: np.random.Generator) -> list[Intervention]:
         """Measure the layer's SAE on the vision items' `vt` prompts, and return its ablations with their controls.
