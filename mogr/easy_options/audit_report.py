@@ -12,6 +12,11 @@ from mogr.report.plots import GREY, INK, finished, legend, panels, percent, styl
 MAX_CARDS = 48
 MAX_COLUMNS = 8
 CONDITIONS = {"vo": "without the question", "v": "with the question", "blind": "without the image"}
+HEURISTIC = "a heuristic baseline"
+KIND_COLOURS = {
+    **{f"a VLM {words}": colour for words, colour in zip(CONDITIONS.values(), ("C1", "C0", "C2"), strict=True)},
+    HEURISTIC: "#aab2bb",
+}
 RULES = {
     "matcher": "the option that is most like the image",
     "least image-like": "the option that is least like the image",
@@ -131,25 +136,39 @@ def category_table(title: str, by_category: Mapping[str, Bias]) -> Table:
 def above_chance_figure(title: str, versions: Mapping[str, Bias]) -> Figure:
     """Return a bar chart of how far each model and heuristic lies above chance.
 
+    With one version of the benchmark, a bar's colour says who answered, and from what. With several it says which
+    version, and a line sets the models apart from the heuristics.
+
     Args:
         title: The figure's title.
         versions: The figures for each version of the benchmark, by the label of its bars.
     """
     columns = {label: named_scores(bias, positions=False) for label, bias in versions.items()}
+    first = next(iter(versions.values()))
+    kinds = [
+        f"a VLM {words}"
+        for model in first.models.values()
+        for condition, words in CONDITIONS.items()
+        if getattr(model, condition)
+    ]
     names = list(next(iter(columns.values())))
     figure, (axes,) = panels(width=6.5, height=0.6 + len(names) * (0.18 + 0.07 * len(columns)))
+    if kinds:
+        axes.axhline(len(kinds) - 0.5, color=GREY, linewidth=0.6, linestyle=":")
+    kinds += [HEURISTIC] * (len(names) - len(kinds))
     height = 0.8 / len(columns)
-    for number, (label, scores) in enumerate(columns.items()):
-        positions = [row + (number + 0.5) * height - 0.4 for row in range(len(names))]
-        axes.barh(positions, [score.above_chance for score in scores.values()], height * 0.92, label=label)
-        ends = ([getattr(score, end) - score.chance for score in scores.values()] for end in ("low", "high"))
-        axes.hlines(positions, *ends, color=INK, linewidth=1)
+    for number, (version, scores) in enumerate(columns.items()):
+        for row, (kind, score) in enumerate(zip(kinds, scores.values(), strict=True)):
+            position = row + (number + 0.5) * height - 0.4
+            label, colour = (version, f"C{number}") if len(columns) > 1 else (kind, KIND_COLOURS[kind])
+            axes.barh(position, score.above_chance, height * 0.92, label=label, color=colour)
+            ends = (getattr(score, end) - score.chance for end in ("low", "high"))
+            axes.hlines(position, *ends, color=INK, linewidth=1)
     axes.axvline(0, color=GREY, linewidth=1)
     axes.set_yticks(range(len(names)), names)
     axes.set(xlabel="accuracy above chance (points)", ylim=(len(names) - 0.5, -0.5))
     percent(axes.xaxis, sign="")
-    if len(columns) > 1:
-        legend(figure)
+    legend(figure)
     note = (
         "Lines are Wilson 95% intervals. If a model or heuristic is far from 0 on either side without the question, "
         "the options give the answer away."

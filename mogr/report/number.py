@@ -28,13 +28,17 @@ class Number:
         value = format(self.value, self.spec)
         if self.spread is not None:
             value += f" ± {self._bare(self.spread).lstrip('+')}"
-        details = []
-        if self.interval:
-            details.append(f"[{self._bare(self.interval[0])}, {self._bare(self.interval[1])}]")
-        if self.counts:
-            details.append(f"{self.counts[0]}/{self.counts[1]}")
+        details = f"{self.interval_text()} {self.counts_text()}".strip()
         test = "" if self.p_value is None else p_value_text(self.p_value)
-        return [part for part in (f"{value} {self.unit}".rstrip(), " ".join(details), test) if part]
+        return [part for part in (f"{value} {self.unit}".rstrip(), details, test) if part]
+
+    def interval_text(self) -> str:
+        """Return the interval in brackets, or nothing if there is none."""
+        return f"[{self._bare(self.interval[0])}, {self._bare(self.interval[1])}]" if self.interval else ""
+
+    def counts_text(self) -> str:
+        """Return count/total, or nothing if there are no counts."""
+        return f"{self.counts[0]}/{self.counts[1]}" if self.counts else ""
 
     def __str__(self) -> str:
         parts = self.parts()

@@ -16,18 +16,23 @@ import rich.console
 import rich.table
 
 from mogr.data.image import Image
-from mogr.data.item import Item, Media
+from mogr.data.item import Item, MediaFile
 from mogr.paths import atomic_write
 from mogr.report.cells import Cell, as_number, cell_parts, cell_text
 from mogr.report.glossary import terms_in
-from mogr.report.latex import tabular
+from mogr.report.latex import comments, shrunk_to_fit
 from mogr.report.publishing import without_paths
+from mogr.report.table_files import csv_text, latex_text
 
 THUMBNAIL, LARGE = (320, 320), (1280, 1280)
+MAX_PICTURES = 9
+"""A small card shows at most this many of an item's images."""
 FRAMES_ACROSS = 3
 """A large card shows a video as a square of frames."""
-PAGE_CHARACTERS, PAPER_CHARACTERS = 125, 90
-"""About this many characters fit across a table in the report, and in a paper."""
+PAGE_CHARACTERS = 125
+"""About this many characters fit across a table in the report."""
+TABLES, FIGURES = "tables", "figures"
+KINDS_OF_FILE = {"csv": "text/csv", "tex": "application/x-tex", "pdf": "application/pdf", "svg": "image/svg+xml"}
 
 T = TypeVar("T")
 
@@ -53,18 +58,23 @@ class Table(NamedTuple):
         """Return what each column holds: 'interval', 'number' or 'words'."""
         return [_kind(column) for column in zip(*self.rows, strict=True)]
 
-    def wide(self, characters: int = PAGE_CHARACTERS) -> bool:
-        """Return whether the table needs each interval under its value to fit in this many characters."""
-        return (
-            sum(3 + max(len(cell_text(cell)) for cell in column) for column in zip(*self.rows, strict=True))
-            > characters
-        )
+    def wide(self) -> bool:
+        """Return whether the table needs each interval under its value to fit on the page."""
+        widths = (3 + max(len(cell_text(cell)) for cell in column) for column in zip(*self.rows, strict=True))
+        return sum(widths) > PAGE_CHARACTERS
 
     def latex(self) -> str:
-        """Return the table as a LaTeX `tabular` for the booktabs package."""
-        write = cell_parts if self.wide(PAPER_CHARACTERS) else cell_text
-        rows = [list(map(write, row)) for row in self.rows]
-        return tabular(self.header, rows, "".join("l" if kind == "words" else "r" for kind in self.kinds()))
+        """Return the table as LaTeX for the booktabs and graphicx packages, with its title and note as comments."""
+        return comments([self.title, self.note]) + shrunk_to_fit(latex_text(self.header, self.rows))
+
+    def csv(self) -> str:
+        """Return the table as CSV, with numbers that are not rounded."""
+        return csv_text(self.header, self.rows)
+
+    def files(self) -> dict[str, bytes]:
+        """Return the table's files, by their suffix."""
+        # Excel reads a CSV file as UTF-8 only if it starts with the byte order mark.
+        return {"csv": self.csv().encode("utf-8-sig", "replace"), "tex": self.latex().encode("utf-8", "replace")}
 
 
 class Figure(NamedTuple):
@@ -82,9 +92,14 @@ class Figure(NamedTuple):
     note: str = ""
     pdf: str = ""
 
+    def files(self) -> dict[str, bytes]:
+        """Return the figure's files, by their suffix."""
+        uris = {"pdf": self.pdf, "svg": self.uri}
+        return {suffix: base64.b64decode(uri.partition(",")[2]) for suffix, uri in uris.items() if uri}
+
 
 class Card(NamedTuple):
-    """One item as a gallery shows it: its picture, caption, question and options.
+    """One item as a gallery shows it: its pictures, caption, question and options.
 
     Args:
         item: The item to show.
@@ -168,12 +183,23 @@ class Report:
             "cell_parts": cell_parts,
             "cell_text": cell_text,
             "data_uri": data_uri,
-            "file_stem": _file_stem,
+            "file_stem": file_stem,
+            "kinds_of_file": KINDS_OF_FILE,
+            "max_pictures": MAX_PICTURES,
             "picture": _picture,
         }
         page = templates.get_template("page.html.jinja").render(content | helpers)
         with atomic_write(path) as scratch:
             scratch.write_text(page, encoding="utf-8", errors="replace")
+
+    def save_sections(self, folder: Path) -> None:
+        """Save the tables as CSV and LaTeX into `folder`/tables, and the figures as PDF and SVG into its figures."""
+        for section in map(_shareable, self._shown_sections()):
+            if not isinstance(section, Gallery):
+                stem = Path(folder, TABLES if isinstance(section, Table) else FIGURES, file_stem(section.title))
+                for suffix, content in section.files().items():
+                    with atomic_write(stem.with_suffix(f".{suffix}")) as scratch:
+                        scratch.write_bytes(content)
 
     def _shown_sections(self) -> list[Section]:
         return [section for section in self.sections if not _is_empty(section)]
@@ -214,7 +240,7 @@ def data_uri(kind: str, content: bytes) -> str:
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def _picture(media: Media, large: bool) -> str:
+def _picture(media: MediaFile, large: bool) -> str:
     if isinstance(media, Image):
         picture = media.load()
     else:
@@ -241,7 +267,8 @@ def _kind(column: Sequence[Cell]) -> str:
     return "interval" if any(len(cell_parts(cell)) > 1 for cell in column) else "number"
 
 
-def _file_stem(title: str) -> str:
+def file_stem(title: str) -> str:
+    """Return the name, without a suffix, under which the table or figure of this title is saved."""
     return "-".join(re.findall(r"[a-z0-9]+", title.lower().replace("'", "")))
 
 

@@ -10,10 +10,12 @@ from typing import Any
 
 import matplotlib
 import matplotlib.figure
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
 
 from mogr.report.page import Figure, data_uri
 from mogr.stats import Rate
@@ -22,6 +24,10 @@ INK, GREY = "#1c2128", "#59636e"
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
 """These are Okabe and Ito's colours, which readers with colour blindness can tell apart."""
 MARKERS = "os^vDPX*<>h"
+PAGE_WIDTH = 7.2
+"""The widest that a figure gets, in inches."""
+CHARACTER = 0.065
+"""The usual width of a character in a tick's label, in inches."""
 
 styled = matplotlib.rc_context(
     {
@@ -144,35 +150,122 @@ def rate_line(axes: Axes, x: Sequence[float], rates: Sequence[Rate], label: str,
 
 @styled
 def rate_bars(title: str, charts: Mapping[str, Mapping[str, Mapping[str, Rate]]], note: str) -> Figure:
-    """Return a figure of rates as bars with 95% intervals, with a subplot for each measure.
+    """Return a figure of rates as grouped bars with 95% intervals, with a subplot for each measure.
+
+    Rates over no items are left out. One rate alone makes no figure, since a sentence says it better.
 
     Args:
         title: The figure's heading.
-        charts: The rates by measure (a subplot), then by series (a colour), then by name (a position on the x axis).
+        charts: The rates by measure (a subplot), then by series (a colour), then by name (a group on the x axis).
         note: A line that says how to read the figure.
     """
-    most = max(sum(map(len, series.values())) for series in charts.values())
-    figure, all_axes = panels(len(charts), width=min(max(3.6, 1 + 0.35 * most), 7.2 / len(charts)))
-    for axes, (measure, series) in zip(all_axes, charts.items(), strict=True):
-        names = list(dict.fromkeys(name for rates in series.values() for name, rate in rates.items() if rate.total))
-        width = 0.8 / len(series)
-        for number, (label, rates) in enumerate(series.items()):
-            shift = (number + 0.5) * width - 0.4
-            bars = [(names.index(name) + shift, r.rate, r.low, r.high) for name, r in rates.items() if r.total]
-            if bars:
-                positions, values, lows, highs = zip(*bars, strict=True)
-                hatch = "///" * (number // len(COLOURS))  # It gets denser each time that the colours repeat.
-                axes.bar(positions, values, width * 0.92, label=label, color=f"C{number}", hatch=hatch)
-                axes.vlines(positions, lows, highs, color=INK, linewidth=1)
-                for place, value, _, high in bars:
-                    words = f"{100 * (value or 0):.0f}"
-                    axes.annotate(words, (place, high), (0, 2), textcoords="offset points", ha="center", fontsize=7.5)
-        axes.set_xticks(range(len(names)), names)
-        spare = 0.6 if len(names) > 1 else 1  # A lone bar would fill the panel.
-        axes.set(ylabel=measure, ylim=(0, None), xlim=(-spare, max(len(names), 1) - 1 + spare))
+    groups = {measure: found for measure, series in charts.items() if (found := _bar_groups(series))}
+    if sum(len(bars) for each in groups.values() for bars in each.values()) < 2:
+        return Figure(title, "")
+    labels = list(dict.fromkeys(label for series in charts.values() for label in series))
+    # In inches, so that a bar is as wide in one subplot as in another.
+    widths = [len(each) * _group_width(each) for each in groups.values()]
+    margins = 0.7 * len(groups)
+    shrunk = min(1, (PAGE_WIDTH - margins) / sum(widths))
+    figure, all_axes = panels(len(groups), across=len(groups), width_ratios=widths)
+    figure.set_figwidth(margins + shrunk * sum(widths))
+    for axes, width, (measure, each) in zip(all_axes, widths, groups.items(), strict=True):
+        _draw_bars(axes, each, labels, shrunk * width / len(each))
+        axes.set(ylabel=measure, ylim=(0, None), xlim=(-0.5, len(each) - 0.5))
         percent(axes.yaxis)
-    if any(len(series) > 1 for series in charts.values()):
+    if len(labels) > 1:
         legend(figure)
+    return finished(title, figure, note)
+
+
+def _bar_groups(series: Mapping[str, Mapping[str, Rate]]) -> dict[str, dict[str, Rate]]:
+    """Turn rates by series and name into rates by name and series, without those that are over no items."""
+    groups: dict[str, dict[str, Rate]] = {}
+    for label, rates in series.items():
+        for name, rate in rates.items():
+            if rate.total:
+                groups.setdefault(name, {})[label] = rate
+    return groups
+
+
+def _group_width(groups: Mapping[str, Mapping[str, Rate]]) -> float:
+    """Return the inches that a group needs for its bars, and for its name."""
+    return max(0.7, 0.15 + 0.38 * max(map(len, groups.values())), CHARACTER * (_longest_word(groups) + 1))
+
+
+def _longest_word(names: Iterable[str]) -> int:
+    return max((len(word) for name in names for word in name.split()), default=0)
+
+
+def _draw_bars(axes: Axes, groups: Mapping[str, Mapping[str, Rate]], labels: Sequence[str], inches: float) -> None:
+    """Draw one subplot's bars. `labels` fixes each series' colour, and `inches` is the room that a group has."""
+    shown = [label for label in labels if any(label in bars for bars in groups.values())]
+    width = 0.8 / max(len(shown), 1.5)
+    for slot, label in enumerate(shown):
+        shift, number = (slot - (len(shown) - 1) / 2) * width, labels.index(label)
+        rates = {at + shift: bars[label] for at, bars in enumerate(groups.values()) if label in bars}
+        values, lows, highs = ([getattr(rate, name) for rate in rates.values()] for name in ("rate", "low", "high"))
+        hatch = "///" * (number // len(COLOURS))  # It gets denser each time that the colours repeat.
+        axes.bar(list(rates), values, width * 0.92, label=label, color=f"C{number}", hatch=hatch)
+        axes.vlines(list(rates), lows, highs, color=INK, linewidth=1)
+        if width * inches >= 0.27:  # On narrower bars the numbers would run into their neighbours.
+            for place in zip(rates, values, strict=True):
+                # It stands on the bar and beside the whisker, so that its height is the value that it states.
+                axes.annotate(f"{100 * place[1]:.0f}", place, (1.5, 1.5), textcoords="offset points", fontsize=7)
+    fitting = int(inches / CHARACTER)  # The characters that fit under a group.
+    if _longest_word(groups) <= fitting:
+        axes.set_xticks(range(len(groups)), [wrapped(name, fitting) for name in groups], fontsize=8)
+    else:
+        axes.set_xticks(range(len(groups)), groups, fontsize=8, rotation=35, ha="right", rotation_mode="anchor")
+
+
+@styled
+def heat_map(
+    title: str,
+    charts: Mapping[str, ArrayLike],
+    rows: Sequence[str],
+    note: str,
+    *,
+    x: str = "layer",
+    y: str = "",
+    measure: str = "",
+    columns: Sequence[object] | None = None,
+    fractions: bool = False,
+) -> Figure:
+    """Return a figure of heat maps that share one colour scale, on which 0 is white and a negative value is red.
+
+    Args:
+        title: The figure's heading.
+        charts: Each heat map's values as [row][column], by the title of its subplot. NaN is drawn in grey.
+        rows: The name of each row, from the top.
+        note: A line that says how to read the figure.
+        x: What the columns are.
+        y: What the rows are.
+        measure: What the colour shows.
+        columns: The name of each column. By default they are numbered from 0.
+        fractions: Whether the values are fractions, which the colour bar then shows in per cent.
+    """
+    grids = {name: np.ma.masked_invalid(np.array(values, float)) for name, values in charts.items()}
+    if not (filled := [grid for grid in grids.values() if grid.count()]):
+        return Figure(title, "")
+    reach, signed = max(abs(grid).max() for grid in filled) or 1, any(grid.min() < 0 for grid in filled)
+    colours = matplotlib.colormaps["RdBu" if signed else "Blues"].with_extremes(bad="#d8dee4")
+    height = 0.8 + min(0.2 * len(rows), 3.2)
+    figure, all_axes = panels(len(grids), PAGE_WIDTH - 0.7, height, across=1, sharex=True)
+    for axes, (name, grid) in zip(all_axes, grids.items(), strict=True):
+        scale = {"cmap": colours, "vmin": -reach if signed else 0, "vmax": reach}
+        image = axes.imshow(grid, aspect="auto", interpolation="none", **scale)
+        for axis, names, most in ((axes.yaxis, rows, 16), (axes.xaxis, columns or range(grid.shape[1]), 20)):
+            # Names can only be thinned out where a reader can count the missing ones.
+            step = math.ceil(len(names) / most) if all(str(name).isdigit() for name in names) else 1
+            axis.set_ticks(range(0, len(names), step), map(str, names[::step]))
+        axes.set(title=name, ylabel=y)
+        axes.tick_params(length=0, labelsize=8)
+        axes.spines[:].set(visible=True, color=GREY, linewidth=0.5)
+    all_axes[-1].set_xlabel(x)
+    bar = figure.colorbar(image, ax=all_axes, label=wrapped(measure, int(12 * figure.get_figheight())), pad=0.02)
+    if fractions:
+        percent(bar.ax.yaxis, intervals=5)
     return finished(title, figure, note)
 
 
@@ -189,13 +282,14 @@ def rate_rows(title: str, columns: Mapping[str, Mapping[str, Rate]], note: str, 
     columns = {measure: rates for measure, rates in columns.items() if any(rate.total for rate in rates.values())}
     if not columns:
         return Figure(title, "")
-    names = list(next(iter(columns.values())))
+    names = list(dict.fromkeys(name for rates in columns.values() for name in rates))
     across = 4 if len(columns) == 4 else 3
     figure, all_axes = panels(len(columns), height=0.7 + 0.22 * len(names), across=across, sharey=True)
-    figure.set_figwidth(min(7.2, 1.8 + 2.2 * len(columns)))
+    figure.set_figwidth(min(PAGE_WIDTH, 1.8 + 2.2 * len(columns)))
     for axes, (measure, rates) in zip(all_axes, columns.items(), strict=True):
-        for row, (name, rate) in enumerate(rates.items()):
+        for name, rate in rates.items():
             if rate.rate is not None:
+                row = names.index(name)
                 colour, fill = (GREY, "white") if name in grey else ("C0", "C0")
                 axes.plot([rate.low, rate.high], [row, row], color=colour, linewidth=1)
                 axes.plot(rate.rate, row, "o", color=colour, markerfacecolor=fill, clip_on=False, zorder=3)
@@ -208,6 +302,11 @@ def rate_rows(title: str, columns: Mapping[str, Mapping[str, Rate]], note: str, 
         axes.tick_params(axis="y", length=0)
         percent(axes.xaxis, sign="", intervals=5)
     return finished(title, figure, note)
+
+
+def wrapped(text: str, characters: int) -> str:
+    """Return a label with its lines broken between words, so that they have about this many characters."""
+    return "\n".join(textwrap.fill(line, characters, break_long_words=False) for line in text.split("\n"))
 
 
 def _keys(all_axes: Iterable[Axes]) -> dict[str, Any]:

@@ -44,7 +44,7 @@ def test_a_rate_reads_the_same_in_a_table_and_in_a_sentence():
 def test_a_string_is_words_whatever_it_looks_like():
     table = Table("", "abcd", [["007", 7, None, Rate.from_counts(1, 2)], ["1.5", None, None, None]])
     assert as_number("007") is None and table.kinds() == ["words", "number", "number", "interval"]
-    assert r"{lrrr}" in table.latex() and "007 & 7 & -- & 50.0" in table.latex()
+    assert r"{lrrrrr}" in table.latex() and "007 & 7 & -- & 50.0" in table.latex()
 
 
 def test_a_small_p_value_is_written_as_a_bound():

@@ -137,6 +137,7 @@ def test_markup_stays_text(kind, opened, capsys):
     assert sum(NAME in label for label in page.plot_text) == labels
     tex = b"".join(page.saved(".tex")).decode()
     assert r"\frac" not in tex and (f"{AS_LATEX}n" in tex) == has_names
+    assert (NAME.replace('"', '""') in b"".join(page.saved(".csv")).decode()) == has_names
     report.print()
     printed = capsys.readouterr().out
     assert f"{MARKUP}note" in printed and printed.count("_<i>") == printed.count(MARKUP)
@@ -148,13 +149,13 @@ def test_the_comparisons_latex_file_escapes_a_benchmarks_name():
 
 def test_a_title_stays_inside_its_attribute_and_names_no_path(opened):
     title = '../x" onload="y'
-    page = opened(Report("", [rate_bars(title, {"rate": {"": {"a": RATE}}}, "")]))
+    page = opened(Report("", [rate_bars(title, {"rate": {"": {"a": RATE, "b": RATE}}}, "")]))
     assert "onload" not in page.attributes and set(page.files) == {"x-onload-y.svg", "x-onload-y.pdf"}
 
 
 def test_control_characters_reach_neither_the_terminal_nor_a_plot(opened, capsys):
     text = "\x1b[2J[/bold]:smile:猫"
-    bars = rate_bars("Bars", {"rate": {"": {text: RATE}}}, "")
+    bars = rate_bars("Bars", {"rate": {"": {text: RATE, "b": RATE}}}, "")
     report = Report("", [Table(text, [text], [[text]]), bars], [text], {"Data": "caf\udce9.csv"})
     assert " [2J[/bold]:smile:猫" in opened(report).plot_text
     report.print()
@@ -173,6 +174,7 @@ def test_a_users_matplotlibrc_does_not_turn_on_latex(opened):
     [
         ("[1cm]", r"{}[1cm] \\"),
         ("*a", r"{}*a \\"),
+        ("--blur – 2", r"-{}-blur -- 2 \\"),
         ("a\n\nb", r"a  b \\"),
         ("{#^~|}", r"\{\#\textasciicircum{}\textasciitilde{}\textbar{}\} \\"),
         ("llava-1.5 -2 [-3, 1e-5]", r"llava-1.5 $-$2 [$-$3, 1e-5] \\"),

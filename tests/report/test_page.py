@@ -16,7 +16,7 @@ RATE, NOTHING = Rate.from_counts(1, 4), Rate.from_counts(0, 0)
 
 
 def test_a_figure_saves_as_vector_files_that_do_not_vary(opened):
-    first, second = (rate_bars("At a glance", {"accuracy": {"": {"v": RATE}}}, "") for _ in range(2))
+    first, second = (rate_bars("At a glance", {"accuracy": {"": {"v": RATE, "vt": RATE}}}, "") for _ in range(2))
     page = opened(Report("", [first]))
     pdf = page.files["at-a-glance.pdf"]
     assert first == second and {"accuracy", "25"} <= set(page.plot_text)
@@ -32,8 +32,6 @@ def test_a_measure_of_nothing_gets_no_panel(opened):
 def test_a_wide_table_stacks_its_intervals_and_loses_nothing(opened):
     narrow, wide = (Table("Rates", ["", "n", *"a" * count], [["x", 12, *[RATE] * count]]) for count in (1, 6))
     assert narrow.kinds() == ["words", "number", "interval"] and wide.wide() and not narrow.wide()
-    assert r"x & 12 & 25.0\% [4.6, 69.9] 1/4 \\" in narrow.latex()
-    assert wide.latex().count(r"25.0\%\\{\scriptsize [4.6, 69.9] 1/4}") == 6
     assert opened(Report("", [wide])).text.count(str(RATE)) == 6
 
 
@@ -47,6 +45,15 @@ def test_the_audit_sheet_shows_a_picture_at_full_size(opened):
     page = opened(Report("", [sheet_gallery({"item-1": item}), *pool_sections([item])]))
     assert [PIL.Image.open(io.BytesIO(each)).width for each in page.pictures] == [1000, 320]
     assert "item-1: answerable from the image only?" in page.text
+
+
+def test_a_card_shows_each_image_under_its_number(opened):
+    few, many = (question(image=None, images=[picture(20 + n, 20, n) for n in range(count)]) for count in (3, 11))
+    page = opened(Report("", [Gallery("Items", [Card(few, {})])]))
+    assert [PIL.Image.open(io.BytesIO(each)).width for each in page.pictures] == [20, 21, 22]
+    assert "image 3" in page.text and "more" not in page.text.rpartition("Items")[2]
+    small, large = (opened(Report("", [Gallery("Items", [Card(many, {})], large=large)])) for large in (False, True))
+    assert (len(small.pictures), len(large.pictures)) == (9, 11) and "and 2 more" in small.text
 
 
 def test_an_item_shares_a_card_with_its_placebos():
