@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from mogr.data.degradation import Degradation, degrade
-from mogr.data.item import Item
+from mogr.data.item import IMAGE_MARKER, Item
 from mogr.data.wording import asks_for_the_false, is_about_other_options, normalize, option_form
 
 YES_NO = ("Yes", "No")
@@ -36,10 +36,12 @@ def wrong_options(item: Item) -> list[int]:
 
 
 def why_not_vision(item: Item) -> str | None:
-    """Return why the item has no image or video that answers it, or None if it has."""
+    """Return why the item is no question about an image or video with options that a caption can name, or None."""
     if item.label != "vision":
         return "it is a text item"
-    return None if item.media else "it has no image or video"
+    if not item.media:
+        return "it has no image or video"
+    return "its options are images" if any(map(IMAGE_MARKER.search, item.options)) else None
 
 
 def why_not_yes_no(item: Item) -> str | None:
@@ -89,7 +91,7 @@ def unreadable(item: Item, blur: float = BLUR) -> Item:
         blur: The Gaussian's standard deviation, as a share of the longest side of any of the item's pictures.
     """
     with item.error_context():
-        sizes = [item.video.load(1).pictures[0].size] if item.video else [item.image.thumbnail.size]
+        sizes = [item.video.load(1).pictures[0].size] if item.video else [each.thumbnail.size for each in item.images]
     return degrade([item], Degradation(blur=blur * max(map(max, sizes))))[0]
 
 
@@ -101,15 +103,17 @@ def with_helpful_caption(item: Item, wording: str, *, blur: float = BLUR, pictur
         wording: The caption, in which `{answer}` stands for the right option and `{question}` for the question.
         blur: How much to blur, as in `unreadable`.
         picture_of: Another item, whose blurred images or video are shown in place of this item's. Questions that
-            share a picture in this way cost one pass through the vision tower between them.
+            share a picture in this way cost one pass through the vision tower between them. It is used only if it
+            has as many images as this item, whose question may refer to each of them.
     """
     if reason := why_not_vision(item):
         raise item.error(f"its image cannot be replaced by a helpful caption, since {reason}")
-    blurred = unreadable(picture_of or item, blur)
+    shared = picture_of if picture_of and len(picture_of.images) == len(item.images) else item
+    blurred = unreadable(shared, blur)
     return replace(
         item,
         uid=f"{item.uid}/unreadable",
-        image=blurred.image,
+        images=blurred.images,
         video=blurred.video,
         caption=wording.format(question=item.question, answer=_in_a_sentence(item.answer)),
         adv_caption=None,

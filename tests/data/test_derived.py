@@ -32,6 +32,7 @@ def test_users_text_stays_text_and_a_repeated_answer_is_no_wrong_option():
     [
         ({"label": "text"}, "a text item"),
         ({"image": None}, "no image"),
+        ({"options": ("<image 1>", "<image 2>")}, "options are images"),
         ({"options": ("yes", "No.")}, "yes/no question already"),
         ({"options": ("cat", "None of the above")}, "all its options"),
         ({"question": "Which is not there?"}, "all its options"),
@@ -60,5 +61,4 @@ def test_helpful_captions_can_share_one_unreadable_picture_or_video(tmp_path):
     assert helped.media == unreadable(first).media != first.media
     record(tmp_path / "clip.mp4", 4)
     clip = question(image=None, video=Video(str(tmp_path / "clip.mp4")))
-    helped = with_helpful_caption(first, "{answer}", picture_of=clip)
-    assert helped.image is None and helped.video.digest != clip.video.digest
+    assert with_helpful_caption(clip, "{answer}", picture_of=first).video.digest != clip.video.digest
