@@ -163,22 +163,32 @@ def add_captions(items: Sequence[Item], seed: int = 0) -> list[Item]:
     """Return the items in order, with captions for each vision item that has an image or video and no caption.
 
     Such an item gets a `caption` that mentions one of its wrong options, an `adv_caption` that claims a wrong option is
-    the answer unless it has one, and `caption_source: mogr` in its `extra`. Other items are returned as they are.
+    the answer unless it has one, and `caption_source: mogr` in its `extra`. Other items are returned as they are,
+    and so is one whose wrong options are all pictures, since no caption can name those.
 
     Args:
         items: The items, which are not changed.
         seed: With an item's uid, it decides the item's captions, whatever other items there are.
     """
     return [
-        _captioned(item, seed) if item.label == "vision" and item.media and not item.caption else item for item in items
+        _captioned(item, seed) if _is_bare(item) and not has_only_picture_distractors(item) else item for item in items
     ]
+
+
+def has_only_picture_distractors(item: Item) -> bool:
+    """Return whether the item's wrong options all show images, so that a caption has no words to name one by."""
+    wrong = [option for option in item.options if option != item.answer]
+    return bool(wrong) and all(map(item.images_in, wrong))
 
 
 def with_captions(pool: Pool, seed: int) -> Pool:
     """Return the pool with `add_captions` applied to its items under `seed`, and a note that says so."""
-    bare = sum(item.label == "vision" and bool(item.media) and not item.caption for item in pool.items)
-    note = f"mogr supplied distracting captions for the {bare:,} vision questions that had none."
-    return replace(pool, items=add_captions(pool.items, seed), notes=[*pool.notes, note])
+    items = add_captions(pool.items, seed)
+    bare, left = sum(map(_is_bare, pool.items)), sum(map(_is_bare, items))
+    notes = [f"mogr supplied distracting captions for the {bare - left:,} vision questions that had none."]
+    if left:
+        notes.append(f"Another {left:,} got no caption, since their wrong options are pictures, which none can name.")
+    return replace(pool, items=items, notes=[*pool.notes, *notes])
 
 
 def distractible(pool: Pool) -> tuple[list[Item], list[str]]:
@@ -192,8 +202,13 @@ def distractible(pool: Pool) -> tuple[list[Item], list[str]]:
     return items, [*pool.notes, *gaps]
 
 
+def _is_bare(item: Item) -> bool:
+    return item.label == "vision" and bool(item.media) and not item.caption
+
+
 def _captioned(item: Item, seed: int) -> Item:
-    wrong = [option for option in item.options if _plain(option) not in ("", _plain(item.answer))]
+    in_words = [option for option in item.options if not item.images_in(option)]
+    wrong = [option for option in in_words if _plain(option) not in ("", _plain(item.answer))]
     if not wrong:
         raise item.error("no option differs from the right answer, so no caption can name a wrong one")
     rng = random.Random(f"{seed}/{item.uid}")

@@ -72,6 +72,10 @@ def degrade(items: Sequence[Item], degradation: Degradation) -> list[Item]:
     if degradation == INTACT:
         return list(items)
     return [
-        replace(item, image=degraded(item.image, _DegradedImage), video=degraded(item.video, _DegradedVideo))
+        replace(
+            item,
+            images=tuple(degraded(image, _DegradedImage) for image in item.images),
+            video=degraded(item.video, _DegradedVideo),
+        )
         for item in items
     ]

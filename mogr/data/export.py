@@ -12,8 +12,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from mogr.data.image import Image
 from mogr.data.item import LETTERS, Item
-from mogr.data.native import native_fields
+from mogr.data.native import native_fields, stored_name
 from mogr.paths import atomic_write
 
 GROUP_ROWS = 100
@@ -23,7 +24,7 @@ _MISREAD = re.compile(r"[=@\t\r]|[+-](?![\d.]+\Z)|(?:None|NA|N/A|n/a|nan|NaN|nul
 
 
 def write_tsv(items: Sequence[Item], path: Path) -> None:
-    """Write the items as a TSV file that VLMEvalKit reads, with their images in base64."""
+    """Write the items as a TSV file that VLMEvalKit reads, with images in base64. Several form a list."""
     rows = []
     for item in items:
         fields = _fields(item, path)
@@ -37,33 +38,48 @@ def write_tsv(items: Sequence[Item], path: Path) -> None:
         writer = csv.writer(file, delimiter="\t")
         writer.writerow(map(safe_cell, header))
         for item, row in zip(items, rows, strict=True):
-            image = base64.b64encode(item.image.read()).decode() if item.image else ""
+            encoded = [base64.b64encode(image.read()).decode() for image in item.images]
+            image = json.dumps(encoded) if len(encoded) > 1 else "".join(encoded)
             writer.writerow([*(safe_cell(row.get(name)) for name in header[:-1]), image])
 
 
 def write_parquet(items: Sequence[Item], path: Path) -> None:
-    """Write the items as a Parquet file that `datasets` reads, with their images inside it."""
+    """Write the items as a Parquet file that `datasets` reads, with their images inside it.
+
+    An item's only image is in the column `image`. If any item has several, those are in a further column, `images`.
+    """
     rows = [_fields(item, path) for item in items]
     names = dict.fromkeys(name for row in rows for name in row)
     table = pa.table({name: _column([row.get(name) for row in rows]) for name in names})
-    features = {"huggingface": json.dumps({"info": {"features": {"image": {"_type": "Image"}}}})}
-    schema = table.schema.append(pa.field("image", IMAGE)).with_metadata(features)
+    schema = table.schema.append(pa.field("image", IMAGE))
+    features: dict[str, Any] = {"image": {"_type": "Image"}}
+    if several := any(len(item.images) > 1 for item in items):
+        schema = schema.append(pa.field("images", pa.list_(IMAGE)))
+        features["images"] = [{"_type": "Image"}]
+    schema = schema.with_metadata({"huggingface": json.dumps({"info": {"features": features}})})
     with atomic_write(path) as scratch, pq.ParquetWriter(scratch, schema) as writer:
         for start in range(0, len(items), GROUP_ROWS):
-            images = [
-                item.image and {"bytes": item.image.read(), "path": item.image.digest[:24] + item.image.suffix}
-                for item in items[start : start + GROUP_ROWS]
-            ]
-            writer.write_table(table.slice(start, GROUP_ROWS).append_column("image", pa.array(images, IMAGE)))
+            cells = [list(map(_image_cell, item.images)) for item in items[start : start + GROUP_ROWS]]
+            single = pa.array([row[0] if len(row) == 1 else None for row in cells], IMAGE)
+            group = table.slice(start, GROUP_ROWS).append_column("image", single)
+            if several:
+                lists = pa.array([row if len(row) > 1 else None for row in cells], pa.list_(IMAGE))
+                group = group.append_column("images", lists)
+            writer.write_table(group)
+
+
+def _image_cell(image: Image) -> dict[str, Any]:
+    return {"bytes": image.read(), "path": stored_name(image)}
 
 
 def _fields(item: Item, path: Path) -> dict[str, Any]:
-    """All but the image. A video stays a path, relative to the file."""
+    """All but the images. A video stays a path, relative to the file."""
     fields = native_fields(item)
     if video := item.video:
         place = Path(os.path.relpath(video.path, path.resolve().parent)).as_posix()
         fields |= {"video": place, "start": video.start, "end": video.end}
-    return fields | {name: value for name, value in item.extra.items() if name not in fields and name != "image"}
+    taken = {*fields, "image", "images"}
+    return fields | {name: value for name, value in item.extra.items() if name not in taken}
 
 
 def safe_cell(value: Any) -> str:

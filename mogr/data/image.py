@@ -24,6 +24,7 @@ MAX_METADATA_BYTES = 64 * 2**20
 THUMBNAIL_SIDE = 32
 SIZE_TOLERANCE = 5
 """How many times larger or smaller a file may become when it is saved at another JPEG quality."""
+PIL_LABEL = "given in Python"
 _DECODING = threading.Lock()
 
 # Pillow refuses a PNG whose colour profile or comment is over 1 MB, as those of scanners and editors can be.
@@ -65,7 +66,7 @@ class Image:
     reencoded: bool = field(default=False, repr=False)
 
     @classmethod
-    def from_pil(cls, picture: PIL.Image.Image, name: str = "given in Python") -> Self:
+    def from_pil(cls, picture: PIL.Image.Image, name: str = PIL_LABEL) -> Self:
         """Return an image that holds a PIL image's pixels without loss, and is identified by them.
 
         Args:

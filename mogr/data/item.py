@@ -132,6 +132,13 @@ class Item:
         """The text of the right option."""
         return self.options[self.correct_index]
 
+    def images_in(self, text: str) -> tuple[Image, ...]:
+        """Return the images that a text, such as an option, shows by its markers. With only one image, it has none."""
+        if len(self.images) < 2:
+            return ()
+        numbers = map(int, IMAGE_MARKER.findall(text))
+        return tuple(self.images[number - 1] for number in numbers if 1 <= number <= len(self.images))
+
     def is_right(self, index: int | None) -> bool:
         """Return whether the option at `index` is right. One that repeats the answer's text is, and None is not."""
         return index is not None and self.options[index] == self.answer

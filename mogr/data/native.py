@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mogr.data.image import Image
-from mogr.data.item import Item, Media
+from mogr.data.item import Item, MediaFile
 from mogr.data.media import map_media
 from mogr.paths import atomic_write, require_apart, write_json_lines
 
@@ -34,7 +34,7 @@ def write_items(items: Sequence[Item], folder: Path, *, copy_media: bool) -> Pat
     require_apart(source_files(items), target)
     home = folder.resolve()
 
-    def place(media: Media) -> str:
+    def place(media: MediaFile) -> str:
         path = media.path
         if copy_media or not path:
             copy_media_to(media, path := home / "media" / stored_name(media))
@@ -45,11 +45,13 @@ def write_items(items: Sequence[Item], folder: Path, *, copy_media: bool) -> Pat
     return target
 
 
-def native_row(item: Item, paths: Mapping[Media, str]) -> dict[str, Any]:
-    """Return the item as a row of `items.jsonl`, taking the path of its image or video from `paths`."""
+def native_row(item: Item, paths: Mapping[MediaFile, str]) -> dict[str, Any]:
+    """Return the item as a row of `items.jsonl`, taking the paths of its images or video from `paths`."""
     row = native_fields(item)
     if item.image:
         row["image"] = paths[item.image]
+    elif item.images:
+        row["images"] = [paths[image] for image in item.images]
     if item.video:
         clip = {"video": paths[item.video], "start": item.video.start, "end": item.video.end}
         row |= {name: value for name, value in clip.items() if value is not None}
@@ -61,14 +63,14 @@ def source_files(items: Iterable[Item]) -> set[str]:
     return {item.origin.rpartition(", ")[0] for item in items} - {""}
 
 
-def stored_name(media: Media) -> str:
+def stored_name(media: MediaFile) -> str:
     """Return a file name made from the content, so that equal media are stored once and nothing is overwritten."""
     if isinstance(media, Image):
         return media.digest[:24] + media.suffix
     return media.file_digest[:24] + media.path.suffix
 
 
-def copy_media_to(media: Media, path: Path) -> None:
+def copy_media_to(media: MediaFile, path: Path) -> None:
     """Copy an image or a whole video to `path`, unless a file is there already."""
     if not path.exists():
         with atomic_write(path) as scratch:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mogr.data.image import Image
-from mogr.data.item import Item, Media
+from mogr.data.item import Item, MediaFile
 from mogr.data.media import map_media
 from mogr.data.native import ITEMS_FILE, copy_media_to, native_row, source_files, stored_name
 from mogr.data.pool import Pool, summarise
@@ -61,7 +61,7 @@ def write_release(items: Sequence[Item], folder: Path, summary: Sequence[str]) -
     """
     require_apart(source_files(items), folder / ITEMS_FILE)
 
-    def place(media: Media) -> str:
+    def place(media: MediaFile) -> str:
         name = release_name(media)
         copy_media_to(media, folder / name)
         return name
@@ -79,7 +79,7 @@ def write_release(items: Sequence[Item], folder: Path, summary: Sequence[str]) -
     _write_card(items, tables, folder, summary)
 
 
-def release_name(media: Media) -> str:
+def release_name(media: MediaFile) -> str:
     """Return the media's path in a release. An image that a manifest lists keeps its source and name."""
     if isinstance(media, Image) and media.published_digest:
         return "/".join(["images", *Path(media.name).parts[-2:]])
@@ -109,7 +109,7 @@ def _column_types(tables: Tables) -> list[dict[str, Any]]:
     return [card["dataset_info"]] if features else []
 
 
-def _release_row(item: Item, paths: dict[Media, str]) -> dict[str, Any]:
+def _release_row(item: Item, paths: dict[MediaFile, str]) -> dict[str, Any]:
     row = native_row(item, paths)
     row.pop("pool", None)
     for name, value in {"candidate_id": item.uid, "seed_id": None, "rationale": None}.items():
@@ -123,13 +123,13 @@ def _release_row(item: Item, paths: dict[Media, str]) -> dict[str, Any]:
     return row
 
 
-def _manifest(items: Sequence[Item], paths: dict[Media, str], folder: Path) -> list[dict[str, Any]]:
+def _manifest(items: Sequence[Item], paths: dict[MediaFile, str], folder: Path) -> list[dict[str, Any]]:
     entries: dict[str, dict[str, Any]] = {}
     for item in items:
-        if item.image:
-            name = paths[item.image]
-            about = {"file": name, "source": Path(name).parent.name, "upstream_id": _upstream_id(item.image)}
-            sizes = {"sha256": item.image.digest, "bytes": (folder / name).stat().st_size}
+        for image in item.images:
+            name = paths[image]
+            about = {"file": name, "source": Path(name).parent.name, "upstream_id": _upstream_id(image)}
+            sizes = {"sha256": image.digest, "bytes": (folder / name).stat().st_size}
             used_in = entries.setdefault(name, about | sizes | {"used_in": []})["used_in"]
             used_in += {pool_of(item)} - set(used_in)
     return list(entries.values())

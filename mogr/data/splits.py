@@ -6,6 +6,7 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -67,24 +68,47 @@ def make_splits(items: Sequence[Item], shares: Mapping[str, float], seed: int) -
 
 def shared_media(first: Sequence[Item], second: Sequence[Item]) -> int:
     """Count the distinct images, videos or passages that occur in both lists. Copies of a picture count as one."""
-    keys = group_keys([*first, *second])
-    return len(set(keys[: len(first)]) & set(keys[len(first) :]) - {None})
+    keys = _picture_keys([*first, *second])
+    return len(set(chain(*keys[: len(first)])) & set(chain(*keys[len(first) :])))
 
 
 def group_keys(items: Sequence[Item]) -> list[str | None]:
-    """Return the `content_keys`, with one key for all copies of a picture. They hold only among these items."""
-    keys = content_keys(items)
-    copies = find_copies({key: item.image for key, item in zip(keys, items, strict=True) if key and item.image})
-    return [key and copies.get(key, key) for key in keys]
+    """Return one key for all the items that are linked by an image, a video or a passage, or None if it has none.
+
+    Copies of a picture count as one. An item with several images links the groups of them all. The keys hold only
+    among these items.
+    """
+    from scipy.cluster.hierarchy import DisjointSet  # It is slow to import.
+
+    keys = _picture_keys(items)
+    linked = DisjointSet(chain(*keys))
+    for own in keys:
+        for key in own[1:]:
+            linked.merge(own[0], key)
+    least = {linked[key]: key for key in sorted(linked, reverse=True)}
+    return [least[linked[own[0]]] if own else None for own in keys]
 
 
-def content_keys(items: Sequence[Item]) -> list[str | None]:
-    """Return a key for what each item asks about: its image, its whole video or, failing those, its passage.
+def _picture_keys(items: Sequence[Item]) -> list[list[str]]:
+    """The `file_keys`, with one key for all copies of a picture."""
+    keys = file_keys(items)
+    pairs = (zip(own, item.images, strict=True) for own, item in zip(keys, items, strict=True) if item.images)
+    copies = find_copies(dict(chain(*pairs)))
+    return [[copies.get(key, key) for key in own] for own in keys]
+
+
+def file_keys(items: Sequence[Item]) -> list[list[str]]:
+    """Return, for each item, a key for each of its images, for its whole video or, failing those, for its passage.
 
     A key depends on the item's own bytes alone, so it can be stored. To keep items apart, use `group_keys`.
     """
     digests = map_media(lambda media: media.file_digest if isinstance(media, Video) else media.digest, items)
-    return [digests[item.media] if item.media else item.caption or None for item in items]
+    return [[digests[each] for each in item.media_files] or ([item.caption] if item.caption else []) for item in items]
+
+
+def content_keys(items: Sequence[Item]) -> list[str | None]:
+    """Return each item's `file_keys` as one key, or None if it has none."""
+    return [" ".join(own) or None for own in file_keys(items)]
 
 
 def question_keys(items: Sequence[Item]) -> list[str]:

@@ -6,13 +6,18 @@ from functools import lru_cache
 
 from num2words import num2words
 
-from mogr.data.item import LETTERS, Item
+from mogr.data.item import IMAGE_MARKER, LETTERS, Item
 
 _NUMBER_WORDS = {num2words(number): str(number) for number in (*range(21), *range(30, 100, 10))}
 _NUMBER = r"\d+(?:\.\d+)?"
 _ABOUT_OTHER_OPTIONS = re.compile(
     r"\b(?:all|none|both|neither|either) (?:of )?(?:the )?(?:above|of these|of them|(?:other )?(?:option|choice)s)\b"
     r"|\A(?:all|both|neither|other answers?)\W*\Z|\bboth [a-e] ?(?:,|and|&)",
+    re.IGNORECASE,
+)
+_POINTS_AT_AN_IMAGE = re.compile(
+    r"\b(?:first|second|third|[a-z]+th|last) (?:image|picture|photo|figure)\b"
+    r"|\b(?:image|picture|photo|figure) (?:\d+|(?-i:[A-Z]))\b",
     re.IGNORECASE,
 )
 _ASKS_FOR_THE_FALSE = re.compile(
@@ -95,6 +100,11 @@ def option_form(text: str) -> str:
 def is_about_other_options(text: str) -> bool:
     """Return whether an option is like 'none of the above', whose truth depends on the options around it."""
     return bool(_ABOUT_OTHER_OPTIONS.search(text))
+
+
+def points_at_an_image(text: str) -> bool:
+    """Return whether an option is like '<image 2>' or 'the second image', which picks one of a question's images."""
+    return bool(IMAGE_MARKER.search(text) or _POINTS_AT_AN_IMAGE.search(text))
 
 
 def asks_for_the_false(question: str) -> bool:

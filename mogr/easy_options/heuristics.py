@@ -1,7 +1,8 @@
 """The heuristic baselines, which pick an option without reading the question.
 
 Each takes a fixed position, or the option that is highest or lowest in one of three features: its similarity to the
-image, its length, and its similarity to the other options.
+image, its length, and its similarity to the other options. An option that is a picture is embedded as that picture,
+and is compared with the question's other images.
 """
 
 from collections.abc import Sequence
@@ -9,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mogr.data.item import LETTERS, Item
+from mogr.data.image import Images
+from mogr.data.item import IMAGE_MARKER, LETTERS, Item
 from mogr.models.matcher import Matcher
 
 HEURISTICS = (("matcher", "least image-like"), ("longest", "shortest"), ("most typical", "odd one out"))
@@ -38,8 +40,16 @@ class OptionFeatures(NamedTuple):
         """
         assert item.media
         texts = [item.answer, *others]
-        vectors = matcher.texts(texts)
-        return cls(vectors @ matcher.media([item.media])[0], np.array([len(text) for text in texts]), vectors)
+        vectors, lengths = matcher.texts(texts), np.array([len(text) for text in texts])
+        pictured = {at: Images(images) for at, text in enumerate(texts) if (images := item.images_in(text))}
+        if not pictured:
+            return cls(vectors @ matcher.media([item.media])[0], lengths, vectors)
+        vectors[list(pictured)] = matcher.media(list(pictured.values()))
+        lengths[list(pictured)] = [len(IMAGE_MARKER.sub("", texts[at])) for at in pictured]
+        in_options = set().union(*pictured.values())
+        rest = Images(each for each in item.images if each not in in_options or each in item.images_in(item.question))
+        # With no other image to resemble, the options tie.
+        return cls(vectors @ matcher.media([rest])[0] if rest else np.zeros(len(texts)), lengths, vectors)
 
     def answer_ranks(self, wrong: np.ndarray) -> np.ndarray:
         """Return the answer's rank in each feature, highest first, with shape [sets, features, m + 1].
@@ -69,7 +79,7 @@ def embed_all(items: Sequence[Item], matcher: Matcher, texts: Sequence[str] = ()
         matcher: The model that embeds them and stores the vectors.
         texts: Further texts to embed, such as candidates.
     """
-    matcher.media(list({item.media: None for item in items if item.media}))
+    matcher.media(list({each: None for item in items for each in item.media_files}))
     matcher.texts(list({*texts, *(option for item in items for option in item.options)}))
 
 

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
 
-from mogr.data.image import Image
-from mogr.data.item import Media
+from mogr.data.image import Image, Images
+from mogr.data.item import Media, MediaFile
 from mogr.data.media import THREADS
 from mogr.errors import MogrError
 from mogr.models.devices import pick_device
@@ -62,7 +62,18 @@ class Matcher:
         return self.store.get_or_compute(keys, lowered, self._encode_texts, self.batch_size, f"{self._label}: texts")
 
     def media(self, media: Sequence[Media]) -> np.ndarray:
-        """Return a unit vector for each image or video, of shape [media, d]. A video is the mean of its frames."""
+        """Return a unit vector for each image or video, of shape [media, d].
+
+        A video is the mean of its frames, and a question's several images are the mean of theirs.
+        """
+        groups = [each if isinstance(each, Images) else (each,) for each in media]
+        vectors = self._files([file for group in groups for file in group])
+        if len(vectors) == len(media):
+            return vectors
+        sums = np.add.reduceat(vectors, np.cumsum([0, *map(len, groups[:-1])]))
+        return sums / np.linalg.norm(sums, axis=1, keepdims=True)
+
+    def _files(self, media: Sequence[MediaFile]) -> np.ndarray:
         keys = [f"media {pictures_key(each, self.frames)}" for each in media]
         weight = 2 if all(isinstance(each, Image) for each in media) else 2 * self.frames
         batch_size = max(1, self.batch_size // weight)
@@ -88,7 +99,7 @@ class Matcher:
         inputs = self.tokenizer(texts, padding=padding, truncation=True, max_length=length, return_tensors="pt")
         return self.model.get_text_features(input_ids=inputs["input_ids"].to(self.device)).pooler_output
 
-    def _encode_media(self, media: list[Media]) -> Tensor:
+    def _encode_media(self, media: list[MediaFile]) -> Tensor:
         process = self.image_processor
         with ThreadPoolExecutor(THREADS) as threads:
             parts = list(threads.map(lambda each: process(pictures(each, self.frames), return_tensors="pt"), media))

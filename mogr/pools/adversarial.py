@@ -30,6 +30,8 @@ def read_adversarial(item: Item, reply: str) -> Item:
     if index is None or normalize(item.options[index]) == normalize(item.answer):
         raise UnusableReply("the reply picks no wrong option")
     option = item.options[index]
+    if item.images_in(option):
+        raise UnusableReply("the reply picks a picture, which no caption can assert")
     # A caption says 'yes' by describing something, so those words cannot be looked for.
     if normalize(option) not in ("yes", "no", "true", "false"):
         if not mentions(caption, distinguishing_words(option, item.answer) or option, share=0.5):

@@ -71,7 +71,8 @@ def _write(items: Sequence[Item], path: Path) -> None:
             source = f"the {item.media_kind if item.label == 'vision' else 'caption'} only"
             question = "\n".join(filter(None, (item.hint, item.question)))
             cells = [sheet_key(item), "", "", source, question, options, LETTERS[item.correct_index], item.caption]
-            writer.writerow(map(safe_cell, [*cells, item.media and release_name(item.media), item.uid]))
+            files = "\n".join(map(release_name, item.media_files))
+            writer.writerow(map(safe_cell, [*cells, files, item.uid]))
 
 
 def _read(path: Path, known: set[str]) -> dict[str, bool]:

@@ -12,7 +12,8 @@ import numpy as np
 import torch
 
 from mogr.data.corpus import Corpus
-from mogr.data.item import Item, Media
+from mogr.data.image import PIL_LABEL
+from mogr.data.item import Item, MediaFile
 from mogr.data.pairs import Pair
 from mogr.data.stale import CHECK_FIELDS, without_fields
 from mogr.data.wording import normalize
@@ -66,14 +67,14 @@ def retrieve(
 
     def is_own(item: Item, caption: str) -> bool:
         """A corpus may hold the item's image under another name or at another size, and one caption twice."""
-        assert item.media
         if normalize(caption) in (
             normalize(str(text)) for text in (item.caption, item.extra.get("original_caption")) if text
         ):
             return True
         return any(
-            _stem(image) == _stem(item.media) or float(thumbnail(image) @ thumbnail(item.media)) > SAME_PICTURE
+            _stem(image) == _stem(own) or float(thumbnail(image) @ thumbnail(own)) > SAME_PICTURE
             for image in images_of[normalize(caption)]
+            for own in item.media_files
         )
 
     def first_usable(item: Item, row: int) -> Item | None:
@@ -111,11 +112,14 @@ def _paired(item: Item, pair: Pair, score: float) -> Item:
     return replace(item, caption=pair.caption, extra=extra)
 
 
-def _stem(media: Media) -> str:
+def _stem(media: MediaFile) -> str:
+    """PIL images share one label, which says nothing about them."""
+    if media.name == PIL_LABEL:
+        return media.digest
     return Path(media.name).stem if media.path else media.name
 
 
-def _thumbnail_vector(media: Media) -> np.ndarray:
+def _thumbnail_vector(media: MediaFile) -> np.ndarray:
     """A unit vector that survives resizing and compression. It is zero for an image that cannot be read."""
     with suppress(MogrError):
         levels = np.asarray(pictures(media, 1)[0].convert("L").resize((16, 16)), dtype=np.float64).ravel()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from mogr.data.item import Item
 from mogr.easy_options.config import SelectionSettings
-from mogr.easy_options.ground_attack.prompts import DESCRIBE_IMAGE, DESCRIBE_VIDEO, TEMPERATURE
+from mogr.easy_options.ground_attack.prompts import TEMPERATURE, describe_prompt
 from mogr.models.chat import Chat, Request, without_reasoning
 from mogr.models.chat_replies import is_refusal
 
@@ -21,7 +21,7 @@ def describe(items: Sequence[Item], captioner: Chat, settings: SelectionSettings
     for attempt in range(settings.rounds):
         left = [item for item in items if item.uid not in descriptions]
         sampling = (settings.caption_tokens, TEMPERATURE if attempt else 0.0, attempt)
-        requests = [Request(DESCRIBE_VIDEO if item.video else DESCRIBE_IMAGE, item.media, *sampling) for item in left]
+        requests = [Request(describe_prompt(item), item.media, *sampling) for item in left]
         for item, reply in zip(left, captioner.ask(requests, "Descriptions"), strict=True):
             if (text := without_reasoning(reply.text)) and not is_refusal(text):
                 descriptions[item.uid] = text

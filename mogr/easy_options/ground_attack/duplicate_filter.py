@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from mogr.data.item import IMAGE_MARKER
 from mogr.data.wording import is_about_other_options, normalize, numeric_tokens, overlaps
 from mogr.easy_options.ground_attack.candidates import NO_OPTION, REPEATS_ANSWER, REPEATS_CANDIDATE, Candidates
 from mogr.easy_options.heuristics import wrong_options
@@ -41,7 +42,8 @@ class DuplicateFilter:
             # The benchmark's own wrong options are known to differ from its answer, however alike they read.
             alike = [] if text in original else [other for other in kept if close[index][other]]
             alike = [other for other in alike if numeric_tokens(texts[other]) == numeric_tokens(text)]
-            if not normalize(text) or is_about_other_options(text) or len(text) > 200 + 3 * len(item.answer):
+            is_no_option = not normalize(text) or is_about_other_options(text) or len(text) > 200 + 3 * len(item.answer)
+            if is_no_option or (text not in original and IMAGE_MARKER.search(text)):
                 candidates.dropped[text] = NO_OPTION
             elif (
                 normalize(text) == normalize(item.answer)

@@ -31,7 +31,8 @@ def mine(items: Sequence[Item], encoder: Embedder, count: int, seed: int) -> lis
     answers_of: dict[str, set[str]] = defaultdict(set)
     for index, item in enumerate(items):
         by_form[option_form(item.answer)].append(index)
-        answers_of[_image_key(item)].add(normalize(item.answer))
+        for key in _image_keys(item):
+            answers_of[key].add(normalize(item.answer))
 
     mined = [wrong_options(item) for item in items]
     for kind, members in by_form.items():
@@ -43,7 +44,7 @@ def mine(items: Sequence[Item], encoder: Embedder, count: int, seed: int) -> lis
             # Without the jitter, every item of a templated benchmark would draw on the same few rows.
             nearest = np.argsort(-questions @ question + random.uniform(0, 1e-4, len(members)))[:NEIGHBOURS]
             texts = dict.fromkeys(chain.from_iterable(options_of[other] for other in nearest))
-            answers = answers_of[_image_key(item)]
+            answers = set().union(*(answers_of[key] for key in _image_keys(item)))
             mined[index] += _fitting(item, [text for text in texts if normalize(text) not in answers], encoder)
     return [list(dict.fromkeys(texts))[:count] for texts in mined]
 
@@ -57,6 +58,6 @@ def _fitting(item: Item, texts: Sequence[str], encoder: Embedder) -> list[str]:
     return [text for text, value in zip(texts, similarity[count:], strict=True) if value >= own - SLACK]
 
 
-def _image_key(item: Item) -> str:
+def _image_keys(item: Item) -> list[str]:
     """A right answer to one question on an image may well be right for another, so it is no candidate there."""
-    return item.media.digest if item.media else item.uid
+    return [each.digest for each in item.media_files] or [item.uid]

@@ -8,7 +8,7 @@ import numpy as np
 from mogr.data.item import Item
 from mogr.data.splits import balanced_positions
 from mogr.data.stale import update_derived_fields
-from mogr.data.wording import is_about_other_options
+from mogr.data.wording import is_about_other_options, points_at_an_image
 from mogr.easy_options.bias import category
 from mogr.easy_options.ground_attack.balanced_selector import balance, propose
 from mogr.easy_options.ground_attack.candidates import Candidates
@@ -20,12 +20,14 @@ NO_MEDIA = "no image or video"
 TEXT_ITEM = "the answer is in the caption"
 PLACEBO = "placebo rows must share their options"
 ABOUT_OTHER_OPTIONS = "the answer is about the other options"
+PICTURE_OPTIONS = "the options are images"
 TOO_FEW = "too few candidates"
 KEPT_BECAUSE = {
     NO_MEDIA: "there is no image or video for new options to match",
     TEXT_ITEM: "the answer is in the caption, which was written for the original options",
     PLACEBO: "a placebo row must keep the same options as the row with the true caption",
     ABOUT_OTHER_OPTIONS: "an answer such as 'all of the above' depends on the original options",
+    PICTURE_OPTIONS: "the options are the question's own images, which no new text can stand in for",
     TOO_FEW: "there were fewer usable candidates than wrong options to fill",
 }
 """Each reason as the run's files give it, and as the summary explains it."""
@@ -39,6 +41,8 @@ def reason_to_keep(item: Item) -> str | None:
         return TEXT_ITEM
     if item.extra.get("placebo"):
         return PLACEBO
+    if len(item.images) > 1 and any(map(points_at_an_image, item.options)):
+        return PICTURE_OPTIONS
     return ABOUT_OTHER_OPTIONS if is_about_other_options(item.answer) else None
 
 
