@@ -18,9 +18,9 @@ class SaeDataModule(lightning.LightningDataModule):
     """Serves the residuals that `mogr sae collect` wrote for one layer, as float32 batches of shape [rows, width].
 
     The rows of some images are held out for validation. The others are shuffled across the shards in a buffer of 16
-    batches, so the memory needed does not grow with the data. The seed and the step number alone fix each training
-    batch, so a resumed Trainer sees the same batches as one that was never stopped. A Trainer with several devices
-    gives each of them a part of every batch.
+    batches, so the memory needed does not grow with the data, and threads fill the next buffer in the meantime. The
+    seed and the step number alone fix each training batch, so a resumed Trainer sees the same batches as one that was
+    never stopped. A Trainer with several devices gives each of them a part of every batch.
 
     Args:
         activations: The folder that `mogr sae collect` wrote.
@@ -60,7 +60,7 @@ class SaeDataModule(lightning.LightningDataModule):
 
     def training_batches(self, first_step: int = 0) -> Iterator[Tensor]:
         """Yield training batches without end, starting with the one for step number `first_step`."""
-        return self.dataset.training(self.batch_size, first_step)
+        return (batch.float() for batch in self.dataset.training(self.batch_size, first_step))
 
     def held_out_batches(self) -> Iterator[Tensor]:
         """Yield every held-out row once, in batches."""
@@ -69,6 +69,10 @@ class SaeDataModule(lightning.LightningDataModule):
     def train_dataloader(self) -> Iterable[Tensor]:
         """Return the loader of an epoch's training batches."""
         return _TrainingLoader(self)
+
+    def on_after_batch_transfer(self, batch: Tensor, dataloader_idx: int) -> Tensor:
+        """Convert a training batch to float32. It travels to the device in the dtype that it was stored in."""
+        return batch.float()
 
     def val_dataloader(self) -> Iterable[Tensor]:
         """Return the loader of the held-out rows."""
@@ -81,7 +85,7 @@ class _TrainingLoader:
     def __init__(self, data: SaeDataModule) -> None:
         self.data = data
         self.position = 0
-        self.batches = data.training_batches()
+        self.batches = data.dataset.training(data.batch_size)
 
     def __len__(self) -> int:
         return self.data.steps_per_epoch
@@ -90,10 +94,10 @@ class _TrainingLoader:
         trainer = self.data.trainer
         if trainer and self.position != trainer.global_step * trainer.accumulate_grad_batches:
             self.position = trainer.global_step * trainer.accumulate_grad_batches
-            self.batches = self.data.training_batches(self.position)
+            self.batches = self.data.dataset.training(self.data.batch_size, self.position)
         for batch in islice(self.batches, len(self)):
             self.position += 1
-            yield batch.tensor_split(trainer.world_size)[trainer.global_rank] if trainer else batch
+            yield batch.tensor_split(trainer.world_size)[trainer.global_rank] if trainer else batch.float()
 
     # These two tell Lightning that the loader can resume within an epoch. The Trainer's step is all that it needs.
     def state_dict(self) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 import copy
 import math
 from collections.abc import Iterable
-from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +11,16 @@ import torch
 from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
 from sae_lens import TopKSAE, TopKSAEConfig
 from torch import Tensor
-from torch.nn.functional import mse_loss, normalize
+from torch.nn.functional import mse_loss
 
 from mogr.errors import MogrError
 from mogr.runs.processes import process_group
 from mogr.runs.trainer import decayed
 from mogr.sae import sparse
+from mogr.sae.auxiliary import auxiliary_loss
 from mogr.sae.config import DictionarySettings
 from mogr.sae.datamodule import SaeDataModule
+from mogr.sae.initialisation import initialise_sae
 from mogr.sae.quality import QualityMeter
 from mogr.sae.results import SaeMetrics
 from mogr.sae.saving import measure_and_save
@@ -28,7 +29,7 @@ RATE_SCALE = 0.75
 """The default learning rate is this number divided by the square root of steps × width."""
 DECAY_SHARE = 0.2
 """The learning rate falls to zero over this share of the steps."""
-STEPS_BETWEEN_CHECKS = 10
+STEPS_BETWEEN_CHECKS = 25
 """How often the weights are checked for divergence. Each check makes the CPU wait for the GPU."""
 
 
@@ -101,7 +102,6 @@ class SaeModule(lightning.LightningModule):
         """
         return mse_loss(reconstruction, x) + self._weighted_auxiliary_loss(x, (x - reconstruction).detach())
 
-    @torch.no_grad()
     def initialise(self, batches: Iterable[Tensor], seed: int = 0) -> None:
         """Choose the centring, the scaling and the first weights from the first few training batches.
 
@@ -111,24 +111,7 @@ class SaeModule(lightning.LightningModule):
             batches: Batches of residuals, each with shape [rows, width].
             seed: Seeds the noise that is added to the first weights.
         """
-        sae, endless = self.sae, cycle(batch.to(self.mean) for batch in batches)
-        first = next(endless)
-        if first.shape[1:] != self.mean.shape:
-            raise MogrError(f"the SAE takes batches of shape [rows, {sae.cfg.d_in}], not {list(first.shape)}")
-        mean = first.mean(0)
-        scale = (first - mean).square().mean().sqrt()
-        if not 0 < scale < math.inf:
-            raise MogrError("the training rows are all alike or not finite: collect more data")
-        self.mean, self.scale = mean, scale
-        sample = self.standardise(torch.cat([first, *islice(endless, math.ceil(sae.cfg.d_sae / len(first)) - 1)]))
-        # Each feature starts near one row, which saves the steps that it would spend on finding the data.
-        noise = torch.randn(sae.W_dec.shape, generator=torch.Generator().manual_seed(seed)).to(sample)
-        rows = sample[torch.arange(sae.cfg.d_sae) % len(sample)]
-        directions = normalize(normalize(rows) + noise / sae.cfg.d_in**0.5)
-        sae.W_dec.data, sae.W_enc.data = directions, directions.clone().T
-        recent = sample[-1024:]
-        guess = sparse.reconstruct(sae, recent)[0]
-        sae.W_enc.data *= (guess * recent).sum() / guess.square().sum()  # This is the least-squares scale.
+        self.mean, self.scale = initialise_sae(self.sae, batches, seed)
 
     def standardise(self, residuals: Tensor) -> Tensor:
         """Return the residuals centred and scaled, as `self.sae` takes them during training."""
@@ -282,29 +265,9 @@ class SaeModule(lightning.LightningModule):
         self.idle_steps.add_(1).masked_fill_(usage > 0, 0)
 
     def _weighted_auxiliary_loss(self, x: Tensor, error: Tensor) -> Tensor:
-        if self.settings.aux_weight and self.dead.any():
+        if self.settings.aux_weight:
             return self.settings.aux_weight * auxiliary_loss(self.sae, x, error, self.dead)
         return x.new_zeros(())
 
     def _overrides(self, method: str) -> bool:
         return getattr(getattr(self, method), "__func__", None) is not getattr(SaeModule, method)
-
-
-def auxiliary_loss(sae: TopKSAE, x: Tensor, error: Tensor, dead: Tensor) -> Tensor:
-    """Return how badly the most active dead features explain the SAE's error (Gao et al. 2024, appendix A.2).
-
-    It uses half as many features as a row has dimensions. It applies no ReLU, which would leave a feature dead for good
-    if its score is always negative.
-
-    Args:
-        sae: The SAE that is being trained.
-        x: Its inputs, with shape [rows, d].
-        error: The inputs minus their reconstruction, which already includes the decoder's bias.
-        dead: A mask over the features, which is true for the dead ones.
-    """
-    usual = max(1, x.shape[1] // 2)
-    k = min(usual, int(dead.sum()))
-    scores = (x - sae.b_dec) @ sae.W_enc.T[dead].T + sae.b_enc[dead]
-    values, features = scores.topk(k, sorted=False)
-    latents = torch.zeros_like(scores).scatter(1, features, values)
-    return k / usual * mse_loss(latents @ sae.W_dec[dead], error)

@@ -61,7 +61,11 @@ class TopKIndices:
             out: The tensor to write the sums into, with shape [features, d].
         """
         order, starts = self._by_feature
-        users, weights, size = order // weights.shape[1], weights.flatten()[order], max(1, CHUNK // 4 // out.shape[1])
+        users, weights = order // weights.shape[1], weights.flatten()[order]
+        if not out.is_cpu:  # Chunks help only a CPU's cache, and reading their bounds would wait for the GPU.
+            out.copy_(_weighted_sums(users, rows, starts, per_sample_weights=weights))
+            return
+        size = max(1, CHUNK // 4 // out.shape[1])
         bounds = [*starts[::size].tolist(), len(order)]
         for part, own, (first, end) in zip(out.split(size), starts.split(size), pairwise(bounds), strict=True):
             part.copy_(_weighted_sums(users[first:end], rows, own - first, per_sample_weights=weights[first:end]))

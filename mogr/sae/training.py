@@ -15,7 +15,7 @@ from mogr.runs.processes import process_group
 from mogr.runs.trainer import fit
 from mogr.sae.config import SaeTrainSettings
 from mogr.sae.datamodule import SaeDataModule
-from mogr.sae.module import SaeModule
+from mogr.sae.module import STEPS_BETWEEN_CHECKS, SaeModule
 
 PASSES, MIN_STEPS = 10, 200
 """Unless the number of steps is given, training makes this many passes over the rows, and at least this many steps."""
@@ -37,6 +37,11 @@ class SaeModuleWithCurves(SaeModule):
     def __init__(self, steps: int, **arguments: Any) -> None:
         super().__init__(**arguments)
         self.register_buffer("curves", torch.full((steps, 3), torch.nan))
+
+    def on_train_start(self) -> None:
+        """Log less often on a GPU, which the logger must wait for. The curves still have every step."""
+        if self.device.type != "cpu":
+            self.trainer.log_every_n_steps = min(STEPS_BETWEEN_CHECKS, len(self.curves))
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         """Record the batch's measurements, before a checkpoint of this step can be saved."""

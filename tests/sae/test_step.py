@@ -11,7 +11,8 @@ from torch.testing import assert_close
 
 from mogr.runs.trainer import fit
 from mogr.sae import sparse
-from mogr.sae.module import SaeModule, auxiliary_loss
+from mogr.sae.auxiliary import auxiliary_loss
+from mogr.sae.module import SaeModule
 from mogr.sae.quality import measure_quality
 
 

@@ -1,6 +1,8 @@
 import json
+import threading
 from itertools import islice
 
+import numpy as np
 import pytest
 import torch
 from torch.nn.functional import normalize
@@ -12,6 +14,7 @@ from mogr.sae.dataset import BUFFER_BATCHES, ActivationDataset
 from mogr.sae.module import SaeModule
 from mogr.sae.shards import MANIFEST
 from mogr.sae.stored import StoredSae
+from tests.pretend_device import PretendDevice, pretend_device
 
 
 @pytest.fixture
@@ -38,12 +41,53 @@ def test_batches_resume_at_any_step(numbered, step):
     assert_close(list(islice(rows.training(25, step), 20)), list(islice(rows.training(25), step, step + 20)))
 
 
-def test_a_batch_reads_one_buffer_however_many_shards_there_are(store, monkeypatch):
-    rows, read = ActivationDataset(store(torch.randn(60_000, 2), shards=20), 3, 0.1, seed=0), []
-    plain = rows._read
-    monkeypatch.setattr(rows, "_read", lambda *block, **part: read.append(found := plain(*block, **part)) or found)
-    next(rows.training(64))
-    assert sum(map(len, read)) <= BUFFER_BATCHES * 64 + rows_module.BLOCK_ROWS
+def test_the_buffers_hold_the_passes_in_order_and_are_shuffled_by_the_seed(numbered):
+    rows, size = ActivationDataset(numbered, 3, 0.1, seed=2), BUFFER_BATCHES * 25
+    trains, starts, plain = ~rows.holds_out(np.arange(1600) // 10), np.cumsum([0, *numbered.shard_rows]), []
+    for number in range(2):
+        for shard, start, _ in np.random.default_rng([2, 0, number]).permutation(rows.blocks):
+            block = range(starts[shard] + start, min(starts[shard] + start + 16, starts[shard + 1]))
+            plain += [row for row in block if trains[row]]
+    found = torch.cat(list(islice(rows.training(25), 6 * BUFFER_BATCHES))).view(6, size)
+    for fill, buffer in enumerate(found):
+        order = np.random.default_rng([2, 1, fill]).permutation(size)
+        assert buffer.tolist() == np.array(plain[fill * size :])[order].tolist()
+
+
+def test_other_threads_read_one_buffer_ahead_however_many_shards_there_are(store, monkeypatch):
+    rows = ActivationDataset(store(torch.randn(60_000, 2).bfloat16(), shards=20), 3, 0.1, seed=0)
+    plain, sizes, threads = rows._read, [], set()
+
+    def read(blocks, *rest):
+        sizes.extend(block.size for block in blocks)
+        threads.add(threading.current_thread())
+        plain(blocks, *rest)
+
+    monkeypatch.setattr(rows, "_read", read)
+    batches = rows.training(64)
+    assert next(batches).dtype == torch.bfloat16
+    batches.close()
+    assert 0 <= sum(sizes) - 2 * BUFFER_BATCHES * 64 <= 2 * rows_module.BLOCK_ROWS
+    assert threading.current_thread() not in threads
+
+
+def test_a_step_on_a_gpu_does_not_make_the_cpu_wait_and_trains_the_same_sae(store, tmp_path, monkeypatch):
+    given = {"activations": store(torch.randn(500, 8).bfloat16()).folder, "k": 2, "batch_size": 16, "steps": 100}
+    mogr.sae_train(**given, device="cpu", out=tmp_path / "cpu")
+    check, step, waits = PretendDevice.check, SaeModule.training_step, []
+
+    def counting(self, name, *rest):
+        if waits and name in ("item", "tolist", "nonzero", "__bool__", "__int__", "__float__"):
+            waits[-1] += 1
+        check(self, name, *rest)
+
+    monkeypatch.setattr(PretendDevice, "check", counting)
+    monkeypatch.setattr(SaeModule, "training_step", lambda *arguments: waits.append(0) or step(*arguments))
+    with pretend_device():
+        mogr.sae_train(**given, device="cuda", out=tmp_path / "gpu")
+    assert len(waits) == 100 and [number for number, found in enumerate(waits, 1) if found] == [25, 50, 75, 100]
+    trained = (StoredSae.read(tmp_path / name / "layer3").sae.state_dict() for name in ("cpu", "gpu"))
+    assert_close(*trained, atol=1e-4, rtol=1e-4)
 
 
 def test_a_planted_dictionary_is_recovered_whatever_its_scale_and_offset(store, tmp_path):
