@@ -45,7 +45,7 @@ class Pair(NamedTuple):
 def stream_pairs(settings: DataSettings) -> Iterator[Pair | Skipped] | None:
     """Stream each row as a pair whose image decodes, or as the reason why not. Return None for questions."""
     rows = stream_rows(settings)
-    return None if rows is None else (_pair(*located) for located in rows)
+    return None if rows is None else (read_pair(*located) for located in rows)
 
 
 def usable(pairs: Iterable[Pair | Skipped], skipped: list[Skipped] | None) -> Iterator[tuple[int, Pair]]:
@@ -118,7 +118,8 @@ def _holds_pairs(name: str, rows: Iterable[TableRow], *, alone: bool) -> bool:
     return bool(found)
 
 
-def _pair(row: TableRow, find_image: Callable[[TableRow], Image | None]) -> Pair | Skipped:
+def read_pair(row: TableRow, find_image: Callable[[TableRow], Image | None]) -> Pair | Skipped:
+    """Return the row as a pair whose image decodes, or as the reason why it is none."""
     try:
         if not (image := find_image(row)):
             raise MogrError("it has no image")

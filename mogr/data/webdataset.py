@@ -1,6 +1,7 @@
 """WebDataset shards: tar files in which a sample's files are adjacent and share a name."""
 
 import glob
+import io
 import json
 import re
 import tarfile
@@ -62,6 +63,9 @@ def _cells(archive: Any, member: tarfile.TarInfo, name: str) -> dict[str, Any]:
         return {}
     if member.size > MAX_BYTES:
         raise MogrError(f"{name} is past the limit of {MAX_BYTES // 2**20} MB")
+    if ending in IMAGE_ENDINGS and isinstance(archive.fileobj, io.BufferedReader) and not member.issparse():
+        # In an uncompressed shard, an image need not be read until it is used.
+        return {ending: Image(name, partial(_read_at, Path(archive.name), member.offset_data, member.size))}
     content = archive.extractfile(member).read()
     if ending in IMAGE_ENDINGS:
         return {ending: Image(name, partial(bytes, content))}
@@ -70,3 +74,9 @@ def _cells(archive: Any, member: tarfile.TarInfo, name: str) -> dict[str, Any]:
         return {"txt": text} if ending == "txt" else {"json": json.loads(text)}
     except (ValueError, RecursionError) as error:
         raise MogrError(f"{name} cannot be read: {error}") from None
+
+
+def _read_at(path: Path, start: int, size: int) -> bytes:
+    with path.open("rb") as file:
+        file.seek(start)
+        return file.read(size)

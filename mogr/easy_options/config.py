@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from mogr.data.config import DataSettings
 from mogr.errors import MogrError
@@ -129,5 +129,5 @@ class AuditSettings(BiasAuditorSettings, DataSettings, RunSettings):
 class DebiasSettings(SelectionSettings, BiasAuditorSettings, DataSettings, RunSettings):
     """Replace the wrong options that give the answer away."""
 
-    model: str = ""
+    model: str | Any = ""
     """A VLM to test the repair with. By default there is none, and --models takes several."""

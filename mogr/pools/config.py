@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from mogr.data.config import DataSettings
 from mogr.errors import MogrError
@@ -15,8 +15,10 @@ from mogr.runs.config import RunSettings
 class WriterSettings(ChatSettings):
     """A chat model that writes or judges a pool's items."""
 
-    model: str = DEFAULT_CHAT_MODEL
+    model: str | Any = DEFAULT_CHAT_MODEL
     """The chat model: the endpoint's name for it, or a preset, hub id or folder to run here."""
+    processor: Any = None
+    """In Python, the processor or tokenizer of a chat model that is loaded already."""
     device: str | None = None
     """The device for local models, such as cpu, mps or cuda:1. By default, the best one that is available."""
     dtype: Literal["float32", "bfloat16", "float16"] | None = None
@@ -65,7 +67,7 @@ class PoolGenerateSettings(WriterSettings, DataSettings, RunSettings):
 class PoolCertifySettings(BackendSettings):
     """Keep the items that an oracle answers from their own modality alone."""
 
-    model: str = DEFAULT_CHAT_MODEL
+    model: str | Any = DEFAULT_CHAT_MODEL
     """The oracle: a preset, hub id or folder, or the endpoint's name for it. Measure distraction on other models."""
     rotate: bool = True
     """Ask each question with its options in every rotation. Otherwise it is asked once, as in the MoGround paper."""
