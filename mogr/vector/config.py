@@ -7,6 +7,7 @@ from typing import Literal
 from mogr.config import Settings
 from mogr.data.config import DataSettings
 from mogr.errors import MogrError
+from mogr.evaluation.transfer.config import GuardSettings
 from mogr.models.config import ModelSettings
 from mogr.runs.config import RunSettings, ShardingSettings
 from mogr.vector.recipes import RECIPES, find_recipe
@@ -15,7 +16,16 @@ W_GRID = (0.0, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0)
 CAPABILITY_ROWS = {"stratified": 750, "paper": 400}
 """The default number of rows, by order. When a tenth of the answers change,
 400 rows cannot tell a loss of 4 points from none nine times in ten."""
-CHOICE_ONLY = ("w_grid", "max_cost", "min_flips", "capability", "capability_rows", "capability_order")
+CHOICE_ONLY = (
+    "w_grid",
+    "max_cost",
+    "min_flips",
+    "capability",
+    "capability_rows",
+    "capability_order",
+    "check_items",
+    "guard",
+)
 """The settings that do not shape training, and so may change when a finished run is repeated."""
 
 
@@ -90,7 +100,7 @@ class TrainingSettings(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ChoiceSettings(Settings):
+class ChoiceSettings(GuardSettings):
     """How the vector's strength w is chosen, and on which data."""
 
     w_grid: Sequence[float] | None = None
