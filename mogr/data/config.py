@@ -1,10 +1,12 @@
 """Which questions to load."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from mogr.config import Settings
+from mogr.data.in_memory import InMemoryData
 from mogr.errors import MogrError
 from mogr.runs.config import RunSettings
 
@@ -16,8 +18,9 @@ MediaKind = Literal["image", "video", "none"]
 class DataSettings(Settings):
     """Which questions to read, and how to read their table."""
 
-    data: str = "drawn"
-    """The questions: a file, a folder, a hub id, a known name (moground, mmstar, ...) or drawn, the built-in pool."""
+    data: str | Any = "drawn"
+    """The questions: a file, a folder, a hub id, a known name (moground, mmstar, ...) or drawn, the built-in pool.
+    In Python it may also be a pandas DataFrame, a datasets.Dataset, or a list of items or of dicts."""
     subset: str | None = None
     """The part to read: a hub data set's config, MoGround's base, human or retrieved, or drawn's small or large."""
     split: str | None = None
@@ -40,6 +43,8 @@ class DataSettings(Settings):
     """Leave out and count the rows that cannot be used, such as one with a misspelt answer or a corrupt image."""
 
     def __post_init__(self) -> None:
+        if not isinstance(self.data, str | os.PathLike):
+            object.__setattr__(self, "data", InMemoryData.of(self.data))
         super().__post_init__()
         self.accept_commas("domains", "ignore_columns")
         self.require_within(1, None, "limit")
@@ -51,7 +56,7 @@ class DataSettings(Settings):
         if self.columns and not all(isinstance(name, str) and name for pair in self.columns.items() for name in pair):
             raise MogrError(f"columns must map each field's name to a column's name, not {self.columns!r}")
 
-    def for_source(self, data: str, **filters: Any) -> "DataSettings":
+    def for_source(self, data: str | Any, **filters: Any) -> "DataSettings":
         """Return the settings for a command's second source, which skips and ignores what this one does.
 
         Args:

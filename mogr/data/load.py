@@ -8,6 +8,7 @@ from pathlib import Path
 
 from mogr.config import takes
 from mogr.data.config import DataSettings
+from mogr.data.in_memory import InMemoryData
 from mogr.data.item import Item
 from mogr.data.media import check_media, try_media
 from mogr.data.pool import Broken, Pool, Skipped
@@ -16,7 +17,7 @@ from mogr.data.readers.reader import Reader
 from mogr.data.readers.recognise import NoQuestions, recognise
 from mogr.data.sources import find_sources
 from mogr.data.splits import split_name
-from mogr.data.tables.table import TableFile
+from mogr.data.tables.objects import mixed_list_error
 from mogr.errors import MogrError
 
 MAX_ITEMS = 5_000_000
@@ -46,25 +47,28 @@ def load_pool(settings: DataSettings) -> Pool:
         size, difficulties = SUBSETS[subset]
         items, _, notes = _select(draw_pool(size, 0, difficulties), settings)
         return Pool(name="drawn", format="drawn", items=items, notes=notes)
+    if isinstance(settings.data, InMemoryData) and settings.data.holds_items:
+        items, _, notes = _select(_given_items(settings.data, settings), settings)
+        return Pool(name=str(settings.data), format="items", items=items, notes=notes)
 
     readers: list[Reader] = []
     file_notes: list[str] = []
     items, skipped, notes = _select(_read(settings, readers, file_notes), settings)
     if readers and (repository := readers[0].source.repository):
-        repository.download(item.media.path for item in items if item.media and item.media.path)
+        repository.download(each.path for item in items for each in item.media_files if each.path)
     first_of_format: dict[str, Reader] = {}
     for reader in readers:
         first_of_format.setdefault(reader.format, reader)
     remarks = [line for reader in first_of_format.values() for line in reader.remarks(items)]
-    if bare := sum(not item.media and not item.caption for item in items):
+    if bare := sum(not item.media_files and not item.caption for item in items):
         remarks.append(f"{bare:,} of {len(items):,} items have no image, video or caption.")
     notes = [*file_notes, *_skip_counts(skipped), *notes, *remarks, *_answer_notes(readers)]
-    return Pool(name=settings.data, format="+".join(first_of_format), items=items, skipped=skipped, notes=notes)
+    return Pool(name=str(settings.data), format="+".join(first_of_format), items=items, skipped=skipped, notes=notes)
 
 
 @takes(DataSettings)
 def load_items(settings: DataSettings) -> list[Item]:
-    """Read the questions of a file, a folder, a hub data set or the built-in pool, and return them as items.
+    """Read the questions of a file, a folder, a hub data set, a Python object or the built-in pool, as items.
 
     No image is decoded. Notes on how the data was read, and on any rows left out, go to standard error.
     """
@@ -89,8 +93,12 @@ def load_checked_pool(settings: DataSettings) -> Pool:
 
 def _without_broken_media(pool: Pool) -> Pool:
     _, faults = try_media(lambda media: media.check(), pool.items)
-    broken = [Broken(item.origin, faults[item.media][1]) for item in pool.items if item.media in faults]
-    kept = [item for item in pool.items if item.media not in faults]
+    broken, kept = [], []
+    for item in pool.items:
+        if causes := [faults[each][1] for each in item.media_files if each in faults]:
+            broken.append(Broken(item.origin or f"item {item.uid}", causes[0]))
+        else:
+            kept.append(item)
     skipped = [*pool.skipped, *broken]
     _require_few_broken(skipped, len(kept))
     notes = [*pool.notes, *_skip_counts(broken, "a missing or unusable image or video")]
@@ -112,11 +120,24 @@ def _answer_notes(readers: list[Reader]) -> list[str]:
     return [f"Answers in the column {heading!r} were read as {MEANINGS[form]}." for heading, form in formats]
 
 
+def _given_items(data: InMemoryData, settings: DataSettings) -> Iterator[Item]:
+    for name in ("subset", "columns", "answer_format", "media_root"):
+        if getattr(settings, name):
+            raise MogrError(f"{name} says how to read a table, so it does not apply to a list of items")
+    rows: dict[str, int] = {}
+    for number, item in enumerate(data.content, 1):
+        if not isinstance(item, Item):
+            raise mixed_list_error(data, number, item)
+        if (first := rows.setdefault(item.uid, number)) != number:
+            raise MogrError(f"{data}, row {number}: the uid {item.uid} is repeated: it is also at row {first}")
+        yield item
+
+
 def _read(settings: DataSettings, readers: list[Reader], notes: list[str]) -> Iterator[Item | Skipped]:
     """Stream every file's rows, adding its reader to `readers`."""
-    tables = [(TableFile(source.path, settings.columns or {}, notes), source) for source in find_sources(settings)]
     others = []
-    for table, source in tables:
+    for source in find_sources(settings):
+        table = source.table(settings.columns, notes)
         try:
             reader = recognise(table)(table, source, settings)
         except MogrError as error:

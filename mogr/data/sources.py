@@ -2,16 +2,20 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from mogr.data.card_configs import one_of, tables_by_split
 from mogr.data.config import DataSettings
 from mogr.data.hub import KNOWN, HubDataSet, HubRepository, download_whole, open_repository, published
+from mogr.data.in_memory import InMemoryData, is_in_memory
 from mogr.data.native import ITEMS_FILE
 from mogr.data.splits import SPLIT_NAMES, split_name
 from mogr.data.tables.files import SUFFIXES, unzipped
+from mogr.data.tables.objects import ObjectRows
+from mogr.data.tables.record import Record
+from mogr.data.tables.table import TableFile
 from mogr.errors import MogrError
 from mogr.report.cards import CARD
 
@@ -32,6 +36,14 @@ class DataSource(NamedTuple):
     """Tells this file's rows from those of the other files in its folder, if they have no ids."""
     repository: HubRepository | None = None
     """The hub data set that it comes from, whose other files may not have been downloaded yet."""
+    records: Callable[[], Iterator[Record]] | None = None
+    """Streams the rows of a Python object. `path` is then only its name."""
+
+    def table(self, mapping: Mapping[str, str] | None, notes: list[str]) -> TableFile:
+        """Return the table, downloaded if need be. `mapping` and `notes` are those of `TableFile`."""
+        if self.repository:
+            self.repository.download([self.path])
+        return TableFile(self.path, mapping or {}, notes, self.records)
 
     def has_file(self, path: str | Path) -> bool:
         """Return whether there is a file at `path`, or will be once the hub's copy is downloaded."""
@@ -50,6 +62,10 @@ def find_sources(settings: DataSettings) -> list[DataSource]:
     """Return the tables that the settings name. From the hub, only those of the chosen split are downloaded."""
     path = Path(settings.data).expanduser()
     split = settings.split and split_name(settings.split)
+    if isinstance(settings.data, InMemoryData):
+        return _in_memory(settings.data, settings.subset, split)
+    if is_in_memory(settings.data):
+        raise MogrError(f"these questions were an {settings.data}, which is in no file: pass it as data= again")
     if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on an overlong name)
         if settings.subset:
             raise MogrError(f"{path} is a single file, so it has no subset {settings.subset!r}")
@@ -71,6 +87,24 @@ def find_sources(settings: DataSettings) -> list[DataSource]:
 def is_hub_id(data: str) -> bool:
     """Return whether `data` is spelled like a hub id, as owner/name. The hub is not asked."""
     return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", data)) and not data.lower().endswith(SUFFIXES)
+
+
+def _in_memory(data: InMemoryData, subset: str | None, split: str | None) -> list[DataSource]:
+    if subset:
+        raise MogrError(f"an {data} has no subset {subset!r}")
+    if data.kind != "DatasetDict":
+        return [DataSource(Path(data), None, records=ObjectRows(data.content, data))]
+    if not data.content:
+        raise MogrError(f"{data} has no rows")
+    parts = {name: split_name(name) for name in map(str, data.content)}
+    if split and len(parts) > 1:
+        one_of(split, list(parts.values()), f"split of the {data}")
+        parts = {name: part for name, part in parts.items() if part == split}
+    labels = {name: f"{data}[{name!r}]" for name in parts}
+    return [
+        DataSource(Path(labels[name]), part, f"{name}-", records=ObjectRows(data.content[name], labels[name]))
+        for name, part in parts.items()
+    ]
 
 
 def _in_folder(

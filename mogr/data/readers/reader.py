@@ -1,7 +1,5 @@
 """What all readers share: the fields that every format spells alike, and finding media."""
 
-import base64
-import binascii
 import hashlib
 import os
 import re
@@ -23,7 +21,7 @@ from mogr.data.readers.options import is_list, listed_options, parse_list
 from mogr.data.sources import DataSource
 from mogr.data.splits import split_name
 from mogr.data.tables.columns import FIELDS, plain
-from mogr.data.tables.record import Embedded
+from mogr.data.tables.record import Embedded, from_base64
 from mogr.data.tables.row import TableRow, as_text, is_blank
 from mogr.data.tables.spool import Spool
 from mogr.data.tables.table import TableError, TableFile
@@ -207,10 +205,7 @@ class Reader:
                     yield AnswerRow(answer, options, row.origin)
 
     def _decoded(self, text: str) -> Image:
-        try:
-            content = base64.b64decode("".join(text.split()), validate=True)
-        except (binascii.Error, ValueError):
-            raise MogrError("the image's base64 is damaged or cut short (Excel cuts long cells)") from None
+        content = from_base64(text)
         name = f"{hashlib.sha256(content).hexdigest()[:16]} in {self.table.path}"
         if name not in self._images:
             self._images[name] = Image(name, self._spool.keep(content))

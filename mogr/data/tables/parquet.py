@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mogr.data.image import Image
-from mogr.data.tables.record import Embedded, Record, embedded
+from mogr.data.tables.record import Embedded, Record, embedded, from_base64
 from mogr.data.tables.spool import Spool
 from mogr.errors import MogrError
 
@@ -24,7 +24,7 @@ BINARY_BATCH_ROWS = 8
 def read_parquet(path: Path) -> Iterator[Record]:
     """Yield each row of a Parquet file."""
     with _opened(path) as file:
-        binary = [field.name for field in file.schema_arrow if holds_bytes(field.type)]
+        binary = [field.name for field in file.schema_arrow if holds_images(field)]
         plain = [name for name in file.schema_arrow.names if name not in binary]
         columns = [_BinaryColumn(path, name) for name in binary]
         number = 0
@@ -70,6 +70,9 @@ class _BinaryColumn:
     def _keep(self, image: Any) -> Callable[[], bytes]:
         if isinstance(image, dict) and image["bytes"] is None:  # The hub's image type may name a file instead.
             return Image(str(self.path.parent / (image.get("path") or ""))).read
+        if isinstance(image, str):
+            fetch_text = self._spool.keep(image.encode())
+            return lambda: from_base64(fetch_text().decode())
         return self._spool.keep(image["bytes"] if isinstance(image, dict) else image)
 
     @cached_property
@@ -92,10 +95,17 @@ def _listed(cell: Any) -> list[Any]:
     return [image for image in (cell if isinstance(cell, list) else [cell]) if image is not None]
 
 
-def holds_bytes(kind: pa.DataType) -> bool:
-    """Return whether a column of this type holds binary data, directly, in a list or as the hub's image type."""
+def holds_images(column: pa.Field) -> bool:
+    """Return whether a column holds binary data, directly, in a list or as the hub's image type.
+
+    MME-RealWorld's `bytes` counts too. It is base64 text, and far too large to read along with the other columns.
+    """
+    return _holds_bytes(column.type) or (column.name == "bytes" and column.type in (pa.string(), pa.large_string()))
+
+
+def _holds_bytes(kind: pa.DataType) -> bool:
     if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        return holds_bytes(kind.value_type)
+        return _holds_bytes(kind.value_type)
     if pa.types.is_struct(kind):
         return kind.get_field_index("bytes") >= 0
     return kind in (pa.binary(), pa.large_binary(), pa.binary_view())

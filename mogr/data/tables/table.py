@@ -1,7 +1,7 @@
 """A file of rows, of any kind."""
 
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -21,12 +21,14 @@ class TableError(MogrError):
 
 @dataclass
 class TableFile:
-    """A CSV, TSV, JSON, JSON Lines, Parquet or Arrow file, whose rows can be streamed any number of times."""
+    """A table in a file of any kind, or in a Python object, whose rows can be streamed any number of times."""
 
     path: Path
     mapping: Mapping[str, str] = field(default_factory=dict)
     """The user's column for each field."""
     notes: list[str] = field(default_factory=list)
+    records: Callable[[], Iterator[Record]] | None = None
+    """Streams the rows of a Python object. `path` is then only its name."""
 
     def note(self, line: str) -> None:
         """Keep a sentence for the user, unless it has been kept already."""
@@ -56,6 +58,8 @@ class TableFile:
             raise TableError(f"{self.path} cannot be read: {error.strerror or error}") from None
 
     def _records(self) -> Iterator[Record]:
+        if self.records:
+            return self.records()
         suffix = unzipped(self.path).suffix.lower()
         if suffix not in SUFFIXES:
             raise TableError(f"{self.path} is not a {', '.join(SUFFIXES)} file; save a spreadsheet as CSV UTF-8")
