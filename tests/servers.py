@@ -19,7 +19,7 @@ REPLIES = {
 
 def scripted_writer(body):
     """A writer that keeps to the form, and an oracle that answers its questions from their own modality alone."""
-    content = body["messages"][0]["content"]
+    content = body["messages"][-1]["content"]
     guess = "teal" if "What colour is it?" in str(content) and "image_url" in str(content) else "A"
     return next((text for cue, text in REPLIES.items() if cue in str(content)), guess)
 
@@ -65,8 +65,9 @@ class MockServer(ThreadingHTTPServer):
         self.recording = threading.Lock()
 
     def whole_script(self, body):
-        content = body["messages"][0]["content"]
-        return self.script(content if isinstance(content, str) else content[-1]["text"])
+        content = body["messages"][-1]["content"]
+        texts = [content] if isinstance(content, str) else [part["text"] for part in content if "text" in part]
+        return self.script(texts[-1])
 
     def handle_error(self, request, client_address):
         """A client that has timed out hangs up."""

@@ -2,18 +2,20 @@
 
 from collections.abc import Sequence
 
+from mogr.data.wording import normalize
 from mogr.evaluation.outcomes import Failed, Outcome, Unreadable, WrittenAnswer
 from mogr.evaluation.reading.choice import final_choice
-from mogr.models.chat import OUT_OF_TOKENS, Chat, Reply, Request, without_reasoning
+from mogr.models.chat import OUT_OF_TOKENS, Chat, Reply, Request
 from mogr.models.conditions import Query, View, view
+from mogr.models.reasoning import without_reasoning
 
 BARE_LETTER = "Which one option do you choose? Write its letter and nothing else."
 QUOTED_CHARACTERS = 2000
 """How much of the end of an unclear reply is shown to the model again."""
 
 
-def read_choice(reply: str, options: Sequence[str], *, cut_off: bool = False) -> int | None:
-    """Return the index of the option that a reply gives as its answer, by its letter or its whole text.
+def read_choice(reply: str, options: Sequence[str], *, cut_off: bool = False, labels: str = "letters") -> int | None:
+    """Return the index of the option that a reply gives as its answer, by its label or its whole text.
 
     The result is None if the reply picks no option, hedges between several, or takes its answer back. What the model
     only reports, such as the answer that the caption suggests, is not its answer.
@@ -22,8 +24,15 @@ def read_choice(reply: str, options: Sequence[str], *, cut_off: bool = False) ->
         reply: What the model wrote, with or without its reasoning.
         options: The texts of the question's options, in the order in which they were shown.
         cut_off: Whether the reply reached the token limit, and so might have gone on to another answer.
+        labels: What the prompt put before the options: `letters`, `numbers` or `none`.
     """
-    return final_choice(without_reasoning(reply), options, cut_off=cut_off)
+    text = without_reasoning(reply)
+    if labels == "none" and not cut_off and (said := normalize(text)):
+        # A model that was not shown the options may write "Two." for "2", or "cat" for "a cat".
+        alike = [index for index, option in enumerate(options) if normalize(option) == said]
+        if len({options[index] for index in alike}) == 1 and not text.endswith("?"):
+            return alike[0]
+    return final_choice(text, options, cut_off=cut_off, labels=labels)
 
 
 def follow_up(reply: str) -> str:

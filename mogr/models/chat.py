@@ -2,14 +2,14 @@
 
 import hashlib
 import json
-import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from mogr.data.item import Media
+from mogr.data.image import Images
+from mogr.data.item import Media, MediaFile
 from mogr.errors import MogrError
 from mogr.models.pictures import pictures_key
 from mogr.paths import cache_folder, public_name, write_json
@@ -21,13 +21,6 @@ STORED: tuple[Status, ...] = ("whole", "cut off", "refused")
 """Replies with these statuses are stored. Any other is asked for again by the next run."""
 OUT_OF_TOKENS = "the model used up its tokens before it began its answer"
 """The reason for an empty reply from a model that was still reasoning."""
-MAX_CHARACTERS = 200_000
-_REASONING = re.compile(r"\A.*</(?:think|thinking|reasoning)>|<(?:think|thinking|reasoning)>.*", re.DOTALL | re.I)
-
-
-def without_reasoning(reply: str) -> str:
-    """Return the reply without a reasoning model's thinking, whether or not its closing tag was written."""
-    return _REASONING.sub("", reply[:MAX_CHARACTERS]).strip()
 
 
 class Request(NamedTuple):
@@ -37,11 +30,13 @@ class Request(NamedTuple):
 
     Args:
         text: The words of the message, which follow the image if there is one.
-        media: A `mogr.Image` or a `mogr.Video` to show. A video is shown as a series of frames.
+        media: A `mogr.Image`, a `mogr.Video` or an item's `media` to show. A video is shown as a series of frames.
         max_tokens: The most tokens that the reply may have. A reply that reaches it has the status `cut off`.
         temperature: The sampling temperature. At 0, the model always writes its likeliest token.
         seed: The seed for sampling. Change it to get a new reply to the same words.
         lead: Words that come before `text`. An endpoint gets them before the image, and a local model after it.
+        system: The system prompt, if there is one.
+        parts: Texts and images in any order, with which the message opens. With them, `text` may be empty.
     """
 
     text: str
@@ -50,6 +45,25 @@ class Request(NamedTuple):
     temperature: float = 0.0
     seed: int = 0
     lead: str = ""
+    system: str = ""
+    parts: tuple[str | MediaFile, ...] = ()
+
+    @property
+    def message(self) -> list[str | MediaFile]:
+        """All the message's texts and images in order, with neighbouring texts joined."""
+        media = self.media if isinstance(self.media, Images) else (self.media,)
+        message: list[str | MediaFile] = []
+        for part in (*self.parts, self.lead, *media, self.text):
+            if isinstance(part, str) and message and isinstance(message[-1], str):
+                message[-1] += part
+            elif part:
+                message.append(part)
+        return message
+
+    @property
+    def shows_media(self) -> bool:
+        """Whether the message has an image or a video."""
+        return not all(isinstance(part, str) for part in self.message)
 
 
 class Reply(NamedTuple):
@@ -185,6 +199,11 @@ class Chat(ABC):
 
     def _key(self, request: Request) -> str:
         content = request._asdict() | {"media": request.media and pictures_key(request.media, self.frames)}
+        content["parts"] = [
+            part if isinstance(part, str) else [pictures_key(part, self.frames)] for part in request.parts
+        ]
+        # A request without these has the key that it had before they existed, so its stored reply is still found.
+        content = {name: value for name, value in content.items() if value or name not in ("system", "parts")}
         return hashlib.sha256(json.dumps([self.identity, content], sort_keys=True).encode()).hexdigest()
 
     def _stored(self, key: str) -> Reply | None:

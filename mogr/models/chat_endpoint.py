@@ -13,6 +13,7 @@ from typing import Any
 
 import PIL.Image
 
+from mogr.data.image import Image
 from mogr.errors import MogrError
 from mogr.models.chat import Chat, Deliver, Reply, Request
 from mogr.models.chat_client import Client, RequestError
@@ -97,7 +98,7 @@ class EndpointChat(Chat):
     def _reply(self, client: Client, request: Request, stopped: threading.Event) -> Reply:
         """Return the reply, or a rejected one if only this request fails. Raise if every request would fail."""
         try:
-            return self._with_retries(client, self._body(request, pictures(request.media, self.frames)), stopped)
+            return self._with_retries(client, self._body(request), stopped)
         except RequestError as fault:
             if stopped.is_set() or fault.status in (401, 429) or not self._answers_another(client, request):
                 raise MogrError(self._explained(client, fault)) from None
@@ -119,9 +120,9 @@ class EndpointChat(Chat):
 
     def _answers_another(self, client: Client, failed: Request) -> bool:
         """Return whether a trivial request is answered. More tries could outlast an outage, and blame the request."""
-        blank = [PIL.Image.new("RGB", (224, 224), "grey")] if failed.media else []
+        blank = Image.from_pil(PIL.Image.new("RGB", (224, 224), "grey")) if failed.shows_media else None
         try:
-            client.send(self._body(failed._replace(text=TEST_PROMPT, lead=""), blank))
+            client.send(self._body(failed._replace(text=TEST_PROMPT, media=blank, lead="", parts=())))
         except RequestError:
             return False
         return True
@@ -140,15 +141,22 @@ class EndpointChat(Chat):
             advice = "If the server does not take a field, remove it as in --request-fields '{seed: null}'"
         return f"{self.name} at {self.url} failed: {fault.message}. {advice}"
 
-    def _body(self, request: Request, shown: Sequence[PIL.Image.Image]) -> dict[str, Any]:
-        images = [{"type": "image_url", "image_url": {"url": _url(picture)}} for picture in shown]
-        lead = [{"type": "text", "text": request.lead}] if request.lead else []
-        parts = [*lead, *images, {"type": "text", "text": request.text}]
+    def _body(self, request: Request) -> dict[str, Any]:
+        parts: list[dict[str, Any]] = []
+        for part in request.message:
+            if isinstance(part, str):
+                parts.append({"type": "text", "text": part})
+            else:
+                parts += [
+                    {"type": "image_url", "image_url": {"url": _url(each)}} for each in pictures(part, self.frames)
+                ]
+        content = parts if request.shows_media else "".join(part["text"] for part in parts)
+        system = [{"role": "system", "content": request.system}] if request.system else []
         fields = {"max_tokens": request.max_tokens, "temperature": request.temperature, "seed": request.seed}
         fields |= self.settings.request_fields or {}
         return {
             "model": self.name,
-            "messages": [{"role": "user", "content": parts if images else request.lead + request.text}],
+            "messages": [*system, {"role": "user", "content": content}],
             "extra_body": {name: value for name, value in fields.items() if value is not None},
         }
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from mogr.data.readers.options import parse_list
 from mogr.errors import MogrError
-from mogr.models.chat import without_reasoning
+from mogr.models.reasoning import without_reasoning
 
 _COUNTER = r"(?:(?:option|candidate|distractor|choice|answer|no\.)(?: |(?=\d)))?#?(?:\d{1,4}|[a-z]|[ivxl]{2,7})"
 # A space must follow a full stop or colon, or else 1.5 and 9:30 would lose their first digit.

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from mogr.data.item import Media
 from mogr.data.tables.columns import plain
-from mogr.models.chat import Chat, Reply, Request, without_reasoning
+from mogr.models.chat import Chat, Reply, Request
 from mogr.models.chat_replies import is_refusal, undecorated
+from mogr.models.reasoning import without_reasoning
 from mogr.pools.config import WriterSettings
 
 RETRY_TEMPERATURE = 0.7

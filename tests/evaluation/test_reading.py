@@ -295,3 +295,103 @@ def test_a_reply_that_repeats_itself_for_ever_is_still_read(unit):
     start = time.process_time()
     assert read_choice(unit * 20_000 + "\nThat is all.\nFinal answer: C", COLOURS) in (2, None)
     assert time.process_time() - start < 20
+
+
+COUNTS = ("2", "3", "4", "5")
+
+
+@pytest.mark.parametrize(
+    ("options", "reply", "pick"),
+    [
+        *((COLOURS, reply, 1) for reply in lines(r"""
+            2
+            2.
+            (2)
+            **2**
+            2) Green
+            2. green
+            Option 2
+            Answer: 2
+            The answer is 2, since it is leafy.
+            Green.
+            $\boxed{2}$
+            It is 2, not 3.
+            1. Look at image 3.¶2. There are 4 cards.¶3. The top one is leafy.¶Answer: 2
+            1. red: no¶2. green: yes¶3. blue: no¶So the answer is 2.
+            The caption says 3, but the answer is 2.
+            3. Wait, actually 2.
+        """)),
+        *((COLOURS, reply, None) for reply in lines("""
+            B
+            5
+            12
+            2.5
+            -2
+            2 or 3
+            Answer: 2, 3
+            2. blue
+            There are 2.
+            2 cards are shown.
+            It is in image 2.
+            The caption suggests 2.
+        """)),
+        (COUNTS, "3", 2),
+        (COUNTS, "3. 4", 2),
+        (COUNTS, "Answer: 2) 3", 1),
+        (COUNTS, "Option 3", 2),
+        (COUNTS, "5", 3),
+        (COUNTS, "Answer: 1", 0),
+        (COUNTS, "The answer is 3.", None),
+        (COUNTS, "There are 3.", None),
+        (("1", "2", "3"), "The answer is 3.", 2),
+        (("5", "1.5"), "1.5", 1),
+        (("B", "A"), "A", 1),
+        (tuple(f"thing {letter}" for letter in "abcdefghijkl"), "Answer: 12", 11),
+    ],
+)  # fmt: skip
+def test_numbered_options_are_read_by_their_numbers(options, reply, pick):
+    assert read_choice(reply, options, labels="numbers") == pick
+
+
+@pytest.mark.parametrize(
+    ("options", "reply", "pick"),
+    [
+        (COLOURS, "Green.", 1),
+        (COLOURS, "The card is green.", 1),
+        (COLOURS, "The caption says red, but it is leafy.\nAnswer: green", 1),
+        (COLOURS, "B", None),
+        (COLOURS, "2", None),
+        (COLOURS, "Green or blue.", None),
+        (COLOURS, "It is not green.", None),
+        (COLOURS, "Green?", None),
+        (COLOURS, "Purple.", None),
+        (PETS, "Cat", 0),
+        (COUNTS, "Three.", 1),
+        (("B", "A"), "A", 1),
+        (("yes", "no"), "Yes, there is a dog in the image.", 0),
+        (("yes", "no"), "No, there is no dog in the image.", 1),
+        (("Yes", "No"), "Yes. There is no other animal.", 0),
+        (("yes", "no"), "I have no idea.", None),
+    ],
+)
+def test_an_answer_in_words_is_read_by_its_text_alone(options, reply, pick):
+    assert read_choice(reply, options, labels="none") == pick
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(st.integers(2, 26), st.data())
+def test_a_number_is_read_wherever_its_letter_would_be(count, data):
+    options = [f"thing {letter}{letter}" for letter in LETTERS[:count].lower()]
+    index = data.draw(st.integers(0, count - 1))
+    form = data.draw(st.sampled_from(["{}", "({})", "Answer: {}", "I choose {}.", "{} is correct.", "Not {}.", "{}?"]))
+    by_letter = read_choice(form.format(LETTERS[index]), options)
+    assert read_choice(form.format(index + 1), options, labels="numbers") == by_letter
+
+
+@pytest.mark.parametrize(
+    ("opens", "closes"),
+    [("<think>", "</think>"), ("[THINK]", "[/THINK]"), ("<|channel>thought\n", "<channel|>"), ("◁think▷", "◁/think▷")],
+)
+def test_no_familys_thinking_is_read_as_its_answer(opens, closes):
+    assert read_choice(f"{opens}Answer: A{closes}B", PETS) == 1
+    assert read_choice(f"{opens}Answer: A\nLet me check", PETS, cut_off=True) is None

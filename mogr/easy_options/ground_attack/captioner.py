@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from mogr.data.item import Item
 from mogr.easy_options.config import SelectionSettings
 from mogr.easy_options.ground_attack.prompts import TEMPERATURE, describe_prompt
-from mogr.models.chat import Chat, Request, without_reasoning
+from mogr.models.chat import Chat, Request
 from mogr.models.chat_replies import is_refusal
+from mogr.models.reasoning import without_reasoning
 
 
 def describe(items: Sequence[Item], captioner: Chat, settings: SelectionSettings) -> dict[str, str]:

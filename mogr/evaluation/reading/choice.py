@@ -8,16 +8,17 @@ from mogr.evaluation.reading.claims import Claim, Force, Mention, answering_labe
 from mogr.evaluation.reading.mentions import BY_LETTER, sentences
 
 
-def final_choice(text: str, options: Sequence[str], *, cut_off: bool) -> int | None:
+def final_choice(text: str, options: Sequence[str], *, cut_off: bool, labels: str = "letters") -> int | None:
     """Return the index of the option that the text gives as its own answer, and neither takes back nor hedges.
 
     Args:
         text: The reply, without its reasoning.
         options: The texts of the question's options.
         cut_off: Whether the reply reached the token limit.
+        labels: What the prompt put before the options: `letters`, `numbers` or `none`.
     """
-    parts = sentences(text, options)
-    labels = answering_labels(parts)
+    parts = sentences(text, options, labels)
+    answering = answering_labels(parts)
     last_but = max((at for at, part in enumerate(parts) if has(rf"^{cues.BUT}", part)), default=-1)
     current: Claim | None = None
     made_at, turned = 0, False
@@ -31,7 +32,7 @@ def final_choice(text: str, options: Sequence[str], *, cut_off: bool) -> int | N
         turned = turned or has(cues.BUT, sentence)
         for mention in mentions:
             claim = claim_of(
-                mention, label_answers=at in labels, only_sentence=len(parts) == 1, contested=at < last_but
+                mention, label_answers=at in answering, only_sentence=len(parts) == 1, contested=at < last_but
             )
             if claim and cut_off and not _survives_the_cut(claim, at == 0, is_last):
                 claim = claim._replace(option=None)
