@@ -1,5 +1,6 @@
 """One multiple-choice question."""
 
+import operator
 import re
 import string
 from collections.abc import Iterator, Mapping
@@ -66,8 +67,13 @@ class Item:
     _images_before: tuple[Image, ...] = field(default=(), repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        # A notebook may give a list and paths.
-        object.__setattr__(self, "options", tuple(self.options))
+        # A notebook may give a list, paths, and a DataFrame's numbers.
+        object.__setattr__(self, "uid", str(self.uid))
+        object.__setattr__(self, "options", tuple(map(str, self.options)))
+        try:
+            object.__setattr__(self, "correct_index", operator.index(self.correct_index))
+        except TypeError:
+            raise self.error(f"correct_index must be a whole number, not {self.correct_index!r}") from None
         if isinstance(self.video, str | PurePath):
             object.__setattr__(self, "video", Video(str(self.video)))
         self._settle_images()

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from mogr.data.config import DataSettings
 from mogr.data.hub import DownloadError, download_error, published
 from mogr.data.image import Image
+from mogr.data.in_memory import InMemoryData
 from mogr.data.pool import Skipped
 from mogr.data.readers.reader import Reader, Skip
 from mogr.data.readers.recognise import ROWS_SEEN
@@ -66,6 +67,8 @@ def usable(pairs: Iterable[Pair | Skipped], skipped: list[Skipped] | None) -> It
 
 def stream_rows(settings: DataSettings) -> Iterator[Located] | None:
     """Stream the rows, each with a function that finds its image. Return None if the data holds questions."""
+    if isinstance(settings.data, InMemoryData) and settings.data.holds_items:
+        return None
     if settings.data == "drawn" or (published(settings.data) and not Path(settings.data).exists()):
         return None
     path = Path(settings.data).expanduser()
@@ -155,7 +158,7 @@ def _pair_tables(settings: DataSettings) -> Iterator[tuple[TableFile, DataSource
     for source in find_sources(settings):
         if source.path.suffix == ".txt":
             continue
-        table = TableFile(source.path, settings.columns or {})
+        table = source.table(settings.columns, [])
         top, alone = list(islice(table.rows(), ROWS_SEEN)), source.path == Path(settings.data).expanduser()
         if not _holds_pairs(settings.data, top, alone=alone):
             continue

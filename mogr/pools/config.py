@@ -57,7 +57,7 @@ class PoolDrawSettings(RunSettings):
 class PoolGenerateSettings(WriterSettings, DataSettings, RunSettings):
     """Have a VLM write a vision and a text question for each image-caption pair."""
 
-    data: str = field()
+    data: str | Any = field()
     """Image-caption pairs in a table, an image folder, WebDataset shards or a hub data set."""
     domain: str | None = None
     """The items' domain. By default, the data's name."""
@@ -99,7 +99,7 @@ class PoolCertifySettings(BackendSettings):
 class PoolRetrieveSettings(WriterSettings, DataSettings, RunSettings):
     """Give vision questions the nearest captions of a corpus, and passages its nearest images."""
 
-    data: str = field()
+    data: str | Any = field()
     """Vision questions, passage questions or both. The filters and --limit apply to these."""
     corpus: str
     """Image-caption pairs in a table, an image folder, WebDataset shards or a hub data set."""

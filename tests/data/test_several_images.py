@@ -60,6 +60,13 @@ def test_what_is_not_a_list_of_images_is_refused(fields, message):
         question(**fields)
 
 
+def test_a_data_frames_numbers_are_taken_as_they_are_meant():
+    item = question(np.int64(3), options=np.array([2, 4]), correct_index=np.int64(1))
+    assert json.dumps([item.uid, item.options, item.correct_index]) == '["3", ["2", "4"], 1]'
+    with pytest.raises(MogrError, match="correct_index must be a whole number, not 'B'"):
+        question(correct_index="B")
+
+
 def test_a_pil_image_keeps_its_pixels_and_is_known_by_them(tmp_path):
     canvas = noise(0)
     first = question(image=canvas)
