@@ -82,7 +82,8 @@ def run_baseline(script: str, backbone: Backbone, queries: Sequence[Query], **jo
     for item, condition in queries:
         seen = view(item, condition)
         letter = template.tokenizer.decode(template.letter_ids(len(item.options))[item.correct_index])
-        texts = {"before": seen.before, "after": seen.after, "prompt": template.render(seen)}
+        before, _, after = seen.text.partition("<image>")
+        texts = {"before": before, "after": after, "prompt": template.render(seen)}
         rows.append(texts | {"image": item.image.name, "completion": letter, "letter": letter.strip()})
     images = json.loads(template.processor.image_processor.to_json_string())
     job |= {"model": backbone.name, "device": str(backbone.device), "image_settings": images, "rows": rows}

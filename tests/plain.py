@@ -7,6 +7,16 @@ import PIL.Image
 import torch
 
 from mogr import Image, Item
+from mogr.models.layouts import Layout
+
+TOLERANCE = 1e-5
+OWN_LAYOUT = Layout(
+    "{{ hint }}\n{{ question }}\n{{ image }}Choix : "
+    "{% for label, text in options %}({{ label }}) {{ text }}{{ ' | ' if not loop.last }}{% endfor %}\n"
+    "{% if caption %}Légende : {{ caption }}\n{% endif %}Réponds en bref.",
+    system_prompt="Sois bref.",
+)
+"""Text on both sides of the image, the caption after the options, and a request in the user's own words."""
 
 
 def picture(width, height, seed=0):
@@ -32,6 +42,18 @@ def mixed_items():
     ]
 
 
+def three_images():
+    """The question places the third image and an option the first. The other two markers are only text."""
+    return question(
+        "three",
+        image=None,
+        images=[picture(60, 60), picture(130, 100, 1), picture(90, 140, 2)],
+        question="Is <image 3> like <image 9>?",
+        options=("<image 1>", "no", "maybe"),
+        caption="A cat, as in <image 1>.",
+    )
+
+
 def plain_inputs(processor, text, **pixels):
     bos = processor.tokenizer.bos_token
     special = not (bos and text.startswith(bos))
@@ -43,7 +65,7 @@ def plain_inputs(processor, text, **pixels):
 def plain_logits(model, processor, prediction, image=None, **pixels):
     """The letters' logits from one transformers forward, from pixels."""
     if image and prediction.condition != "t":
-        pixels["images"] = [[image.load()]]
+        pixels["images"] = [[each.load() for each in ([image] if isinstance(image, Image) else image)]]
     inputs = plain_inputs(processor, prediction.prompt, **pixels)
     return model(**inputs, logits_to_keep=1).logits[0, -1, prediction.token_ids]
 

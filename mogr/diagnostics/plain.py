@@ -7,6 +7,7 @@ import torch
 from peft import LoraConfig, get_peft_model
 from torch import Tensor
 
+from mogr.data.image import Image
 from mogr.data.item import Item
 from mogr.models.backbone import Backbone
 from mogr.models.conditions import Query, view
@@ -23,9 +24,10 @@ class PlainModel:
 
     def inputs(self, queries: Sequence[Query]) -> Any:
         """Return the processor's output for a batch, padded on the left."""
-        images = [[item.image.load()] for item, condition in queries if item.image and condition != "t"]
+        views = [view(*query) for query in queries]
+        images = [[each.load() for each in seen.media if isinstance(each, Image)] for seen in views if seen.media]
         return self.template.processor(
-            text=[self.template.render(view(*query)) for query in queries],
+            text=[self.template.render(seen) for seen in views],
             images=images or None,
             padding=True,
             padding_side="left",

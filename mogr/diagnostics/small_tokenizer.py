@@ -52,7 +52,7 @@ def _trained_tokenizer() -> str:
     backend = Tokenizer(models.BPE())
     backend.pre_tokenizer, backend.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
     views = [view(item, "vt") for item in draw_pool(300)]
-    texts = [" ".join(["user\nassistant\n", *LETTERS]), *(seen.before + seen.after for seen in views)]
+    texts = [" ".join(["user\nassistant\n", *LETTERS]), *(seen.text.replace("<image>", "") for seen in views)]
     trainer = trainers.BpeTrainer(initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), show_progress=False)
     backend.train_from_iterator(texts, trainer)
     return backend.to_str()

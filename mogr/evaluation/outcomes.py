@@ -13,14 +13,14 @@ class Prediction:
     prompt: str
     """The exact text given to the processor."""
     token_ids: list[int]
-    """The token of each option's letter."""
+    """The token of each option's label. For an answer in words, it is the first token of the option's text."""
     logits: list[float]
-    """The logit of each option's letter."""
+    """The logit of each option's label. For an answer in words, it is the log-likelihood of the option's text."""
     predicted: int
     """The index of the option that was picked."""
     correct: bool
     letter_mass: float | None
-    """The probability that the next token is any of the options' letters."""
+    """The probability that the next token is any of the options' labels, or None if no label was scored."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class WrittenAnswer(Prediction):
     reply: str
     second_reply: str | None = None
     """The reply to the request for the bare letter, if the first reply was unclear."""
+    cut_off: bool = False
+    """Whether the first reply reached the token limit."""
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from mogr.data.image import Image, Images
 from mogr.data.wording import normalize
 from mogr.evaluation.outcomes import Failed, Outcome, Unreadable, WrittenAnswer
 from mogr.evaluation.reading.choice import final_choice
@@ -53,20 +54,30 @@ def ask(chat: Chat, queries: Sequence[Query], max_tokens: int, task: str) -> lis
     """
 
     def put(views: Sequence[View], task: str) -> list[Reply]:
-        return chat.ask([Request(seen.after, seen.media, max_tokens, lead=seen.before) for seen in views], task)
+        return chat.ask([_request(seen, max_tokens) for seen in views], task)
 
     firsts = put([view(*query) for query in queries], task)
     outcomes = [_outcome(query, reply) for query, reply in zip(queries, firsts, strict=True)]
     unclear = [at for at, row in enumerate(outcomes) if isinstance(row, Unreadable)]
-    seconds = put([view(*queries[at], follow_up(firsts[at].text)) for at in unclear], "Asking for the bare letter")
+    seconds = put(
+        [view(*queries[at], request=follow_up(firsts[at].text)) for at in unclear], "Asking for the bare letter"
+    )
     for at, second in zip(unclear, seconds, strict=True):
         outcomes[at] = _outcome(queries[at], firsts[at], second)
     return outcomes
 
 
+def _request(seen: View, max_tokens: int) -> Request:
+    first, *_ = seen.parts
+    lead = first if seen.media and isinstance(first, str) else ""
+    text = "".join(part for part in seen.parts if isinstance(part, str)).removeprefix(lead)
+    images = tuple(part for part in seen.media if isinstance(part, Image))
+    return Request(text, Images(images) if len(images) > 1 else next(iter(seen.media), None), max_tokens, lead=lead)
+
+
 def _outcome(query: Query, first: Reply, second: Reply | None = None) -> Outcome:
     (item, condition), seen, last = query, view(*query), second or first
-    prompt = seen.before + (f"<{item.media_kind}>" if seen.media else "") + seen.after
+    prompt = seen.text
     if last.status == "rejected":
         return Failed(item.uid, condition, prompt, last.reason, first.text)
     again = second.text if second else None

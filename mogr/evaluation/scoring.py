@@ -1,10 +1,10 @@
-"""Puts each question to a backbone, and reads its answer from the logits of the options' letters."""
+"""Puts each question to a backbone, and reads its answer from the logits of the options' labels or words."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
@@ -13,6 +13,8 @@ from mogr.errors import MogrError
 from mogr.evaluation.outcomes import Prediction
 from mogr.models.backbone import Backbone
 from mogr.models.conditions import Query, grounded_condition, lacking
+from mogr.models.layouts import Layout, find_layout
+from mogr.models.likelihood import option_log_likelihoods
 from mogr.progress import progress_bar
 from mogr.runs.journal import NO_JOURNAL, Journal
 from mogr.runs.processes import process_group
@@ -23,6 +25,9 @@ OTHER_WINDOWS = (
     "this run was begun on another copy of the data, whose images are filed differently: resume it with the --data "
     "that it was begun with, or start again with --overwrite"
 )
+
+How = TypeVar("How")
+"""How an item is asked about. It is usually the name of a condition."""
 
 
 def queries_for(items: Sequence[Item], conditions: Sequence[str]) -> list[Query]:
@@ -35,11 +40,17 @@ def distraction_queries(items: Sequence[Item]) -> list[Query]:
     return [query for item in items for query in queries_for([item], [grounded_condition(item), "vt"])]
 
 
-def score(backbone: Backbone, items: Sequence[Item], conditions: Sequence[str] = ("v", "t", "vt")) -> list[Prediction]:
+def score(
+    backbone: Backbone,
+    items: Sequence[Item],
+    conditions: Sequence[str] = ("v", "t", "vt"),
+    template: str | Layout | None = None,
+) -> list[Prediction]:
     """Ask a model multiple-choice questions, and return the option that it picks for each.
 
-    The pick is the option whose letter has the highest logit as the next token, so no text is generated. Nothing is
-    written to a run folder. To get rates, a report and a run that can be resumed, use `mogr.evaluate`.
+    The pick is the option whose letter has the highest logit as the next token, or whose words are the likeliest
+    reply, so no text is generated. Nothing is written to a run folder. To get rates, a report and a run that can be
+    resumed, use `mogr.evaluate`.
 
     Args:
         backbone: The model, as `mogr.load_backbone` returns it. An adapter that is loaded into it applies.
@@ -47,16 +58,25 @@ def score(backbone: Backbone, items: Sequence[Item], conditions: Sequence[str] =
         conditions: What the model is shown, as a list or separated by commas: any of `v` (the image), `t` (the
             caption), `vt` (both) and `vo` (the image and the options, without the question). An item is skipped under a
             condition that needs an image or a caption that it lacks.
+        template: A built-in layout's name, a Jinja file or a `Layout`, in place of the template that the backbone was
+            loaded with. A name or a file keeps the backbone's system prompt.
 
     Returns:
         A `Prediction` for each item and condition, item by item. It has the item's `uid`, the `condition`, the exact
             `prompt`, the options' `logits`, the index `predicted`, and whether that is `correct`.
     """
-    return predict(backbone, queries_for(items, conditions.split(",") if isinstance(conditions, str) else conditions))
+    queries = queries_for(items, conditions.split(",") if isinstance(conditions, str) else conditions)
+    if template is not None and not isinstance(template, Layout):
+        template = find_layout(str(template), system_prompt=backbone.layout.system_prompt)
+    return predict(backbone, queries, layout=template)
 
 
 def predict(
-    backbone: Backbone, queries: Sequence[Query], task: str = "Scoring", journal: Journal = NO_JOURNAL
+    backbone: Backbone,
+    queries: Sequence[Query],
+    task: str = "Scoring",
+    journal: Journal = NO_JOURNAL,
+    layout: Layout | None = None,
 ) -> list[Prediction]:
     """Return a prediction for each query, in order.
 
@@ -65,10 +85,11 @@ def predict(
         queries: The items to ask about, each with its condition.
         task: The label of the progress bar.
         journal: The run's journal, which stores finished work so that the run can be resumed.
+        layout: How the questions are worded. By default it is the backbone's.
     """
 
     def work(window: list[Query]) -> list[dict[str, Any]]:
-        return [*map(vars, predict_window(backbone, window))]
+        return [*map(vars, predict_window(backbone, window, layout))]
 
     predictions = [Prediction(**row) for row in map_windows(work, queries, task, journal, backbone.lockstep)]
     if [(row.uid, row.condition) for row in predictions] != [(item.uid, condition) for item, condition in queries]:
@@ -83,8 +104,8 @@ def encode_ahead(backbone: Backbone, queries: Sequence[Query], task: str) -> Non
 
 
 def map_windows(
-    work: Callable[[list[Query]], Sequence[Any] | torch.Tensor],
-    queries: Sequence[Query],
+    work: Callable[[list[tuple[Item, How]]], Sequence[Any] | torch.Tensor],
+    queries: Sequence[tuple[Item, How]],
     task: str,
     journal: Journal = NO_JOURNAL,
     lockstep: Callable[[], AbstractContextManager[None]] = nullcontext,
@@ -120,40 +141,43 @@ def map_windows(
     return results
 
 
-def windows(queries: Sequence[Query]) -> Iterator[list[int]]:
+def windows(queries: Sequence[tuple[Item, Any]]) -> Iterator[list[int]]:
     """Yield the indices of each window's queries. A window holds a bounded number of images and of queries."""
     by_media: dict[Any, list[int]] = {}
     for index, (item, _) in enumerate(queries):
         by_media.setdefault(item.media, []).append(index)
     window: list[int] = []
     weight = 0
-    for media, indices in by_media.items():
+    for indices in by_media.values():
         for start in range(0, len(indices), WINDOW_QUERIES):
             group = indices[start : start + WINDOW_QUERIES]
             if weight >= WINDOW_MEDIA or len(window) + len(group) > WINDOW_QUERIES:
                 yield window
                 window, weight = [], 0
             window += group
-            weight += 4 if queries[group[0]][0].video else bool(media)
+            weight += 4 if queries[group[0]][0].video else len(queries[group[0]][0].images)
     if window:
         yield window
 
 
 @torch.no_grad()
-def predict_window(backbone: Backbone, queries: Sequence[Query]) -> list[Prediction]:
+def predict_window(backbone: Backbone, queries: Sequence[Query], layout: Layout | None = None) -> list[Prediction]:
     """Return a prediction for each query of one window, whose prompts all fit in memory at once."""
-    prompts = backbone.prompts(queries)
-    states = backbone.last_states(prompts)
-    letters = backbone.letter_logits(states, max(len(item.options) for item, _ in queries)).tolist()
-    masses = backbone.letter_mass(states, prompts)
+    layout = layout or backbone.layout
+    prompts, items = backbone.prompts(queries, layouts=[layout] * len(queries)), [item for item, _ in queries]
+    masses: Sequence[float | None]
+    if layout.in_words:
+        scores, tokens = option_log_likelihoods(backbone, items, prompts)
+        masses = [None] * len(prompts)
+    else:
+        states = backbone.last_states(prompts)
+        scores = backbone.letter_logits(states, max(len(item.options) for item in items), layout).tolist()
+        tokens, masses = [prompt.letter_ids for prompt in prompts], backbone.letter_mass(states, prompts)
     rows = []
-    for (item, condition), prompt, row, mass in zip(queries, prompts, letters, masses, strict=True):
+    for (item, condition), prompt, row, ids, mass in zip(queries, prompts, scores, tokens, masses, strict=True):
         logits = row[: len(item.options)]
         if not all(map(math.isfinite, logits)):
             raise MogrError(f"the model's logits for {item.uid} are not finite: try --dtype float32 or a smaller w")
         best = logits.index(max(logits))
-        prediction = Prediction(
-            item.uid, condition, prompt.text, prompt.letter_ids, logits, best, item.is_right(best), mass
-        )
-        rows.append(prediction)
+        rows.append(Prediction(item.uid, condition, prompt.text, ids, logits, best, item.is_right(best), mass))
     return rows

@@ -3,25 +3,26 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from functools import cached_property
-from itertools import zip_longest
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
-from mogr.data.item import LETTERS
+from mogr.data.item import Item
 from mogr.errors import MogrError
 from mogr.models.batching import Batch
-from mogr.models.conditions import REQUEST, Query, view
-from mogr.models.encoder import Encoder
+from mogr.models.conditions import Query, View, view
+from mogr.models.encoder import Encoder, ShownMedia
 from mogr.models.fast_path import EmbeddingEncoder
 from mogr.models.features import FeatureCache
 from mogr.models.head import ROWS_A_PASS, OutputHead
 from mogr.models.image_settings import describe_images, shaping_settings
+from mogr.models.layouts import DEFAULT_LAYOUT, Layout
 from mogr.models.memory import LESS_MEMORY, in_batches, within_memory
 from mogr.models.prompt import Prompt
 from mogr.models.source import ModelSource, weights_fingerprint
+from mogr.models.spans import find_spans
 from mogr.models.structure import find_decoder, find_output_layer
 from mogr.models.template import Template
 from mogr.progress import console
@@ -40,6 +41,7 @@ class Backbone:
         batch_tokens: The most tokens in one forward pass.
         image_settings: The changes that the user made to the image processor.
         quantize: "4bit" or "8bit", if the language model is quantized.
+        layout: How questions are worded, unless a call says otherwise.
     """
 
     def __init__(
@@ -52,6 +54,7 @@ class Backbone:
         batch_tokens: int,
         image_settings: dict[str, Any] | None = None,
         quantize: str | None = None,
+        layout: Layout = DEFAULT_LAYOUT,
     ) -> None:
         self.model = model.eval().requires_grad_(False)
         self.template = template
@@ -61,6 +64,7 @@ class Backbone:
         self.batch_tokens = batch_tokens
         self.image_settings = image_settings
         self.quantize = quantize
+        self.layout = layout
         self.encoder: Encoder = EmbeddingEncoder(model, template, source.revision, cache)
         self.decoder: Any = find_decoder(model)
         self.width: int = find_output_layer(model).in_features
@@ -101,8 +105,17 @@ class Backbone:
         """The settings that give a stock processor the same images."""
         return shaping_settings(self.template.processor) | (self.image_settings or {})
 
+    def refresh(self) -> None:
+        """Catch up with any change to the weights. Only a model that the user loaded can have changed."""
+
     def prompts(
-        self, queries: Sequence[Query], open_request: str | None = None, replies: Sequence[str] | None = None
+        self,
+        queries: Sequence[Query],
+        open_request: str | None = None,
+        replies: Sequence[str] | None = None,
+        *,
+        layouts: Sequence[Layout] | None = None,
+        reasoning: bool = False,
     ) -> list[Prompt]:
         """Render and tokenize the queries, and encode any media that the cache lacks.
 
@@ -111,46 +124,83 @@ class Backbone:
             open_request: Words that replace the request for a letter. The model then begins its own reply.
             replies: For each query, an earlier reply of the model's. The prompt goes on with it, and with a second
                 request for the bare letter.
+            layouts: The layout of each query. By default all have the backbone's.
+            reasoning: Whether the model begins its own reply, with its thinking switched on.
         """
-        views = [view(item, condition, open_request or REQUEST) for item, condition in queries]
-        texts = [
-            self.template.render(seen, prefixed=reply is not None or not open_request, reply=reply)
-            for seen, reply in zip_longest(views, replies or ())
+        own = zip(queries, layouts or [self.layout] * len(queries), strict=True)
+        views = [view(item, condition, layout, open_request) for (item, condition), layout in own]
+        if replies:
+            renderers = [partial(self.template.render, reply=reply) for reply in replies]
+        else:
+            prefixed = not (open_request or reasoning)
+            renderers = [partial(self.template.render, prefixed=prefixed, thinking=reasoning)] * len(queries)
+        return self._prompts(queries, views, renderers, labelled=not reasoning)
+
+    def view_prompts(self, queries: Sequence[Query], views: Sequence[View], *, reasoning: bool = False) -> list[Prompt]:
+        """Return prompts for user turns that the caller has written, one for each query. `reasoning` is as above."""
+        render = partial(self.template.render, prefixed=not reasoning, thinking=reasoning)
+        return self._prompts(queries, views, [render] * len(queries), labelled=not reasoning)
+
+    def continued(self, prompts: Sequence[Prompt], replies: Sequence[str], *, end_turn: bool = False) -> list[Prompt]:
+        """Return prompts that go on with the model's reply, to score it or to train on it.
+
+        Args:
+            prompts: What `prompts` returned.
+            replies: For each prompt, the text of the reply. `reply_length` then counts its tokens.
+            end_turn: Whether the tokens that end the model's turn follow the reply, and count as part of it.
+        """
+        return [
+            self.encoder.continued(prompt, *self.template.continuation(prompt.text, reply, end_turn=end_turn))
+            for prompt, reply in zip(prompts, replies, strict=True)
         ]
-        return self.tokenized(queries, texts)
 
-    def answered_prompts(self, queries: Sequence[Query]) -> list[Prompt]:
-        """Return prompts that go on with the right letter and the end of the model's turn, to be trained on."""
-        questions = [self.template.render(view(*query)) for query in queries]
-        letters = [LETTERS[item.correct_index] for item, _ in queries]
-        texts = list(map(self.template.answered, questions, letters))
-        length = 1 + len(self.template.tokenizer.encode(self.template.end_of_turn, add_special_tokens=False))
-        return [replace(prompt, reply_length=length) for prompt in self.tokenized(queries, texts)]
+    def answered_prompts(self, queries: Sequence[Query], layouts: Sequence[Layout] | None = None) -> list[Prompt]:
+        """Return prompts that go on with the right answer and the end of the model's turn, to be trained on."""
+        layouts = layouts or [self.layout] * len(queries)
+        answers = [
+            item.answer if layout.in_words else layout.option_labels(len(item.options))[item.correct_index]
+            for (item, _), layout in zip(queries, layouts, strict=True)
+        ]
+        return self.continued(self.prompts(queries, layouts=layouts), answers, end_turn=True)
 
-    def tokenized(self, queries: Sequence[Query], texts: Sequence[str]) -> list[Prompt]:
-        """Return prompts for texts that are rendered already, each with its query's media and letters."""
-        prompts = self.encoder.prompts(
-            texts, [item if view(item, condition).media else None for item, condition in queries]
-        )
-        for (item, condition), prompt in zip(queries, prompts, strict=True):
+    def _prompts(
+        self,
+        queries: Sequence[Query],
+        views: Sequence[View],
+        renderers: Sequence[Callable[[View], str]],
+        *,
+        labelled: bool,
+    ) -> list[Prompt]:
+        self.refresh()
+        texts = [render(seen) for render, seen in zip(renderers, views, strict=True)]
+        shown = [ShownMedia(item, seen.media) for (item, _), seen in zip(queries, views, strict=True)]
+        tokenized, prompts = self.encoder.prompts(texts, shown), []
+        for (item, condition), seen, render, prompt in zip(queries, views, renderers, tokenized, strict=True):
             if len(prompt) > self.context_length:
                 advice = ": try fewer --frames" if item.video and condition != "t" else ""
                 raise item.error(
                     f"its {condition} prompt has {len(prompt):,} tokens, past the context length of "
                     f"{self.context_length:,}{advice}"
                 )
-        letters = (self.template.letter_ids(len(item.options)) for item, _ in queries)
-        return [replace(prompt, letter_ids=own) for prompt, own in zip(prompts, letters, strict=True)]
+            labels = self._label_ids(item, seen.layout) if labelled else []
+            finder = partial(find_spans, self.encoder, prompt, seen, render)
+            prompts.append(replace(prompt, letter_ids=labels, view=seen, find_spans=finder))
+        return prompts
 
-    def check(self, queries: Sequence[Query]) -> None:
-        """Raise now for long texts that will not fit, rather than hours into a run."""
-        self.template.letter_ids(max((len(item.options) for item, _ in queries), default=0))
+    def _label_ids(self, item: Item, layout: Layout) -> list[int]:
+        with item.error_context():
+            return [] if layout.in_words else self.template.letter_ids(len(item.options), layout)
+
+    def check(self, queries: Sequence[Query], layout: Layout | None = None) -> None:
+        """Raise now, rather than hours into a run, if the layout cannot show a query or a text will not fit."""
+        layout = layout or self.layout
         for item, condition in queries:
-            seen = view(item, condition)
-            if len((seen.before + seen.after).encode()) > self.context_length // 4:
+            self._label_ids(item, layout)
+            seen = view(item, condition, layout)
+            if len(f"{layout.system_prompt}{seen.text}".encode(errors="replace")) > self.context_length // 4:
                 tokens = len(self.template.token_ids(self.template.render(seen)))
                 if tokens > self.context_length // 4:
-                    self.prompts([(item, condition)])
+                    self.prompts([(item, condition)], layouts=[layout])
 
     def batches(self, prompts: Sequence[Prompt], *, max_tokens: int = 0, share: bool = True) -> Iterator[Batch]:
         """Yield batches of decoder inputs that cover the prompts.
@@ -203,9 +253,9 @@ class Backbone:
         """Return the normed state at each prompt's last token, [prompts, d], in the order given."""
         return torch.stack(self.map_batches(self.forward, prompts))
 
-    def letter_logits(self, states: Tensor, count: int) -> Tensor:
-        """Turn normed states, [..., d], into the float32 logits of the first `count` letters, [..., count]."""
-        return self.head.precise(states, self.template.letter_ids(count))
+    def letter_logits(self, states: Tensor, count: int, layout: Layout | None = None) -> Tensor:
+        """Turn normed states, [..., d], into the float32 logits of the first `count` labels, [..., count]."""
+        return self.head.precise(states, self.template.letter_ids(count, layout or self.layout))
 
     def log_probabilities(self, states: Tensor) -> Tensor:
         """Turn normed states, [..., d], into the next token's log-probabilities, [..., vocabulary]."""
@@ -213,8 +263,9 @@ class Backbone:
 
     def letter_mass(self, states: Tensor, prompts: Sequence[Prompt]) -> list[float]:
         """Return, for each prompt and its state, the probability that the next token is one of its letters."""
-        counts = [len(prompt.letter_ids) for prompt in prompts]
-        ids = self.template.letter_ids(max(counts))
+        ids = list(dict.fromkeys(token for prompt in prompts for token in prompt.letter_ids))
         parts = in_batches(lambda rows: self.log_probabilities(states[rows])[:, ids], range(len(states)), ROWS_A_PASS)
-        letters = torch.cat([part for _, part in parts]).exp().tolist()
-        return [sum(row[:count]) for row, count in zip(letters, counts, strict=True)]
+        rows = torch.cat([part for _, part in parts]).exp().tolist()
+        return [
+            sum(row[ids.index(token)] for token in each.letter_ids) for row, each in zip(rows, prompts, strict=True)
+        ]

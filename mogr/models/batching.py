@@ -42,6 +42,36 @@ class Batch(NamedTuple):
     """The decoder's keyword arguments."""
     last: tuple[Tensor, Tensor]
     """Indexes a [rows, tokens, ...] tensor at each prompt's last token."""
+    prompts: Sequence[Prompt]
+    rows: Sequence[int]
+    """The row that each prompt is in."""
+    columns: Sequence[Tensor]
+    """For each prompt, the column of each of its tokens, on the CPU. Alone in its row, it starts at column 0."""
+
+    @property
+    def ids(self) -> Tensor:
+        """The token ids, [rows, tokens], on the CPU. The padding on the right is 0."""
+        ids = torch.zeros(self._shape, dtype=torch.long)
+        for prompt, row, columns in zip(self.prompts, self.rows, self.columns, strict=True):
+            ids[row, columns] = prompt.ids
+        return ids
+
+    @property
+    def spans(self) -> list[dict[str, tuple[int, int]]]:
+        """The start and end of each span among each prompt's own tokens."""
+        return [prompt.spans for prompt in self.prompts]
+
+    def span_mask(self, name: str) -> Tensor:
+        """Return where the tokens of a span are, [rows, tokens], on the CPU. A prompt may have no such span."""
+        mask = torch.zeros(self._shape, dtype=torch.bool)
+        for prompt, row, columns in zip(self.prompts, self.rows, self.columns, strict=True):
+            if name in prompt.span_indices:
+                mask[row, columns[prompt.span_indices[name]]] = True
+        return mask
+
+    @property
+    def _shape(self) -> tuple[int, int]:
+        return max(self.rows) + 1, max(int(columns[-1]) for columns in self.columns) + 1
 
 
 def single_rows(prompts: Sequence[Prompt]) -> list[PackedSequence]:
@@ -95,12 +125,12 @@ def collate(rows: Sequence[PackedSequence], embed: nn.Module) -> Batch:
     """Build a batch from rows, with `embed` for the text. Padding goes on the right, where no token looks."""
     branches = [branch for row in rows for branch in row.branches]
     shape = (len(rows), max(row.length for row in rows))
-    axes = max(len(prompt.features.tensors["positions"]) if prompt.features else 1 for _, prompt, _ in branches)
+    axes = max(len(prompt.features[0].tensors["positions"]) if prompt.features else 1 for _, prompt, _ in branches)
     ids = torch.zeros(shape, dtype=torch.long)
     is_media = torch.zeros(shape, dtype=torch.bool)
     positions = torch.arange(shape[1]).repeat(axes, len(rows), 1)
     visible = torch.eye(shape[1], dtype=torch.bool).repeat(len(rows), 1, 1) if len(branches) > len(rows) else None
-    media, deepstack, last = [], [], []
+    media, deepstack, last, paths = [], [], [], []
     for number, row in enumerate(rows):
         path, start = torch.arange(0), 0  # `path` holds the columns of the current prompt's tokens.
         for _, prompt, shared in row.branches:
@@ -109,15 +139,16 @@ def collate(rows: Sequence[PackedSequence], embed: nn.Module) -> Batch:
             is_media[number, start:end] = prompt.is_media[shared:]
             positions[:, number, start:end] = prompt.positions()[:, shared:]
             if prompt.features:
-                tensors, skipped = prompt.features.tensors, int(prompt.is_media[:shared].sum())
-                media.append(tensors["embeddings"][skipped:])
-                if "deepstack" in tensors:
-                    deepstack.append(tensors["deepstack"][:, skipped:])
+                skipped = int(prompt.is_media[:shared].sum())
+                media.append(prompt.media_tensor("embeddings")[skipped:])
+                if "deepstack" in prompt.features[0].tensors:
+                    deepstack.append(prompt.media_tensor("deepstack", dim=1)[:, skipped:])
             if visible is not None:
                 visible[number, start:end, path[:shared]] = True
                 visible[number, start:end, start:end] = torch.ones(end - start, end - start, dtype=torch.bool).tril()
             path, start = torch.cat([path[:shared], torch.arange(start, end)]), end
             last.append((number, int(path[-1])))
+            paths.append(path)
 
     device = next(embed.parameters()).device
     with torch.no_grad():
@@ -134,17 +165,20 @@ def collate(rows: Sequence[PackedSequence], embed: nn.Module) -> Batch:
         inputs["visual_pos_masks"] = is_media.to(device)
         inputs["deepstack_visual_embeds"] = list(torch.cat(deepstack, dim=1).to(device))
     numbers, columns = torch.tensor(last, device=device).T
-    return Batch([branch.place for branch in branches], inputs, (numbers, columns))
+    places, prompts = [branch.place for branch in branches], [branch.prompt for branch in branches]
+    return Batch(places, inputs, (numbers, columns), prompts, [number for number, _ in last], paths)
 
 
 def _spellings(prompts: Sequence[Prompt]) -> list[Tensor]:
     """Token ids in which each distinct image has a placeholder id of its own."""
-    marks: dict[str | None, int] = {}
-    keys = (prompt.features.key if prompt.features else None for prompt in prompts)
-    return [
-        prompt.ids.masked_fill(prompt.is_media, marks.setdefault(key, -1 - len(marks)))
-        for prompt, key in zip(prompts, keys, strict=True)
-    ]
+    marks: dict[str, int] = {}
+    spellings = [prompt.ids.clone() for prompt in prompts]
+    for prompt, spelling in zip(prompts, spellings, strict=True):
+        if prompt.features:
+            own = torch.tensor([marks.setdefault(each.key, -1 - len(marks)) for each in prompt.features])
+            counts = torch.tensor([len(each.tensors["embeddings"]) for each in prompt.features])
+            spelling[prompt.is_media] = own.repeat_interleave(counts)
+    return spellings
 
 
 def _common_length(first: Tensor, second: Tensor) -> int:

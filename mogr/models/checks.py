@@ -15,8 +15,10 @@ from mogr.errors import MogrError
 from mogr.models.backbone import Backbone
 from mogr.models.batching import collate, shared_rows
 from mogr.models.conditions import Query, grounded_condition, view
+from mogr.models.encoder import ShownMedia
 from mogr.models.fast_path import EmbeddingEncoder
 from mogr.models.general_path import PixelEncoder, VisionOutputEncoder
+from mogr.models.layouts import DEFAULT_LAYOUT
 from mogr.models.prompt import Prompt
 from mogr.models.template import Template
 
@@ -36,7 +38,7 @@ def choose_encoder(backbone: Backbone) -> None:
     expected = [_own_logits(backbone, query) for query in queries]
     reason = "its decoder and output head do not give its logits"
     for kind in ENCODERS:
-        backbone.encoder = kind(backbone.model, backbone.template, backbone.revision, backbone.encoder.cache)
+        backbone.encoder = kind(backbone.model, backbone.template, backbone.encoder.revision, backbone.encoder.cache)
         try:
             prompts = _prompts(backbone, queries)
             found = [backbone.head(_states(backbone, [prompt]))[0] for prompt in prompts]
@@ -56,7 +58,7 @@ def letter_mass(backbone: Backbone) -> float:
     """Return the model's mean probability on the options' letters, over a few drawn questions on one picture."""
     items = draw_pool(2)
     queries = [(item, condition) for item in items for condition in (grounded_condition(item), "vt")]
-    prompts = backbone.prompts(queries)
+    prompts = backbone.prompts(queries, layouts=[DEFAULT_LAYOUT] * len(queries))
     return mean(backbone.letter_mass(backbone.last_states(prompts), prompts))
 
 
@@ -126,8 +128,8 @@ def _same_as_alone(backbone: Backbone, prompts: Sequence[Prompt], together: Call
 def _prompts(backbone: Backbone, queries: Sequence[Query]) -> list[Prompt]:
     """Without letters, which wait for the answer prefix."""
     views = [view(*query) for query in queries]
-    owners = [item if seen.media else None for (item, _), seen in zip(queries, views, strict=True)]
-    return backbone.encoder.prompts(list(map(backbone.template.render, views)), owners)
+    shown = [ShownMedia(item, seen.media) for (item, _), seen in zip(queries, views, strict=True)]
+    return backbone.encoder.prompts(list(map(backbone.template.render, views)), shown)
 
 
 def _states(backbone: Backbone, prompts: Sequence[Prompt]) -> Tensor:

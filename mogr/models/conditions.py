@@ -1,10 +1,16 @@
 """What the model sees of an item under each condition."""
 
-from dataclasses import replace
-from typing import NamedTuple
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
 
-from mogr.data.item import LETTERS, Item, Media
+from mogr.data.image import Image
+from mogr.data.item import IMAGE_MARKER, Item, MediaFile
 from mogr.errors import MogrError
+from mogr.models.filling import Filling
+from mogr.models.layouts import DEFAULT_LAYOUT, Layout
+from mogr.models.marks import IMAGE_MARK, OPTION_SPANS, image_index, image_mark, without_marks
 
 CONDITIONS = {
     "v": "image, question, options",
@@ -12,18 +18,39 @@ CONDITIONS = {
     "vt": "caption, image, question, options",
     "vo": "image, options",
 }
-REQUEST = "Answer with one letter."
 
 Query = tuple[Item, str]
 """An item under a condition."""
 
 
-class View(NamedTuple):
-    """One user turn: text, then the image or video, then more text."""
+@dataclass(frozen=True)
+class View:
+    """One user turn: its text, images and video, in order."""
 
-    before: str
-    media: Media | None
-    after: str
+    parts: tuple[str | MediaFile, ...]
+    layout: Layout = DEFAULT_LAYOUT
+    """The layout that it was written in, which also has the system prompt and the options' labels."""
+    image_numbers: tuple[int, ...] = ()
+    """Which of the item's images each media part is, counted from 1. By default they are in order."""
+    with_spans: "Callable[[], View] | None" = field(default=None, compare=False, repr=False)
+    """Makes the same view with the edges of its spans marked."""
+
+    def __post_init__(self) -> None:
+        if not self.image_numbers:
+            object.__setattr__(self, "image_numbers", tuple(range(1, len(self.media) + 1)))
+
+    @property
+    def media(self) -> tuple[MediaFile, ...]:
+        """The images or the video, in the order in which they are shown."""
+        return tuple(part for part in self.parts if not isinstance(part, str))
+
+    @property
+    def text(self) -> str:
+        """The turn as one text, with `<image>` or `<video>` where the media stand."""
+        return "".join(
+            part if isinstance(part, str) else "<image>" if isinstance(part, Image) else "<video>"
+            for part in self.parts
+        )
 
 
 def grounded_condition(item: Item) -> str:
@@ -45,15 +72,45 @@ def lacking(item: Item, condition: str) -> str | None:
 
 def unseen(item: Item) -> Item:
     """Return the item without its media and its caption, to be asked under `t`."""
-    return replace(item, image=None, video=None, caption=None, label="text")
+    return replace(item, images=(), video=None, caption=None, label="text")
 
 
-def view(item: Item, condition: str, request: str = REQUEST) -> View:
-    """Return the user turn that shows the item under the condition, and ends with `request`."""
+def view(item: Item, condition: str, layout: Layout = DEFAULT_LAYOUT, request: str | None = None) -> View:
+    """Return the user turn that shows the item under the condition.
+
+    Args:
+        item: The question.
+        condition: Which of its parts are shown.
+        layout: The template that words and orders them.
+        request: Words that take the place of the layout's request for an answer.
+    """
     if missing := lacking(item, condition):
         raise item.error(f"condition {condition} needs the item's {missing}, and it has none")
-    lines = [f"{letter}. {option}" for letter, option in zip(LETTERS, item.options, strict=False)]
-    if condition != "vo":
-        lines = [*([f"Hint: {item.hint}"] if item.hint else []), f"Question: {item.question}", *lines]
-    caption = f"Caption: {item.caption}\n" if item.caption and condition in ("t", "vt") else ""
-    return View(caption, None if condition == "t" else item.media, "\n".join([*lines, request]))
+    media = () if condition == "t" else item.media_files
+    asked = condition != "vo"
+    values = {
+        "caption": without_marks(item.caption or "") if condition in ("t", "vt") else "",
+        "hint": without_marks(item.hint or "") if asked else "",
+        "question": _with_images(item.question, len(media)) if asked else "",
+    }
+    values |= {span: _with_images(text, len(media)) for span, text in zip(OPTION_SPANS, item.options, strict=False)}
+
+    def written(*, with_spans: bool) -> View:
+        with item.error_context():
+            filling = Filling(layout, values).with_images(len(media))
+            pieces = IMAGE_MARK.split(filling.text(request and without_marks(request), with_spans=with_spans))
+        parts = (media[image_index(piece)] if at % 2 else piece for at, piece in enumerate(pieces) if piece)
+        numbers = tuple(image_index(mark) + 1 for mark in pieces[1::2])
+        return View(tuple(parts), layout, numbers, partial(written, with_spans=True))
+
+    return written(with_spans=False)
+
+
+def _with_images(text: str, count: int) -> str:
+    """Put each image where its `<image N>` marker is. A lone image always goes where the template has it."""
+
+    def place(marker: re.Match[str]) -> str:
+        return image_mark(int(marker[1]) - 1) if 1 <= int(marker[1]) <= count else marker[0]
+
+    text = without_marks(text)
+    return IMAGE_MARKER.sub(place, text) if count > 1 else text

@@ -9,10 +9,12 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
-from typing import Any
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
+import PIL.Image
 import torch
 import transformers
 from torch import Tensor
@@ -20,7 +22,7 @@ from transformers import BatchFeature
 from transformers.video_utils import VideoMetadata
 
 from mogr.data.image import Image
-from mogr.data.item import Item, Media
+from mogr.data.item import Item, MediaFile
 from mogr.models.batching import Batch
 from mogr.models.conditions import View
 from mogr.models.features import FeatureCache, Features
@@ -33,6 +35,15 @@ from mogr.models.template import Template
 CACHE_VERSION = 1
 """Raise it when decoding or encoding changes what an entry would hold."""
 LOADERS = min(8, max(1, (os.cpu_count() or 1) // 2))
+TRIAL_SIZES = ((700, 500), (300, 800))
+"""Two pictures with which to find out whether a processor treats an image differently beside another."""
+
+
+class ShownMedia(NamedTuple):
+    """The images or the video of one prompt, in order, and the item that an error about them names."""
+
+    item: Item
+    media: tuple[MediaFile, ...]
 
 
 class _ReachedDecoder(Exception):
@@ -51,6 +62,8 @@ class Encoder(ABC):
     def __init__(self, model: Any, template: Template, revision: str, cache: FeatureCache) -> None:
         self.model = model
         self.template = template
+        self.revision = revision
+        """Names the weights that shape the features."""
         self.cache = cache
         self.can_batch = True
         """Whether prompts give the same result together as alone."""
@@ -60,7 +73,7 @@ class Encoder(ABC):
         """Names the adapter and its strength, while one that changes the vision tower is on."""
         ids = (getattr(model.config, name, None) for name in ("image_token_id", "video_token_id"))
         self.media_token_ids = torch.tensor([token for token in ids if token is not None], dtype=torch.long)
-        recipe = [CACHE_VERSION, transformers.__version__, revision, model.dtype, template.processor.to_dict()]
+        recipe = [CACHE_VERSION, transformers.__version__, model.dtype, template.processor.to_dict()]
         self._recipe = json.dumps(recipe, sort_keys=True, default=str)
 
     @property
@@ -73,39 +86,80 @@ class Encoder(ABC):
         """Yield decoder inputs that cover the prompts. Without `share`, each prompt has a row to itself."""
 
     @abstractmethod
-    def encode(self, inputs: BatchFeature) -> dict[str, Tensor]:
-        """Return the tensors to keep of one image or video, on the CPU, given the processor's output for it."""
+    def encode(self, inputs: BatchFeature, copies: int = 1) -> dict[str, Tensor]:
+        """Return what to keep of an image or video, on the CPU, from the processor's output for `copies` of it."""
 
-    def prompts(self, texts: Sequence[str], owners: Sequence[Item | None]) -> list[Prompt]:
-        """Tokenize rendered texts. `owners` has the item whose media each one shows, or None."""
-        features = self.features(filter(None, owners))
-        shown = (features[item.media] if item and item.media else None for item in owners)
-        return list(map(self.prompt, texts, shown))
+    def prompts(self, texts: Sequence[str], shown: Sequence[ShownMedia]) -> list[Prompt]:
+        """Tokenize rendered texts, each with the media that it shows."""
+        copies = [2 if len(each.media) > 1 and not self._treats_images_alike else 1 for each in shown]
+        found = {
+            count: self._features([each for each, own in zip(shown, copies, strict=True) if own == count], count)
+            for count in sorted(set(copies))
+        }
+        return [
+            self.prompt(text, tuple(found[count][media] for media in each.media))
+            for text, each, count in zip(texts, shown, copies, strict=True)
+        ]
 
-    def prompt(self, text: str, features: Features | None) -> Prompt:
+    def prompt(self, text: str, features: tuple[Features, ...]) -> Prompt:
         """Tokenize one rendered text, with its media placeholders expanded."""
-        ids = torch.tensor(self.template.token_ids(text, features.expansions if features else ()))
+        ids = torch.tensor(self.template.token_ids(text, [pair for each in features for pair in each.expansions]))
         return Prompt(text, ids, torch.isin(ids, self.media_token_ids), features)
 
-    def features(self, items: Iterable[Item]) -> dict[Media, Features]:
-        """Return the features of every item's media, from the cache where it has them."""
-        keys: dict[Media, str] = {}
-        owners: dict[str, Item] = {}
-        for item in items:
-            if item.media and item.media not in keys:
-                with item.error_context():
-                    keys[item.media] = self._key(item.media)
-                owners.setdefault(keys[item.media], item)
+    def continued(self, prompt: Prompt, text: str, reply: Sequence[int]) -> Prompt:
+        """Return the prompt with the tokens of a reply after its own. `text` is the text of both."""
+        ids = torch.cat([prompt.ids, torch.tensor(reply, dtype=torch.long)])
+        is_media = torch.cat([prompt.is_media, torch.zeros(len(reply), dtype=torch.bool)])
+        return replace(prompt, text=text, ids=ids, is_media=is_media, reply_length=prompt.reply_length + len(reply))
+
+    def expansions(self, prompt: Prompt, media: Sequence[MediaFile]) -> list[tuple[str, str]]:
+        """Return each of a prompt's media placeholders, and the text that the processor turns it into."""
+        if prompt.features or not media:
+            return [pair for each in prompt.features for pair in each.expansions]
+        return _pop_expansions(self.process(prompt.text, media, return_text_replacement_offsets=True))
+
+    def features(self, items: Iterable[Item]) -> dict[MediaFile, Features]:
+        """Return the features of each of the items' images and videos, from the cache where it has them."""
+        return self._features([ShownMedia(item, item.media_files) for item in items], copies=1)
+
+    def _features(self, shown: Sequence[ShownMedia], copies: int) -> dict[MediaFile, Features]:
+        """With two `copies`, an image is encoded beside itself, as the processor treats one that is not alone."""
+        keys: dict[MediaFile, str] = {}
+        owners: dict[str, ShownMedia] = {}
+        for item, files in shown:
+            for media in files:
+                if media not in keys:
+                    with item.error_context():
+                        keys[media] = self._key(media, copies)
+                    owners.setdefault(keys[media], ShownMedia(item, (media,) * copies))
         found = {key: entry for key in owners if (entry := self.cache.get(key))}
         missing = [key for key in owners if key not in found]
-        texts = [self.template.render(View("", owners[key].media, "?")) for key in missing]
+        texts = [self._bare_text(owners[key].media) for key in missing]
         for key, inputs in zip(missing, self.process_ahead(texts, [owners[key] for key in missing]), strict=True):
-            expansions = [(slot["text"], slot["replacement"]) for slot in inputs.pop("text_replacement_offsets")[0]]
-            found[key] = Features(key, expansions, self._encode_within_memory(inputs, owners[key]))
+            expansions = _pop_expansions(inputs)
+            tensors = self._encode_within_memory(inputs, owners[key].item, copies)
+            found[key] = Features(key, expansions[: len(expansions) // copies], tensors)
             self.cache.put(found[key])
         return {media: found[key] for media, key in keys.items()}
 
-    def process(self, text: str, media: Media | None, **options: Any) -> BatchFeature:
+    def _bare_text(self, media: Sequence[MediaFile]) -> str:
+        return self.template.render(View((*media, "?")))
+
+    @cached_property
+    def _treats_images_alike(self) -> bool:
+        """Whether an image takes the same tokens beside others as alone. LLaVA-OneVision tiles only a lone one."""
+        first, second, both = map(_pop_expansions, self._trial_outputs())
+        return first + second == both
+
+    def _trial_outputs(self) -> list[BatchFeature]:
+        """Return the processor's output for each of two pictures, and for the two together."""
+        first, second = (Image.from_pil(PIL.Image.new("RGB", size)) for size in TRIAL_SIZES)
+        return [
+            self.process(self._bare_text(media), media, return_text_replacement_offsets=True)
+            for media in ([first], [second], [first, second])
+        ]
+
+    def process(self, text: str, media: Sequence[MediaFile], **options: Any) -> BatchFeature:
         """Return the processor's own output for a rendered prompt and its media. `options` go to the processor."""
         inputs = self.template.processor(
             text=[text],
@@ -121,29 +175,29 @@ class Encoder(ABC):
         return inputs
 
     def process_ahead(
-        self, texts: Sequence[str], owners: Sequence[Item | None], *, offsets: bool = True
+        self, texts: Sequence[str], shown: Sequence[ShownMedia], *, offsets: bool = True
     ) -> Iterator[BatchFeature]:
         """Yield the processor's output for each text, decoding on threads a few items ahead of the model.
 
         Args:
             texts: The rendered prompts.
-            owners: The item whose media each text shows, or None.
+            shown: The media that each text shows.
             offsets: Whether the output also says what each media placeholder was expanded into.
         """
 
-        def load(text: str, item: Item | None) -> BatchFeature:
-            if item is None:
-                return self.process(text, None)
+        def load(text: str, item: Item, media: Sequence[MediaFile]) -> BatchFeature:
+            if not media:
+                return self.process(text, ())
             try:
                 with item.error_context():
-                    return self.process(text, item.media, return_text_replacement_offsets=offsets)
+                    return self.process(text, media, return_text_replacement_offsets=offsets)
             except ValueError as error:
                 raise item.error(str(error)) from error
 
         with ThreadPoolExecutor(LOADERS) as pool:
             pending: deque[Future[BatchFeature]] = deque()
-            for text, item in zip(texts, owners, strict=True):
-                pending.append(pool.submit(load, text, item))
+            for text, (item, media) in zip(texts, shown, strict=True):
+                pending.append(pool.submit(load, text, item, media))
                 if len(pending) > LOADERS:
                     yield pending.popleft().result()
             yield from (future.result() for future in pending)
@@ -166,7 +220,7 @@ class Encoder(ABC):
             self.model(**inputs, use_cache=False)
         return {name: value for name, value in passed.items() if value is not None and name != "use_cache"}
 
-    def _encode_within_memory(self, inputs: BatchFeature, item: Item) -> dict[str, Tensor]:
+    def _encode_within_memory(self, inputs: BatchFeature, item: Item, copies: int) -> dict[str, Tensor]:
         attempts = iter([True])  # Freeing cached blocks may be enough, and one image cannot be split.
 
         def give_up() -> None:
@@ -175,11 +229,13 @@ class Encoder(ABC):
                 raise item.error(f"the device has too little memory to encode its {tokens} of media: {LESS_MEMORY}")
 
         with torch.no_grad():
-            return within_memory(partial(self.encode, inputs), give_up)
+            return within_memory(partial(self.encode, inputs, copies), give_up)
 
-    def _key(self, media: Media) -> str:
+    def _key(self, media: MediaFile, copies: int) -> str:
         frames = None if isinstance(media, Image) else self.template.frames
-        return hashlib.sha256(f"{self._recipe} {media.digest} {frames}{self._variant()}".encode()).hexdigest()
+        company = " beside others" if copies > 1 else ""
+        key = f"{self._recipe} {self.revision} {media.digest} {frames}{self._variant()}{company}"
+        return hashlib.sha256(key.encode()).hexdigest()
 
     def _variant(self) -> str:
         """Each card and each release of its kernels rounds in its own way, which the check at load would notice."""
@@ -187,10 +243,10 @@ class Encoder(ABC):
         card = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
         return self.adapter_key if device.type == "cpu" else f" {card} {torch.__version__}{self.adapter_key}"
 
-    def _pixels(self, media: Media) -> dict[str, Any]:
-        processor = self.template.processor
+    def _pixels(self, files: Sequence[MediaFile]) -> dict[str, Any]:
+        processor, media = self.template.processor, files[0]
         if isinstance(media, Image):
-            return {"images": [[padded(media.load(), processor)]]}
+            return {"images": [[padded(each.load(), processor) for each in files if isinstance(each, Image)]]}
         frames = media.load(self.template.frames)
         pictures = [padded(picture, processor) for picture in frames.pictures]
         if self.template.slots(media) != ["video"]:
@@ -204,3 +260,7 @@ class Encoder(ABC):
         )
         video = np.array(pictures).transpose(0, 3, 1, 2)
         return {"videos": [video], "video_metadata": [clock], "do_sample_frames": False}
+
+
+def _pop_expansions(inputs: BatchFeature) -> list[tuple[str, str]]:
+    return [(slot["text"], slot["replacement"]) for slot in inputs.pop("text_replacement_offsets", [[]])[0]]

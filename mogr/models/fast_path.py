@@ -48,10 +48,11 @@ class EmbeddingEncoder(Encoder):
         for group in fill_batches(rows, max_tokens if self.can_batch else 0):
             yield collate(group, embed)
 
-    def encode(self, inputs: BatchFeature) -> dict[str, Tensor]:
+    def encode(self, inputs: BatchFeature, copies: int = 1) -> dict[str, Tensor]:
         """Return what the model gives its decoder for the media tokens. A model that gives it more is an error."""
         length = inputs["input_ids"].shape[1]
         places = torch.isin(inputs["input_ids"][0].cpu(), self.media_token_ids).nonzero()[:, 0]
+        places = places[: len(places) // copies]
         passed = self.decoder_arguments(inputs.to(self.model.device))
         if others := {name for name, value in passed.items() if isinstance(value, Tensor | list)} - DECODER_TENSORS:
             raise MogrError(f"the model feeds its decoder more than embeddings ({', '.join(sorted(others))})")
@@ -61,7 +62,9 @@ class EmbeddingEncoder(Encoder):
         span = positions.reshape(-1, length)[:, places[0] : places[-1] + 2]
         tensors = {"embeddings": passed["inputs_embeds"][0, places].cpu(), "positions": span - span[:, :1]}
         if passed.get("deepstack_visual_embeds"):
-            tensors["deepstack"] = torch.stack(list(passed["deepstack_visual_embeds"])).cpu()
+            tensors["deepstack"] = torch.stack(
+                [each[: len(places)] for each in passed["deepstack_visual_embeds"]]
+            ).cpu()
         return tensors
 
 

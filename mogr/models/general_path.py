@@ -4,6 +4,7 @@ import inspect
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -11,9 +12,8 @@ from torch import Tensor
 from transformers import BatchFeature
 from transformers.modeling_outputs import BaseModelOutputWithPooling
 
-from mogr.data.item import Item
 from mogr.models.batching import Batch, PackedSequence, fill_batches, single_rows
-from mogr.models.encoder import Encoder
+from mogr.models.encoder import Encoder, ShownMedia
 from mogr.models.features import Features
 from mogr.models.prompt import Prompt
 
@@ -38,31 +38,32 @@ class VisionOutputEncoder(Encoder):
         for rows in alike.values():
             for group in fill_batches(rows, max_tokens if self.can_batch else 0):
                 places = [row.branches[0].place for row in group]
-                inputs = self.decoder_arguments(self.model_inputs([prompts[place] for place in places]))
+                own = [prompts[place] for place in places]
+                inputs = self.decoder_arguments(self.model_inputs(own))
                 last = torch.tensor([range(len(group)), [row.length - 1 for row in group]], device=self.model.device)
-                yield Batch(places, inputs, (last[0], last[1]))
+                columns = [torch.arange(len(prompt)) for prompt in own]
+                yield Batch(places, inputs, (last[0], last[1]), own, range(len(own)), columns)
 
     def model_inputs(self, prompts: Sequence[Prompt], *, pad_left: bool = False) -> dict[str, Any]:
         """Join prompts of one layout into the keyword arguments of the model's forward, on its device."""
         inputs: dict[str, Any] = {}
-        outputs: dict[str, list[Tensor]] = {}
         for name, first in prompts[0].inputs.items():
             values = [prompt.inputs[name] for prompt in prompts]
-            if name.startswith(VISION_OUTPUTS):
-                outputs[name] = [value.to(self.model.device) for value in values]
-            elif _follows_tokens(first, len(prompts[0])):
+            if _follows_tokens(first, len(prompts[0])):
                 padding = (self.template.tokenizer.pad_token_id or 0) if name == "input_ids" else 0
                 rows = [value[0] for value in values]
                 inputs[name] = torch.nn.utils.rnn.pad_sequence(rows, True, padding, "left" if pad_left else "right")
             else:
                 inputs[name] = torch.cat(values) if len(values) > 1 else first
         inputs = dict(BatchFeature(inputs).to(self.model.device))
-        if outputs:
+        if features := [each.tensors for prompt in prompts for each in prompt.features]:
+            names = [name for name in features[0] if name.startswith(VISION_OUTPUTS)]
+            outputs = {name: [each[name].to(self.model.device) for each in features] for name in names}
             by_modality = _nested(outputs)[VISION_OUTPUTS]
             inputs[VISION_OUTPUTS] = {kind: _model_output(fields) for kind, fields in by_modality.items()}
         return inputs
 
-    def encode(self, inputs: BatchFeature) -> dict[str, Tensor]:
+    def encode(self, inputs: BatchFeature, copies: int = 1) -> dict[str, Tensor]:
         """Return the vision tower's outputs, with everything but the pixels of the processor's."""
         kind = "video" if "pixel_values_videos" in inputs else "image"
         get_features = getattr(self.model.base_model, f"get_{kind}_features")
@@ -73,24 +74,51 @@ class VisionOutputEncoder(Encoder):
         beside = {name: value for name, value in inputs.items() if "pixel_values" not in name}
         return dict(_flattened({VISION_OUTPUTS: {kind: used}} | beside))
 
-    def prompt(self, text: str, features: Features | None) -> Prompt:
-        """Tokenize one rendered text, and give it the inputs that the processor would."""
-        if features is None:
-            return self.processed_prompt(text, self.process(text, None))
-        prompt, inputs = super().prompt(text, features), dict(features.tensors)
-        # The entry has token types and the like for another text on the same image. They go by token id.
-        known = inputs["input_ids"][0].tolist()
-        place = {token: at for at, token in enumerate(known)}
-        places = [place.get(token, -1) for token in prompt.ids.tolist()]
-        for name, value in inputs.items():
-            if not name.startswith(VISION_OUTPUTS) and _follows_tokens(value, len(known)):
-                inputs[name] = value[:, places]
-        return replace(prompt, inputs=inputs | {"input_ids": prompt.ids[None]})
+    def prompts(self, texts: Sequence[str], shown: Sequence[ShownMedia]) -> list[Prompt]:
+        """Tokenize rendered texts. Those whose images cannot be taken from the cache one by one keep their pixels."""
+        prompts: dict[int, Prompt] = {}
+        cached = [at for at, each in enumerate(shown) if self._takes_cached(each)]
+        found = super().prompts([texts[at] for at in cached], [shown[at] for at in cached])
+        prompts.update(zip(cached, found, strict=True))
+        rest = [at for at in range(len(texts)) if at not in prompts]
+        outputs = self.process_ahead([texts[at] for at in rest], [shown[at] for at in rest], offsets=False)
+        for at, inputs in zip(rest, outputs, strict=True):
+            ids = inputs["input_ids"][0]
+            prompts[at] = Prompt(texts[at], ids, torch.isin(ids, self.media_token_ids), (), inputs=dict(inputs))
+        return [prompts[at] for at in range(len(texts))]
 
-    def processed_prompt(self, text: str, inputs: BatchFeature) -> Prompt:
-        """Wrap the processor's own output for a rendered text."""
-        ids = inputs["input_ids"][0]
-        return Prompt(text, ids, torch.isin(ids, self.media_token_ids), None, inputs=dict(inputs))
+    def prompt(self, text: str, features: tuple[Features, ...]) -> Prompt:
+        """Tokenize one rendered text, and give it the inputs that the processor would."""
+        prompt = super().prompt(text, features)
+        return replace(prompt, inputs=_joined_inputs([each.tensors for each in features], prompt.ids))
+
+    def continued(self, prompt: Prompt, text: str, reply: Sequence[int]) -> Prompt:
+        """Return the prompt with a reply, whose tokens have the token type and the masks of the prompt's last one."""
+        longer = super().continued(prompt, text, reply)
+        places = torch.arange(len(longer)).clamp(max=len(prompt) - 1)
+        inputs = {
+            name: value[:, places] if _follows_tokens(value, len(prompt)) else value
+            for name, value in prompt.inputs.items()
+        }
+        return replace(longer, inputs=inputs | {"input_ids": longer.ids[None]})
+
+    def _takes_cached(self, shown: ShownMedia) -> bool:
+        return len(shown.media) == 1 or (len(shown.media) > 1 and self.can_batch and self._joins_images)
+
+    @cached_property
+    def _joins_images(self) -> bool:
+        """Whether the processor's output for two images is that for each of them, put together."""
+        if not self._treats_images_alike:
+            return False
+        *alone, both = (
+            {name: value for name, value in inputs.items() if isinstance(value, Tensor) and "pixel_values" not in name}
+            for inputs in self._trial_outputs()
+        )
+        try:
+            joined = _joined_inputs(alone, both["input_ids"][0])
+        except RuntimeError:  # They have shapes that cannot be concatenated.
+            return False
+        return joined.keys() == both.keys() and all(torch.equal(joined[name], both[name]) for name in both)
 
     def _variant(self) -> str:
         return f"{super()._variant()} {VISION_OUTPUTS}"
@@ -101,9 +129,22 @@ class PixelEncoder(VisionOutputEncoder):
 
     name = "its own forward, from pixels"
 
-    def prompts(self, texts: Sequence[str], owners: Sequence[Item | None]) -> list[Prompt]:
-        """Run the processor on each text and its media."""
-        return list(map(self.processed_prompt, texts, self.process_ahead(texts, owners, offsets=False)))
+    def _takes_cached(self, shown: ShownMedia) -> bool:
+        return False
+
+
+def _joined_inputs(entries: Sequence[Mapping[str, Tensor]], ids: Tensor) -> dict[str, Tensor]:
+    """Return the processor's output, but for pixels, for the tokens `ids`, from its output for each of their images."""
+    # The entries have token types and the like for other texts on the same images. They go by token id.
+    place = {token: at for at, token in enumerate(token for each in entries for token in each["input_ids"][0].tolist())}
+    places = [place.get(token, -1) for token in ids.tolist()]
+    inputs = {}
+    for name, first in entries[0].items():
+        if not name.startswith(VISION_OUTPUTS):
+            values = [each[name] for each in entries]
+            by_token = _follows_tokens(first, entries[0]["input_ids"].shape[1])
+            inputs[name] = torch.cat(values, dim=1)[:, places] if by_token else torch.cat(values)
+    return inputs | {"input_ids": ids[None]}
 
 
 def _follows_tokens(value: Any, length: int) -> bool:
@@ -112,10 +153,12 @@ def _follows_tokens(value: Any, length: int) -> bool:
 
 def _layout(prompt: Prompt) -> tuple[Any, ...]:
     """Prompts can be joined if they have the same inputs, and those that are concatenated have the same shapes."""
-    return tuple(
+    inputs = tuple(
         (name, None if _follows_tokens(value, len(prompt)) else getattr(value, "shape", ())[1:])
         for name, value in sorted(prompt.inputs.items())
     )
+    tensors = (entry for each in prompt.features for entry in each.tensors.items())
+    return inputs, frozenset((name, value.shape[1:]) for name, value in tensors if name.startswith(VISION_OUTPUTS))
 
 
 def _model_output(fields: Mapping[str, Any]) -> BaseModelOutputWithPooling:

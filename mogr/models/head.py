@@ -49,8 +49,7 @@ class OutputHead:
 
     def _precise_layer(self, states: Tensor, ids: Sequence[int]) -> Tensor:
         layer, states = self.layer, states.float()
-        bias = None if layer.bias is None else layer.bias[ids].float()
-        logits = nn.functional.linear(states, layer.weight[ids].float(), bias)
+        logits = nn.functional.linear(states, *_rows(layer, ids))
         if hasattr(layer, "lora_A"):
             down, up = layer.lora_A["default"], layer.lora_B["default"]
             bias = None if up.bias is None else up.bias[ids].float()
@@ -79,3 +78,15 @@ class OutputHead:
 
     def _any_tokens(self, count: int) -> Tensor:
         return torch.full((count, 1), 100, device=self.layer.weight.device)  # Any token that stands for no image.
+
+
+def _rows(layer: Any, ids: Sequence[int]) -> tuple[Tensor, Tensor | None]:
+    """The float32 weights and biases of these tokens, without mogr's adapter."""
+    layer = getattr(layer, "base_layer", layer)
+    if "forward" not in vars(layer):
+        return layer.weight[ids].float(), None if layer.bias is None else layer.bias[ids].float()
+    # The user's own adapter is inside. The layer is still affine, so its gradient at zero is its weights.
+    with torch.inference_mode(False), torch.enable_grad():
+        zeros = layer.weight.new_zeros(len(ids), layer.in_features, requires_grad=True)
+        biases = layer(zeros)[:, ids].diagonal()
+        return torch.autograd.grad(biases.sum(), zeros)[0].float(), biases.detach().float()

@@ -59,6 +59,7 @@ def _unchecked_backbone(source: ModelSource, device: torch.device, settings: Mod
         batch_tokens=settings.batch_tokens or (8192 if device.type == "cuda" else 1024),
         image_settings=settings.image_settings,
         quantize=settings.quantize,
+        layout=settings.layout,
     )
     if isinstance(backbone, ShardedBackbone):
         backbone.shard(device)

@@ -3,14 +3,22 @@
 import re
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import takewhile
+from os.path import commonprefix
 from typing import Any
 
+import jinja2
+
 from mogr.data.image import Image
-from mogr.data.item import LETTERS, Media
+from mogr.data.item import MediaFile
 from mogr.errors import MogrError
-from mogr.models.conditions import REQUEST, View
+from mogr.models.conditions import View
+from mogr.models.layouts import DEFAULT_LAYOUT, Layout
+from mogr.models.marks import without_marks
 
 ZERO_WIDTH_SPACE = "\u200b"
+CONTEXT_CHARACTERS = 64
+"""How much of the end of a prompt can affect the way in which its reply is tokenized."""
 
 Message = dict[str, Any]
 
@@ -29,26 +37,56 @@ class Template:
         self.tokenizer = processor.tokenizer
         self.answer_prefix = answer_prefix.strip(" ")
         self.frames = frames
-        self._letter_ids: list[int] = []
+        self._label_ids: dict[str, int] = {}
 
-    def render(self, view: View, *, prefixed: bool = True, reply: str | None = None) -> str:
-        """Return the exact text for the processor, up to where the model's next token is its letter.
+    def render(self, view: View, *, prefixed: bool = True, reply: str | None = None, thinking: bool = False) -> str:
+        """Return the exact text for the processor, up to where the model's next token is its answer.
 
         Args:
             view: The user turn.
-            prefixed: Whether the answer prefix follows it. Without it, the model begins its own reply.
-            reply: An earlier reply of the model's. A second turn then follows it, and asks for the bare letter.
+            prefixed: Whether the answer prefix follows it. Without it, the model begins its own reply. An answer in
+                words never has it, since it is what the model writes before a label.
+            reply: An earlier reply of the model's. A second turn then follows it, and asks for the bare answer.
+            thinking: Whether a reasoning model may think before it answers.
         """
-        before, after = self._defused(view.before), self._defused(view.after)
-        slots = [{"type": kind} for kind in self.slots(view.media)]
-        later = [] if reply is None else [_message("assistant", self._defused(reply)), _message("user", REQUEST)]
-        if before and slots and self._keeps_order:
-            return self._turn([_text(before), *slots, _text(after)], prefixed, later)
-        return self._turn([*slots, _text(before + after)], prefixed, later)
+        text = self.conversation(view, reply=reply, thinking=thinking)
+        if text.rstrip().endswith("<think>") and not thinking:  # A template that has no switch for thinking.
+            text = f"{text.rstrip()}\n\n</think>\n\n"
+        text = text.rstrip(" ")  # A trailing space belongs to the next token.
+        if not prefixed or view.layout.in_words:
+            return text
+        text = _continued(text, self.answer_prefix).rstrip(" ")
+        return f"{text} " if view.layout.labels == "numbers" and self._spaces_digits else text
 
-    def answered(self, text: str, letter: str) -> str:
-        """Return a rendered prompt, followed by the letter and by the text that ends the model's turn."""
-        return _continued(text, letter) + self.end_of_turn
+    def conversation(self, view: View, *, reply: str | None = None, thinking: bool = False) -> str:
+        """Return the system prompt and the user's turn as the chat template writes them, up to the model's turn."""
+        parts, messages = list(view.parts), []
+        if system_prompt := without_marks(view.layout.system_prompt or ""):
+            if self._has_system_role:
+                messages.append(_message("system", self._defused(system_prompt)))
+            else:
+                first = parts.pop(0) if parts and isinstance(parts[0], str) else ""
+                parts.insert(0, f"{system_prompt}\n\n{first}")
+        # The default prompt is whatever each family's own chat template makes of a caption, an image and a question.
+        may_move = view.layout.source == DEFAULT_LAYOUT.source and len(view.media) == 1
+        messages.append({"role": "user", "content": self._content(parts, may_move=may_move)})
+        if reply is not None:
+            messages += [_message("assistant", self._defused(reply)), _message("user", view.layout.request)]
+        return self._conversation(messages, add_generation_prompt=True, thinking=thinking)
+
+    def continuation(self, text: str, reply: str, *, end_turn: bool = False) -> tuple[str, list[int]]:
+        """Return a rendered prompt followed by a reply, and the tokens that the reply adds.
+
+        Args:
+            text: The rendered prompt.
+            reply: What the model is to write. A space goes before it where a writer would put one.
+            end_turn: Whether the text that ends the model's turn follows the reply.
+        """
+        whole = _continued(text, self._defused(without_marks(reply))) + (self.end_of_turn if end_turn else "")
+        start = max(0, len(text) - CONTEXT_CHARACTERS)
+        stem, tokens = self._encode(text[start:]), self._encode(whole[start:])
+        # A model cannot take back its prompt's last token, so a reply that would fuse with it is tokenized alone.
+        return whole, tokens[len(stem) :] if tokens[: len(stem)] == stem else self._encode(whole[len(text) :])
 
     @cached_property
     def end_of_turn(self) -> str:
@@ -58,15 +96,13 @@ class Template:
     def end_tokens(self, generation_config: Any) -> list[int]:
         """Return the tokens that end a reply. Some models' generation configs lack the one that ends a turn."""
         configured = generation_config.eos_token_id
-        closing = self.tokenizer.encode(self.end_of_turn.strip(), add_special_tokens=False)[:1]
+        closing = self._encode(self.end_of_turn.strip())[:1]
         tokens = [*(configured if isinstance(configured, list) else [configured]), self.tokenizer.eos_token_id]
         tokens += [token for token in closing if token in self.tokenizer.added_tokens_decoder]
         return sorted(set(tokens) - {None})
 
-    def slots(self, media: Media | None) -> list[str]:
+    def slots(self, media: MediaFile) -> list[str]:
         """Return the kinds of placeholder for the media. Without a video input, a video is a series of images."""
-        if media is None:
-            return []
         if isinstance(media, Image):
             return ["image"]
         return ["video"] if getattr(self.processor, "video_processor", None) else ["image"] * self.frames
@@ -77,35 +113,71 @@ class Template:
 
     def token_ids(self, text: str, expansions: Sequence[tuple[str, str]] = ()) -> list[int]:
         """Tokenize as the processor does, given what it turns each media placeholder into."""
-        pieces, rest = [], text
-        for placeholder, expansion in expansions:
-            head, _, rest = rest.partition(placeholder)
-            pieces += [head, expansion]
-        whole = "".join([*pieces, rest])
-        return self.tokenizer.encode(whole, add_special_tokens=self.needs_special_tokens(text), verbose=False)
+        special = self.needs_special_tokens(text)
+        return self.tokenizer.encode(expanded(text, expansions), add_special_tokens=special, verbose=False)
 
-    def letter_ids(self, count: int) -> list[int]:
-        """Return the tokens that spell the first `count` letters right after a rendered prompt."""
-        for letter in LETTERS[len(self._letter_ids) : count]:
-            prompt = self._turn([_text("?")])
-            *stem, last = self.token_ids(_continued(prompt, letter))
+    def letter_ids(self, count: int, layout: Layout = DEFAULT_LAYOUT) -> list[int]:
+        """Return the tokens that spell the first `count` letters, or numbers, right after a rendered prompt."""
+        if layout.in_words:
+            raise MogrError(
+                "this reads the answer from one token, an option's letter or number, so it cannot use answers in "
+                "words: choose a template with labels, such as --template default"
+            )
+        return [self._label_id(label, layout) for label in layout.option_labels(count)]
+
+    def _label_id(self, label: str, layout: Layout) -> int:
+        if label not in self._label_ids:
+            prompt = self.render(View(("?",), layout))
+            *stem, last = self.token_ids(_continued(prompt, label))
             if stem != self.token_ids(prompt):
+                if len(label) > 1:
+                    raise MogrError(
+                        f"this model writes the number {label} as several tokens, so it can be asked with at most "
+                        f"{int(label) - 1} numbered options: use --option-labels letters"
+                    )
                 raise MogrError(
-                    f"the letter {letter} is not a token of its own after {prompt[-30:]!r}: try another --answer-prefix"
+                    f"the label {label} is not a token of its own after {prompt[-30:]!r}: try another --answer-prefix"
                 )
-            self._letter_ids.append(last)
-        return self._letter_ids[:count]
+            self._label_ids[label] = last
+        return self._label_ids[label]
 
-    def _turn(self, content: list[dict[str, str]], prefixed: bool = True, later: Sequence[Message] = ()) -> str:
-        turn = self._conversation([{"role": "user", "content": content}, *later], add_generation_prompt=True)
-        if turn.rstrip().endswith("<think>"):  # A template that has no switch for thinking.
-            turn = f"{turn.rstrip()}\n\n</think>\n\n"
-        # A trailing space belongs to the next token.
-        return _continued(turn.rstrip(" "), self.answer_prefix if prefixed else "").rstrip(" ")
+    @cached_property
+    def _spaces_digits(self) -> bool:
+        """Most tokenizers keep a space apart from the digit after it, so that the space has to end the prompt."""
+        prompt = self.render(View(("?",)))
+        return not prompt[-1].isspace() and self.token_ids(_continued(prompt, "1"))[:-1] == self.token_ids(f"{prompt} ")
 
-    def _conversation(self, messages: Sequence[Message], **options: bool) -> str:
+    def _encode(self, text: str) -> list[int]:
+        return self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
+
+    def _content(self, parts: Sequence[str | MediaFile], *, may_move: bool) -> list[dict[str, str]]:
+        """Return the parts of the user's message. It always ends with text, after which some templates end the turn."""
+        if all(isinstance(part, str) for part in parts) or self._keeps_order:
+            content = [each for part in parts for each in self._entries(part)]
+            return content if content and content[-1]["type"] == "text" else [*content, _text("")]
+        # Such a template gets the leading media as usual, and any later ones as placeholders within a single text.
+        if may_move:
+            parts = sorted(parts, key=lambda part: isinstance(part, str))
+        leading = list(takewhile(lambda part: not isinstance(part, str), parts))
+        later = (each for part in parts[len(leading) :] for each in self._entries(part))
+        text = "".join(each["text"] if each["type"] == "text" else self._placeholder(each["type"]) for each in later)
+        return [*(each for part in leading for each in self._entries(part)), _text(text)]
+
+    def _entries(self, part: str | MediaFile) -> list[dict[str, str]]:
+        return [_text(self._defused(part))] if isinstance(part, str) else [{"type": kind} for kind in self.slots(part)]
+
+    def _placeholder(self, kind: str) -> str:
+        """Return what the chat template writes for an image or a video, with the new line that LLaVA has after it."""
+        with_it, without = self._turn({"type": kind}, _text("?")), self._turn(_text("?"))
+        start = len(commonprefix([with_it, without]))  # noqa: RUF071
+        return with_it[start : start + len(with_it) - len(without)].strip() + "\n"
+
+    def _turn(self, *content: dict[str, str]) -> str:
+        return self._conversation([{"role": "user", "content": list(content)}])
+
+    def _conversation(self, messages: Sequence[Message], *, thinking: bool = False, **options: bool) -> str:
         if "enable_thinking" in str(self.processor.chat_template):
-            options["enable_thinking"] = False
+            options["enable_thinking"] = thinking
         if self.processor is self.tokenizer:  # A language model's template takes plain text.
             messages = [message | {"content": message["content"][-1]["text"]} for message in messages]
         return self.processor.apply_chat_template(list(messages), tokenize=False, **options)
@@ -114,7 +186,15 @@ class Template:
     def _keeps_order(self) -> bool:
         """LLaVA's templates move images ahead of all text, and one ends the turn after every text part."""
         caption, image, question = _text("caption"), {"type": "image"}, _text("question")
-        return self._turn([caption, image, question]) != self._turn([image, caption, question])
+        return self._turn(caption, image, question) != self._turn(image, caption, question)
+
+    @cached_property
+    def _has_system_role(self) -> bool:
+        """Some chat templates refuse a system turn, and some silently leave it out."""
+        try:
+            return "SYSTEM TEXT" in self._conversation([_message("system", "SYSTEM TEXT"), _message("user", "?")])
+        except (jinja2.TemplateError, TypeError):
+            return False
 
     def _defused(self, text: str) -> str:
         """Break up `<image>`, `<|im_end|>` and the like in users' text, so that they stay text."""
@@ -126,6 +206,15 @@ class Template:
         markers = {token.content for token in added if token.special or token.content.startswith(("<", "["))}
         markers |= {str(getattr(self.processor, name, "")) for name in ("image_token", "video_token")}
         return re.compile(f"(?={'|'.join(re.escape(marker) for marker in sorted(markers) if len(marker) > 1)})(.)")
+
+
+def expanded(text: str, expansions: Sequence[tuple[str, str]]) -> str:
+    """Return the text with each media placeholder, in order, replaced by what the processor turns it into."""
+    pieces, rest = [], text
+    for placeholder, expansion in expansions:
+        head, _, rest = rest.partition(placeholder)
+        pieces += [head, expansion]
+    return "".join([*pieces, rest])
 
 
 def _text(text: str) -> dict[str, str]:

@@ -18,7 +18,7 @@ from mogr.data.splits import content_keys
 from mogr.errors import MogrError
 from mogr.evaluation.scoring import queries_for
 from mogr.models.backbone import Backbone
-from mogr.models.conditions import View, view
+from mogr.models.conditions import View
 from mogr.models.features import FeatureCache, Features
 from mogr.models.residuals import read_residuals
 from mogr.runs.processes import process_group
@@ -125,10 +125,10 @@ class Collector:
         layers, all_positions = self.layers, self.settings.positions == "all"
         if not (queries := queries_for(window, self.settings.conditions)):
             return torch.empty(0, len(layers), self.backbone.width, dtype=self.backbone.model.dtype), torch.arange(0)
-        views = [view(*query) for query in queries]
         if self.settings.prompt == "caption":
-            views = [seen._replace(after="") for seen in views]
-        prompts = self.backbone.tokenized(queries, [self.backbone.template.render(seen) for seen in views])
+            prompts = self.backbone.view_prompts(queries, [_caption_view(*query) for query in queries])
+        else:
+            prompts = self.backbone.prompts(queries)
         found = read_residuals(self.backbone, prompts, layers, all_positions)
         opening = opening_length(self.backbone)
         blocks = [states[opening:] if all_positions else states[None] for states in found]
@@ -157,13 +157,19 @@ class Collector:
         self._pending = []
 
 
+def _caption_view(item: Item, condition: str) -> View:
+    """Return the default user turn as far as its question: the caption, and then the media."""
+    caption = [f"Caption: {item.caption}\n"] if item.caption and condition in ("t", "vt") else []
+    return View((*caption, *(() if condition == "t" else item.media_files)))
+
+
 def opening_length(backbone: Backbone) -> int:
     """Return how many tokens the chat template puts before anything of the user's.
 
     Their residuals are the same in every prompt, and the first is so large that it would hide all other variance.
     """
     template = backbone.template
-    one, other = (template.token_ids(template.render(View("", None, text))) for text in ("A", "B"))
+    one, other = (template.token_ids(template.render(View((text,), backbone.layout))) for text in ("A", "B"))
     return next(index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
 
 

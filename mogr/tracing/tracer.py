@@ -154,7 +154,8 @@ class Tracer:
         queries = [(item, condition) for item in items]
         for window in windows(queries):
             for batch in self.backbone.batches(self.backbone.prompts([queries[at] for at in window]), share=False):
-                yield Batch([window[at] for at in batch.indices], batch.inputs | {"use_cache": False}, batch.last)
+                indices = [window[at] for at in batch.indices]
+                yield batch._replace(indices=indices, inputs=batch.inputs | {"use_cache": False})
 
 
 def _most_options(items: Sequence[Item]) -> int:

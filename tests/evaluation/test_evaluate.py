@@ -71,7 +71,7 @@ def test_the_report_shows_flips_and_keeps_markup_as_text(shell, written, tmp_pat
     markup = r"<script>[/bold]$\frac$"
     items = [question(markup, caption=markup, question=markup, domain=markup), question("b", domain="plain")]
 
-    def rows(_, queries):
+    def rows(_, queries, _layout):
         return [scoring.Prediction(i.uid, name, "", [], [], int(name == "v"), name == "v", 1) for i, name in queries]
 
     monkeypatch.setattr(scoring, "predict_window", rows)

@@ -19,9 +19,8 @@ from mogr.models.generation import generate
 from mogr.models.image_settings import padded
 from mogr.models.prompt import Prompt
 from tests.architectures import FAMILIES
-from tests.plain import gap, logits, mixed_items, picture, plain_inputs, plain_logits, question
+from tests.plain import TOLERANCE, gap, logits, mixed_items, picture, plain_inputs, plain_logits, question
 
-TOLERANCE = 1e-5
 SHARING = [name for name in FAMILIES if not name.startswith(("gemma", "qwen3.5"))]
 
 
@@ -140,7 +139,7 @@ def test_shared_rows_equal_single_rows(open_shrunk, name):
 def test_any_tree_of_prompts_gives_each_its_own_state(tiny, seed):
     rng = random.Random(seed)
     spellings = [torch.tensor(rng.choices([5, 6], k=rng.randint(1, 6))) for _ in range(20)]
-    prompts = [Prompt("", ids, torch.zeros_like(ids, dtype=torch.bool), None, []) for ids in spellings]
+    prompts = [Prompt("", ids, torch.zeros_like(ids, dtype=torch.bool), ()) for ids in spellings]
     embed = tiny.model.get_input_embeddings()
     batch = collate(shared_rows(prompts, width=10**6, max_tokens=rng.randint(4, 40)), embed)
     assert sorted(batch.indices) == list(range(20))

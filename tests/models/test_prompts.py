@@ -4,7 +4,8 @@ import pytest
 from transformers import GenerationConfig
 
 import mogr
-from mogr.models.conditions import CONDITIONS, REQUEST, view
+from mogr.models.conditions import CONDITIONS, view
+from mogr.models.layouts import DEFAULT_LAYOUT
 from mogr.models.template import Template
 from tests.plain import question
 
@@ -87,5 +88,5 @@ def test_a_reply_ends_with_the_turn_whatever_the_generation_config_says(open_shr
 def test_a_second_turn_follows_the_models_reply(published):
     (prompt,) = published.prompts([(question(), "vt")], "Explain.", replies=["Perhaps <image> the dog."])
     (first,) = published.prompts([(question(), "vt")], "Explain.")
-    assert prompt.text.index("Explain.") < prompt.text.index("the dog.") < prompt.text.index(REQUEST)
+    assert prompt.text.index("Explain.") < prompt.text.index("the dog.") < prompt.text.index(DEFAULT_LAYOUT.request)
     assert prompt.is_media.sum() == first.is_media.sum()

@@ -97,7 +97,7 @@ def test_a_pair_gets_a_borrowed_question_or_none(collect, tiny, tmp_path, prompt
     (tmp_path / "one.jsonl").write_text('{"image": "new.png", "caption": "Mine."}')
     out = collect(data=tmp_path / "one.jsonl", questions=source, prompt=prompt).out
     asked = "Question: Which one?\nA. cat\nB. dog\nC. eel\nAnswer with one letter." if prompt == "question" else ""
-    text = tiny.template.render(View("Caption: Mine.\n", image, asked))
+    text = tiny.template.render(View(("Caption: Mine.\n", image, asked)))
     assert_close(stored_rows(out, "layer1"), plain_residuals(tiny, text, image, 1)[-1:], atol=1e-4, rtol=1e-4)
     assert set(tiny.encoder.cache.folder.glob("*")) == cached
 
