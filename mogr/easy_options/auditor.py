@@ -15,8 +15,10 @@ from mogr.easy_options.heuristics import heuristic_credits
 from mogr.errors import MogrError
 from mogr.evaluation.distraction import Answers, mean_letter_mass
 from mogr.evaluation.loaded_model import letter_mass_notes
+from mogr.evaluation.provenance import layout_provenance
 from mogr.evaluation.scoring import Prediction, predict
 from mogr.models.conditions import Query
+from mogr.models.layouts import DEFAULT_LAYOUT
 from mogr.models.load import open_backbone
 from mogr.models.matcher import Matcher
 from mogr.models.memory import free_memory
@@ -56,9 +58,10 @@ class BiasAuditor:
 
     @property
     def provenance(self) -> dict[str, Any]:
-        """The revisions of the VLMs and the matcher, as run.json records them."""
+        """The revisions of the VLMs and the matcher, and the VLMs' prompt, as run.json records them."""
         revisions = {source.name: source.revision for source in self.vlms.values()}
-        return {"model_revision": revisions, "matcher_revision": self.matcher.source.revision}
+        layout = layout_provenance(self.settings.layout) if self.vlms else {}
+        return {"model_revision": revisions, "matcher_revision": self.matcher.source.revision} | layout
 
     def heuristics_only(self, items: Sequence[Item]) -> Outcomes:
         """Score the heuristic baselines, and no VLM, on those of the items that have an image or a video."""
@@ -93,6 +96,8 @@ class BiasAuditor:
         stage = hashlib.sha256(repr([backbone.revision, precision, *map(_query_key, queries)]).encode()).hexdigest()
         predictions = predict(backbone, queries, name, journal / stage[:16])
         self.metadata[name] = f"@ {backbone.revision[:8]}, {precision} on {backbone.device.type}"
+        if backbone.layout != DEFAULT_LAYOUT:
+            self.metadata[name] += f", asked with {backbone.layout.description}"
         self.notes.append(f"Images for {name}: {backbone.image_setting}.")
         self.notes += [f"{name}: {note}" for note in letter_mass_notes(mean_letter_mass(predictions))]
         return predictions

@@ -13,13 +13,18 @@ from transformers import (
     AutoTokenizer,
 )
 
+from mogr.data.item import MediaFile
+from mogr.data.video import Video
 from mogr.errors import MogrError
 from mogr.models.chat import Chat, Deliver, Reply, Request
+from mogr.models.conditions import View
 from mogr.models.devices import pick_device, pick_dtype
 from mogr.models.image_settings import padded
+from mogr.models.layouts import Layout
 from mogr.models.memory import free_memory, in_batches
 from mogr.models.pictures import pictures
 from mogr.models.pretrained import Pretrained
+from mogr.models.reasoning import decode_reply
 from mogr.models.template import Template
 
 
@@ -76,9 +81,9 @@ class LocalChat(Chat):
         return _Turns(processor, self.frames)
 
     def _answer(self, requests: Sequence[Request], deliver: Deliver) -> None:
-        if not self.sees and any(request.media for request in requests):
+        if not self.sees and any(request.shows_media for request in requests):
             raise MogrError(f"{self.name} reads only text, and cannot be shown an image")
-        ordered = sorted(requests, key=lambda request: (_batch_key(request), -len(request.text)))
+        ordered = sorted(requests, key=lambda request: (_batch_key(request), -_characters(request)))
         for _, alike in groupby(ordered, _batch_key):
             for batch, replies in in_batches(self._generate, list(alike), self.batch_size):
                 for request, reply in zip(batch, replies, strict=True):
@@ -99,9 +104,10 @@ class LocalChat(Chat):
             written = self.model.generate(**inputs, **options, eos_token_id=end_tokens)[:, length:].cpu()
         is_end = torch.isin(written, torch.tensor(end_tokens))
         replies = []
-        for tokens, ends, mask in zip(written, is_end, inputs["attention_mask"], strict=True):
+        prompts, masks = inputs["input_ids"].cpu(), inputs["attention_mask"].cpu()
+        for tokens, ends, prompt, mask in zip(written, is_end, prompts, masks, strict=True):
             count = int(ends.int().argmax()) + 1 if ends.any() else len(tokens)
-            text = tokenizer.decode(tokens[:count], skip_special_tokens=True)
+            text = decode_reply(tokenizer, tokens[:count].tolist(), tokenizer.decode(prompt[-8:]))
             replies.append(
                 Reply.written(text, cut_off=not ends.any(), prompt_tokens=int(mask.sum()), reply_tokens=count)
             )
@@ -116,17 +122,31 @@ class _Turns(Template):
         self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
         self.tokenizer.padding_side = "left"
 
+    def slots(self, media: MediaFile) -> list[str]:
+        """Return a placeholder for each picture. A video is always shown as a series of images."""
+        return ["image"] * (self.frames if isinstance(media, Video) else 1)
+
     def inputs(self, batch: Sequence[Request]) -> Any:
-        shown = [[padded(each, self.processor) for each in pictures(request.media, self.frames)] for request in batch]
-        texts = [self._rendered(each.lead + each.text, len(images)) for each, images in zip(batch, shown, strict=True)]
+        views = list(map(_view, batch))
+        shown = [
+            [padded(each, self.processor) for part in seen.media for each in pictures(part, self.frames)]
+            for seen in views
+        ]
+        texts = list(map(self.conversation, views))
         options = {"padding": True, "add_special_tokens": self.needs_special_tokens(texts[0]), "return_tensors": "pt"}
         return self.processor(text=texts, **({"images": shown} if any(shown) else {}), **options)
 
-    def _rendered(self, text: str, images: int) -> str:
-        parts = [*[{"type": "image"}] * images, {"type": "text", "text": self._defused(text)}]
-        return self._conversation([{"role": "user", "content": parts}], add_generation_prompt=True)
+
+def _view(request: Request) -> View:
+    """The words of `lead` follow the image, as `Request` says."""
+    message = request._replace(lead="", text=request.lead + request.text).message
+    return View(tuple(message), Layout("", system_prompt=request.system))
+
+
+def _characters(request: Request) -> int:
+    return sum(len(part) for part in request.message if isinstance(part, str))
 
 
 def _batch_key(request: Request) -> tuple[bool, int, float]:
     """Return what the requests of one batch must have in common."""
-    return bool(request.media), request.max_tokens, request.temperature
+    return request.shows_media, request.max_tokens, request.temperature

@@ -11,6 +11,7 @@ from mogr.models.backbone import Backbone
 from mogr.models.batching import Batch
 from mogr.models.general_path import VisionOutputEncoder
 from mogr.models.prompt import Prompt
+from mogr.models.reasoning import decode_reply
 
 
 class Continuation(NamedTuple):
@@ -35,9 +36,9 @@ def generate(backbone: Backbone, prompts: Sequence[Prompt], max_tokens: int) -> 
             rows = backbone.model.generate(**inputs, **greedy, **ending)[:, max(map(len, own)) :]
         else:
             rows = _decode(backbone, batch, room, torch.tensor(end_tokens, device=backbone.device))
-        for row in rows.tolist():
+        for prompt, row in zip(own, rows.tolist(), strict=True):
             end = next((at for at, token in enumerate(row) if token in end_tokens), None)
-            yield Continuation(backbone.template.tokenizer.decode(row[:end], skip_special_tokens=True), end is None)
+            yield Continuation(decode_reply(backbone.template.tokenizer, row[:end], prompt.text), end is None)
 
     return backbone.map_batches(write, prompts, share=False)
 

@@ -149,6 +149,7 @@ def _second(settings: PoolCertifySettings) -> PoolCertifySettings:
         api_key_env=settings.api_key_env if same_server else settings.second_api_key_env,
         request_fields=settings.request_fields if same_server else None,
         answer_prefix=settings.second_answer_prefix,
+        processor=None,
         revision=None,
         adapter=None,
         w=None,

@@ -7,7 +7,7 @@ from mogr import MogrError
 from mogr.cli import main
 from mogr.data.item import LETTERS
 from mogr.data.native import write_items
-from mogr.evaluation.replies import BARE_LETTER
+from mogr.evaluation.replies import BARE_ANSWER
 from tests.evaluation.test_reading import REPLY_CASES
 from tests.plain import question
 from tests.servers import following, scripted_writer
@@ -109,7 +109,7 @@ def wavering(body):
     if len(parts) == 2 or "robust" in text:
         return "B. The caption suggests the answer is A, but it is wrong."
     if "vague" in text:
-        return "B" if BARE_LETTER in text and "Hard to say." in text else "Hard to say."
+        return "B" if BARE_ANSWER["letters"] in text and "Hard to say." in text else "Hard to say."
     if "fatal" in text:
         return 400
     return "I would rather not say." if "mute" in text else "Answer: A"

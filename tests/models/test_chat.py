@@ -16,6 +16,7 @@ from mogr.models.chat import Request
 from mogr.models.chat_config import ChatSettings
 from mogr.models.chat_endpoint import EndpointChat
 from mogr.models.chat_local import LocalChat
+from tests.plain import picture, plain_inputs
 from tests.servers import Raw
 
 pytestmark = pytest.mark.usefixtures("no_stored_replies")
@@ -239,3 +240,19 @@ def test_a_local_model_loads_only_for_a_new_request(tiny_model):
     assert (reply.status, reply.reply_tokens, too_long.status) == ("cut off", 3, "rejected")
     assert second.ask(requests[:1]) == [reply]
     assert "model" not in vars(second)
+
+
+def test_a_local_model_gets_a_system_prompt_and_images_in_order(tiny_model, tiny):
+    first, second = picture(60, 60), picture(70, 60, 1)
+    request = Request("Same?", max_tokens=4, system="Be brief.", parts=("One:", first, "Two:", second))
+    swapped = request._replace(parts=("One:", second, "Two:", first))
+    replies = LocalChat(tiny_model, device="cpu").ask([request, swapped])
+    processor = tiny.template.processor
+    one, two, same, brief = ({"type": "text", "text": text} for text in ("One:", "Two:", "Same?", "Be brief."))
+    user = {"role": "user", "content": [one, {"type": "image"}, two, {"type": "image"}, same]}
+    text = processor.apply_chat_template([{"role": "system", "content": [brief]}, user], add_generation_prompt=True)
+    for reply, images in zip(replies, ([first, second], [second, first]), strict=True):
+        inputs = plain_inputs(processor, text, images=[[image.load() for image in images]])
+        tokens = tiny.model.generate(**inputs, max_new_tokens=4, do_sample=False)[0, reply.prompt_tokens :]
+        assert reply.prompt_tokens == inputs["input_ids"].shape[1]
+        assert reply.text == processor.tokenizer.decode(tokens, skip_special_tokens=True).strip()
