@@ -5,13 +5,15 @@ import inspect
 import math
 import os
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
+from numbers import Number
 from typing import Literal, ParamSpec, TypeVar, cast, get_args, get_origin
 
 import docstring_parser
 
 from mogr.errors import MogrError
+from mogr.models.in_memory import InMemoryModel
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,6 +21,7 @@ class Settings:
     """The base of all settings. Subclasses extend `__post_init__` through `super()`, so that they can be combined."""
 
     def __post_init__(self) -> None:
+        self._accept_a_loaded_model()
         for setting in fields(self):
             value = getattr(self, setting.name)
             if isinstance(value, os.PathLike):
@@ -26,6 +29,27 @@ class Settings:
             for kind in (setting.type, *get_args(setting.type)):
                 if value is not None and get_origin(kind) is Literal and value not in get_args(kind):
                     raise MogrError(f"{setting.name} must be one of {', '.join(get_args(kind))}, not {value!r}")
+
+    def _accept_a_loaded_model(self) -> None:
+        """Fold a loaded model and its processor into `model`, which then reads as the model's name."""
+        given = vars(self)
+        if given.get("model") is None and "processor" in given:
+            raise MogrError("model must be a preset, a hub id, a folder or a loaded transformers model, not None")
+        if isinstance(given.get("model"), str | os.PathLike | None):
+            if given.get("processor") is not None:
+                raise MogrError("processor goes with a model that is loaded already: give that as model=")
+            return
+        if "processor" not in given:
+            raise MogrError("this command reads the model's files: save the model, and give its folder as model=")
+        model = InMemoryModel(given["model"], given["processor"])
+        for name in ("revision", "quantize", "endpoint"):
+            if given.get(name):
+                raise MogrError(f"{name} does not apply to a model that is loaded already")
+        placement = model.placement()
+        for name, value in placement.items():
+            if given.get(name) not in (None, value, value.partition(":")[0]):
+                raise MogrError(f"the loaded model's {name} is {value}, and mogr does not change it: leave {name} out")
+        given.update(placement, model=model, processor=None)
 
     def require_within(self, low: float | None, high: float | None, *names: str) -> None:
         """Refuse a value of the named settings that is below `low` or above `high`. None is no limit."""
@@ -44,7 +68,10 @@ class Settings:
         for name in names:
             if (value := getattr(self, name)) is None:
                 continue
-            parts = str(value).split(",") if isinstance(value, str | int | float) else map(str, value)
+            given = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+            if wrong := [part for part in given if not isinstance(part, str | Number | os.PathLike)]:
+                raise MogrError(f"{name} must hold names or numbers, not a {type(wrong[0]).__name__}")
+            parts = value.split(",") if isinstance(value, str) else map(str, given)
             try:
                 object.__setattr__(
                     self, name, list(dict.fromkeys(kind(part.strip()) for part in parts if part.strip()))

@@ -22,7 +22,7 @@ from mogr.errors import MogrError
 from mogr.models.backbone import Backbone
 from mogr.models.presets import find_family, same_model
 from mogr.models.quantization import import_bitsandbytes
-from mogr.models.source import METADATA_FILE
+from mogr.models.source import METADATA_FILE, InMemorySource
 from mogr.paths import atomic_write, write_json
 from mogr.progress import console
 
@@ -216,9 +216,11 @@ class Adapter:
         known = {
             "w": 1.0,
             "model": self.backbone.name,
-            "revision": self.backbone.revision,
+            # A loaded model's revision is a hash, under which the hub has no files.
+            "revision": None if isinstance(self.backbone.source, InMemorySource) else self.backbone.revision,
             "fingerprint": self.backbone.fingerprint,
             "answer_prefix": self.backbone.template.answer_prefix,
+            "layout": self.backbone.layout.record,
             "image_setting": self.backbone.image_setting,
             "quantize": self.backbone.quantize,
         }

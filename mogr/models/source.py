@@ -1,9 +1,10 @@
 """Finds a model's files, and opens them without pickles or remote code."""
 
+import copy
 import hashlib
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,9 +18,12 @@ from transformers.utils import cached_file
 
 from mogr.errors import MogrError
 from mogr.models.devices import avoid_cudnn_attention
+from mogr.models.digests import modules_digest
 from mogr.models.image_settings import trained_image_settings, with_defaults, with_settings
+from mogr.models.in_memory import InMemoryModel
 from mogr.models.presets import PRESETS, Preset, find_family, find_preset, same_model
 from mogr.models.quantization import keep_trainable, quantization_config
+from mogr.models.shared_copy import SharedCopy
 from mogr.models.structure import find_decoder
 
 METADATA_FILE = "mogr.json"
@@ -71,11 +75,13 @@ class ModelSource:
             raise MogrError(f"{self.name} is not an image-text-to-text model with a chat template")
         if find_family(self.config()).limits_each_frame:
             frames = 1
-        if self.metadata:
-            processor = with_defaults(processor, trained_image_settings(self.metadata) or {}, frames, cap_pixels=False)
-        else:
-            processor = with_defaults(processor, dict(self.preset.image_settings if self.preset else ()), frames)
+        processor = self._with_defaults(processor, frames)
         return with_settings(processor, image_settings, frames) if image_settings else processor
+
+    def _with_defaults(self, processor: Any, frames: int) -> Any:
+        if self.metadata:
+            return with_defaults(processor, trained_image_settings(self.metadata) or {}, frames, cap_pixels=False)
+        return with_defaults(processor, dict(self.preset.image_settings if self.preset else ()), frames)
 
     def model(
         self,
@@ -114,6 +120,65 @@ class ModelSource:
             return auto_class.from_pretrained(self.name, trust_remote_code=False, **version, **options)
 
 
+@dataclass(frozen=True)
+class InMemorySource(ModelSource):
+    """A model that the user has loaded. It hands out copies, and its revision is a hash of its contents."""
+
+    given: InMemoryModel
+
+    @classmethod
+    def of(cls, given: InMemoryModel) -> "InMemorySource":
+        """Return the source of the model as it is now."""
+        tokenizer = getattr(given.processor, "tokenizer", given.processor)
+        settings = given.processor.to_dict() if tokenizer is not given.processor else None
+        words = [given.processor.chat_template, sorted(tokenizer.get_vocab().items())]
+        contents = [modules_digest(given.model.named_modules()), given.model.config.to_json_string(), settings, words]
+        revision = hashlib.sha256(json.dumps(contents, sort_keys=True, default=str).encode()).hexdigest()
+        return cls(str(given), revision, given)
+
+    @property
+    def quantization(self) -> str | None:
+        """How the model is quantized, such as `4bit`, if it is."""
+        model = self.given.model
+        method = getattr(model, "quantization_method", None)
+        bits = (each for each in ("4bit", "8bit") if getattr(model, f"is_loaded_in_{each}", False))
+        return next(bits, getattr(method, "value", method))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """The fingerprint of the model's weights or, if they are quantized, of those in its files."""
+        if self.quantization:
+            with suppress(MogrError):
+                return find_source(self.name).fingerprint
+        return weights_fingerprint(find_decoder(self.given.model))
+
+    def config(self) -> Any:
+        """Return the model's transformers config."""
+        return self.given.model.config
+
+    def part(self, auto_class: Any, **options: Any) -> Any:
+        """Return a copy of the processor, since using one changes its tokenizer's settings."""
+        processor = self.given.processor
+        return copy.deepcopy(processor if auto_class is AutoProcessor else getattr(processor, "tokenizer", processor))
+
+    def model(self, *_: Any, **__: Any) -> Any:
+        """Return a copy that shares the model's weights, in the model's own dtype and on its own device."""
+        return self.shared_copy().model
+
+    def shared_copy(self) -> SharedCopy:
+        """Return such a copy together with the means to keep it up to date."""
+        shared = SharedCopy(self.given.model)
+        if shared.model.device.type == "cuda":
+            avoid_cudnn_attention(shared.model)
+        return shared
+
+    def _with_defaults(self, processor: Any, frames: int) -> Any:
+        """The user's processor shows images as the user set it to, whatever a preset says."""
+        if self.config().get_text_config() is self.config():
+            raise MogrError(f"{self.name} is a language model, and this needs an image-text-to-text one")
+        return with_defaults(processor, {}, frames, cap_pixels=False)
+
+
 def weights_fingerprint(decoder: torch.nn.Module) -> str:
     """Tell models apart, whatever their folder or dtype, by the signs of a sample of the decoder's weights."""
     signs = hashlib.sha256()
@@ -125,6 +190,8 @@ def weights_fingerprint(decoder: torch.nn.Module) -> str:
 
 def find_source(model: str, revision: str | None = None) -> ModelSource:
     """Find a preset, a hub id or a folder, and pin a hub model to the commit that `revision` names."""
+    if isinstance(model, InMemoryModel):
+        return InMemorySource.of(model)
     folder = Path(model).expanduser()
     preset = find_preset(model)
     if not preset and folder.is_dir():

@@ -8,6 +8,7 @@ import logging
 import multiprocessing
 import os
 import pickle
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
@@ -21,6 +22,7 @@ from torch.multiprocessing import ProcessExitedException, ProcessRaisedException
 
 from mogr.errors import MogrError
 from mogr.models.devices import best_device_type
+from mogr.models.in_memory import InMemoryModel
 from mogr.paths import atomic_write
 from mogr.progress import console
 from mogr.runs.config import DeviceSettings
@@ -48,7 +50,10 @@ def on_devices(command: Callable[[Given], Result]) -> Callable[[Given], Result]:
     def run(settings: Given) -> Result:
         if process_group().count > 1:
             return command(settings)
-        if settings.devices != 1 and (job := _launched_job()):
+        job = _launched_job() if settings.devices != 1 else None
+        if (job or (settings.devices or 1) > 1) and isinstance(getattr(settings, "model", None), InMemoryModel):
+            raise MogrError("several processes cannot share a loaded model: give its saved folder, or set devices=1")
+        if job:
             with _as_one_of_group(_join(_accelerator(settings), settings.devices, *job), settings):
                 return command(settings)
         if (settings.devices or 1) > 1:
@@ -91,6 +96,12 @@ def _join(accelerator: str, devices: int | None, launcher: str, processes: int, 
 def _spawn(command: Callable[[Given], Result], settings: Given) -> Result:
     from lightning.fabric.plugins.environments import LightningEnvironment
 
+    if hasattr(sys, "ps1"):
+        raise MogrError("a notebook cannot start several processes: run this from a script or the shell")
+    try:
+        pickle.dumps(settings)
+    except (pickle.PicklingError, TypeError, AttributeError) as error:
+        raise MogrError(f"the data cannot be sent to other processes ({error}): save it with mogr.convert") from None
     fabric = _fabric(_accelerator(settings), settings.devices or 1, 1, LightningEnvironment(), "spawn")
     with tempfile.TemporaryDirectory() as scratch, _cleaning_up():
         # The outcome comes back in a private file, since Lightning's own pipe blocks on a large one.
