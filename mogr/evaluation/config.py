@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from mogr.data.config import DataSettings
 from mogr.errors import MogrError
@@ -36,8 +37,10 @@ class LoadedModelSettings(DataSettings, ModelSettings, RunSettings):
 class BackendSettings(ChatSettings, LoadedModelSettings):
     """The settings for a model that may be behind an endpoint. `model` is then the server's name for it."""
 
+    ANSWERS_BY: ClassVar[tuple[str, ...]] = ("label", "words", "reply")
+
     reply_tokens: int = 1024
-    """The most tokens that a model at an endpoint may write in one reply. A reasoning model needs more."""
+    """The most tokens in one written reply, at an endpoint or with --answer-by reply. A reasoning model needs more."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -52,6 +55,10 @@ class BackendSettings(ChatSettings, LoadedModelSettings):
 class EvaluateSettings(ShardingSettings, BackendSettings):
     """Measure accuracy and modality distraction."""
 
+    SEVERAL_TEMPLATES: ClassVar[bool] = True
+
+    group_by: Sequence[str] | None = None
+    """Also report the rates for each value of these columns of the data, as in difficulty,source."""
     conditions: Sequence[str] = ("v", "t", "vt")
     """What the model is shown: any of v (image), t (caption), vt (both) and vo (image, but no question)."""
     circular: bool = False
@@ -65,7 +72,7 @@ class EvaluateSettings(ShardingSettings, BackendSettings):
         super().__post_init__()
         self.require_within(0, 1000, "blur")
         self.require_within(0.001, 1, "downscale")
-        self.accept_commas("conditions")
+        self.accept_commas("conditions", "group_by")
         asked = {condition.lower() for condition in self.conditions}
         if not asked or asked - CONDITIONS.keys():
             raise MogrError(f"conditions must be among {', '.join(CONDITIONS)}, not {','.join(self.conditions)!r}")

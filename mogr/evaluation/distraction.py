@@ -141,20 +141,24 @@ def measure(items: Sequence[Item], predictions: Sequence[Answer]) -> Measures:
     answers = Answers(predictions)
     unreadable = dict(Counter(row.condition for row in predictions if row.predicted is None))
     with_placebos, items = items, without_placebos(items)
-
-    def by(key: Callable[[Item], object], items: Sequence[Item] = items) -> dict[str, Rates]:
-        return {name: _rates(group, answers, answers.conditions) for name, group in grouped(items, key).items()}
-
     return Measures(
         **vars(_rates(items, answers, answers.conditions)),
-        by_domain=by(lambda item: item.domain),
-        by_category=by(lambda item: item.extra.get("category")),
-        by_pool=by(lambda item: item.extra.get("pool")),
-        by_placebo=by(lambda item: item.extra.get("placebo"), with_placebos),
+        by_domain=rates_by(items, answers, lambda item: item.domain),
+        by_category=rates_by(items, answers, lambda item: item.extra.get("category")),
+        by_pool=rates_by(items, answers, lambda item: item.extra.get("pool")),
+        by_placebo=rates_by(with_placebos, answers, lambda item: item.extra.get("placebo")),
         letter_mass=mean_letter_mass(predictions),
         unreadable=unreadable,
         readable_only=_rates(items, answers.readable(), answers.conditions) if unreadable else None,
     )
+
+
+def rates_by(items: Sequence[Item], answers: Answers, key: Callable[[Item], object]) -> dict[str, Rates]:
+    """Return the rates for each value that `key` gives an item, in order of the values. 2 comes before 10."""
+    groups = grouped(items, key)
+    numbers = {name: value for name, group in groups.items() if isinstance(value := key(group[0]), int | float)}
+    names = [*sorted(numbers, key=numbers.__getitem__), *(name for name in groups if name not in numbers)]
+    return {name: _rates(groups[name], answers, answers.conditions) for name in names}
 
 
 def without_placebos(items: Sequence[Item]) -> Sequence[Item]:

@@ -15,7 +15,8 @@ from mogr.models.adapter import Adapter, StoredAdapter
 from mogr.models.backbone import Backbone
 from mogr.models.checks import MIN_LETTER_MASS
 from mogr.models.conditions import Query
-from mogr.models.load import open_backbone
+from mogr.models.layouts import Layout
+from mogr.models.load import open_backbone, with_trained_layout
 from mogr.runs.journal import Journal
 
 
@@ -43,20 +44,30 @@ class LoadedModel:
         model = self.backbone.model  # Its own count allows for weights that are packed into 4 bits.
         return model.num_parameters() - sum(each.numel() for name, each in model.named_parameters() if "lora_" in name)
 
-    def check(self, queries: Sequence[Query]) -> None:
+    def check(self, queries: Sequence[Query], layout: Layout | None = None) -> None:
         """Raise a `MogrError` now if a query could not be answered later, such as one that is too long."""
-        self.backbone.check(queries)
+        self.backbone.check(queries, layout)
 
-    def answer(self, queries: Sequence[Query], task: str, journal: Journal) -> list[Prediction]:
+    def answer(
+        self, queries: Sequence[Query], task: str, journal: Journal, layout: Layout | None = None
+    ) -> list[Prediction]:
         """Return a prediction for each query, with the adapter at its strength.
 
         Args:
             queries: The items to ask about, each with its condition.
             task: The label of the progress bar.
             journal: The run's journal, which stores finished work so that the run can be resumed.
+            layout: The layout of the prompts, if it is not the backbone's.
         """
         with self.at_strength():
-            return predict(self.backbone, queries, task, journal)
+            return predict(self.backbone, queries, task, journal, layout)
+
+    def answer_as_base(
+        self, queries: Sequence[Query], task: str, journal: Journal, layout: Layout | None = None
+    ) -> list[Prediction]:
+        """Return what `answer` would without the adapter."""
+        with self.as_base():
+            return predict(self.backbone, queries, task, journal, layout)
 
     def at_strength(self) -> AbstractContextManager[None]:
         """Return a context in which the adapter, if there is one, has the settings' strength `w`."""
@@ -82,6 +93,7 @@ def load_model(settings: LoadedModelSettings, pool: Pool | None = None, *, held_
     if not pool:
         pool = load_items_of(settings, stored, held_out=held_out)
     backbone = open_backbone(settings)
+    settings = with_trained_layout(settings, backbone.source)
     provenance = model_provenance(backbone) | {"data_hash": digest_items(pool.items)}
     if not stored:
         return LoadedModel(resolved(settings, backbone), pool, backbone, None, provenance)

@@ -1,18 +1,19 @@
 """The parts of a report that show accuracy and distraction."""
 
 from collections.abc import Mapping, Sequence
+from itertools import islice
 
 from mogr.data.item import Item
 from mogr.evaluation.distraction import Answers, Comparison, Measures, Rates
 from mogr.evaluation.outcomes import Unreadable
-from mogr.evaluation.results import Evaluation
 from mogr.models.conditions import CONDITIONS, grounded_condition
 from mogr.report.cells import Cell, Number, p_value_text
-from mogr.report.page import Card, Figure, Gallery, Section, Table
+from mogr.report.page import Card, Figure, Gallery, Table
 from mogr.report.plots import rate_bars
 from mogr.stats import Paired, Rate
 
 MAX_CARDS = 120
+MAX_GROUPS = 200
 SHOWN_CHARACTERS = 300
 SHOWN = {"v": "image", "t": "caption", "vt": "both", "vo": "no question"}
 RATE_FORMAT = "Each entry is a rate, then its Wilson 95% interval, then the count over the total."
@@ -20,29 +21,13 @@ MODALITIES = {"v": ("vision", "image", "caption"), "t": ("text", "caption", "ima
 """For each kind of distraction: the label of its items, the modality that answers them, and the one that is added."""
 
 
-def evaluation_finding(result: Evaluation) -> str:
-    """Return the main result of `evaluate`: distraction, paired if there is an adapter, or failing that accuracy."""
-    sentences = []
-    if result.paired:
-        comparisons = {"v": result.paired.v_distraction, "t": result.paired.t_distraction}
-        sentences = [
-            paired_sentence(kind, paired, "with the adapter")
-            for kind, paired in comparisons.items()
-            if paired.base.total
-        ]
-    if not sentences:
-        rates = {"v": result.v_distraction, "t": result.t_distraction}
-        sentences = [_distraction_sentence(kind, rate) for kind, rate in rates.items() if rate.total]
-    if sentences:
-        return " ".join(sentences)
-    accuracies = ", ".join(
-        f"{rate.count:,} of {rate.total:,} items correctly under {condition} ({rate.rate:.1%})"
-        for condition, rate in result.accuracy.items()
-        if rate.total
-    )
+def distraction_sentence(kind: str, rate: Rate) -> str:
+    """Return a sentence that gives a v-distraction or t-distraction, as `kind` says, on at least one item."""
+    label, own, added = MODALITIES[kind]
     return (
-        f"The model answers {accuracies or 'no item'}. Distraction is not measured, since no item was "
-        "both answered correctly from its own modality alone and scored under vt."
+        f"Of the {_items(rate.total, label)} that the model answers correctly from the {own} alone, it gets "
+        f"{rate.count:,} wrong once the {added} is added: a {kind}-distraction of {rate.rate:.1%} "
+        f"(95% interval {rate.low:.1%} to {rate.high:.1%})."
     )
 
 
@@ -60,23 +45,6 @@ def paired_sentence(kind: str, paired: Paired, tuned: str) -> str:
         f"{kind}-distraction is {paired.base.rate:.1%} for the base model and {paired.tuned.rate:.1%} {tuned} "
         f"({p_value_text(paired.p_value)})."
     )
-
-
-def evaluation_sections(result: Evaluation) -> list[Section]:
-    """Return the figure and the tables of `evaluate`. With an adapter, the paired comparison comes first."""
-    columns: dict[str, Rates] = {"rate [95% interval] count/total": result}
-    if result.readable_only:
-        columns["readable only"] = result.readable_only
-    overall: list[Section]
-    if result.paired:
-        overall = [
-            paired_table("The adapter beside the base model, on the same items", {"": result.paired}),
-            rates_table("The adapter's own rates, with distraction on the items that it solves", columns),
-        ]
-    else:
-        overall = [rates_figure("At a glance", {"model": result}), rates_table("Rates", columns)]
-    circular = circular_table(result.circular_accuracy or {}, result.readable_circular_accuracy)
-    return [*overall, circular, *breakdown_tables(result)]
 
 
 def rates_table(title: str, models: Mapping[str, Rates]) -> Table:
@@ -105,20 +73,33 @@ def breakdown_tables(measures: Measures, suffix: str = "", *, printed: bool = Tr
         suffix: Words to add to each title, such as the model's name.
         printed: Whether the terminal shows the tables too.
     """
-    tables = []
-    for facet, groups in (
-        ("placebo", measures.by_placebo),
-        ("pool", measures.by_pool),
-        ("domain", measures.by_domain),
-        ("category", measures.by_category),
-    ):
-        if len(groups) > 1:
-            rows = {name: _named_rates(rates) for name, rates in groups.items()}
-            known = [name for name, rate in _named_rates(measures).items() if rate.total]
-            shown = [name for name in known if "distraction" in name or "grounding" in name] or known
-            cells: list[list[Cell]] = [[group, *(row[name] for name in shown)] for group, row in rows.items()]
-            tables.append(Table(f"By {facet}{suffix}", [facet, *shown], cells, printed=printed))
-    return tables
+    facets = {
+        "placebo": measures.by_placebo,
+        "pool": measures.by_pool,
+        "domain": measures.by_domain,
+        "category": measures.by_category,
+    }
+    return [
+        group_table(f"By {facet}{suffix}", facet, groups)._replace(printed=printed)
+        for facet, groups in facets.items()
+        if len(groups) > 1
+    ]
+
+
+def group_table(title: str, facet: str, groups: Mapping[str, Rates]) -> Table:
+    """Return a table of grounding and distraction, or failing those of accuracy, with a row for each group.
+
+    Args:
+        title: The table's heading.
+        facet: What the groups differ in, such as 'domain'.
+        groups: Each group's rates. Only the first `MAX_GROUPS` are shown.
+    """
+    rows = {name: _named_rates(rates) for name, rates in islice(groups.items(), MAX_GROUPS)}
+    known = [name for name in next(iter(rows.values()), ()) if any(row[name].total for row in rows.values())]
+    shown = [name for name in known if "distraction" in name or "grounding" in name] or known
+    cells: list[list[Cell]] = [[group, *(row[name] for name in shown)] for group, row in rows.items()]
+    note = f"These are the first {MAX_GROUPS} of {len(groups):,} groups, and results.json has them all."
+    return Table(title, [facet, *shown], cells, note if len(groups) > MAX_GROUPS else "")
 
 
 def rates_figure(title: str, models: Mapping[str, Rates]) -> Figure:
@@ -200,15 +181,6 @@ def _named_rates(rates: Rates) -> dict[str, Rate]:
         "v-recovery": rates.v_recovery,
         "t-recovery": rates.t_recovery,
     }
-
-
-def _distraction_sentence(kind: str, rate: Rate) -> str:
-    label, own, added = MODALITIES[kind]
-    return (
-        f"Of the {_items(rate.total, label)} that the model answers correctly from the {own} alone, it gets "
-        f"{rate.count:,} wrong once the {added} is added: a {kind}-distraction of {rate.rate:.1%} "
-        f"(95% interval {rate.low:.1%} to {rate.high:.1%})."
-    )
 
 
 def _items(count: int, label: str) -> str:

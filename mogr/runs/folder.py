@@ -7,7 +7,7 @@ import re
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +20,7 @@ from mogr.data.pairs import Pair
 from mogr.data.tables.files import unzipped
 from mogr.errors import MogrError
 from mogr.paths import PROGRESS, SCRATCH, listing_in, require_apart, write_json, write_json_lines
+from mogr.progress import console
 from mogr.report.cards import CARD
 from mogr.report.publishing import without_paths
 from mogr.runs.config import RunSettings
@@ -37,7 +38,7 @@ RECORD, RESULTS, PAGE = "run.json", "results.json", "report.html"
 LIBRARIES = ("mogr", "torch", "transformers", "peft", "lightning", "pillow")
 NO_ROOM = [os.strerror(number) for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 PATH_SETTINGS = {
-    *("model", "data", "adapter", "media_root", "capability"),
+    *("model", "data", "adapter", "media_root", "capability", "template"),
     *("passages", "corpus", "second_model", "audited", "runs"),
 }
 """A rerun may spell these differently, since the record holds what they point to."""
@@ -68,22 +69,26 @@ class Run:
             write_json_lines(self.folder / name, rows)
 
     def publish(self, result: Any, report: "Report") -> None:
-        """Write results.json and report.html, and print the report.
+        """Write results.json and report.html, print the report, and let a notebook show the result.
 
         Args:
             result: The command's result, a dataclass whose fields become the keys of results.json.
             report: What the page and the terminal show.
         """
+        from mogr.runs.notebook import show_as
+
         if not process_group().is_global_zero:
             return
         write_json(self.folder / RESULTS, asdict(result, dict_factory=_shareable))
         report.write(self.folder / PAGE)
-        report.print()
+        show_as(result, report)
+        (replace(report, sections=()) if console.is_jupyter else report).print()  # There the result shows the tables.
         print(f"The report is in {self.folder / PAGE}")
 
 
 def _shareable(fields: list[tuple[str, Any]]) -> dict[str, Any]:
-    return {name: without_paths(value) if name == "notes" else value for name, value in fields if name != "out"}
+    public = ((name, value) for name, value in fields if name != "out" and not name.startswith("_"))
+    return {name: without_paths(value) if name == "notes" else value for name, value in public}
 
 
 @contextmanager
@@ -118,7 +123,7 @@ def open_run(
         "versions": {name: version(name) for name in LIBRARIES},
         "outputs": [*outputs, PROGRESS],
     }
-    record = _as_stored(json.loads(json.dumps(record)))
+    record = _as_stored(json.loads(json.dumps(record, default=os.fspath)))
     with _explaining_a_full_disk(folder), ExitStack() as held:
         if process_group().is_global_zero:
             held.enter_context(_lock(folder))
@@ -183,6 +188,10 @@ def run_folder(command: str, settings: RunSettings) -> Path:
     parts = [command, *(unzipped(Path(name)).name.removesuffix(".jsonl") for name in names if name)]
     if adapter := getattr(settings, "adapter", None):
         parts += [Path(adapter).resolve().parent.name[-40:], f"w{getattr(settings, 'w', None)}"]
+    if hasattr(settings, "layouts") and (names := [layout.name for layout in settings.layouts]) != ["default"]:
+        parts.append("-".join(names)[:80])
+    if answer_by := getattr(settings, "answer_by", None):
+        parts.append(answer_by)
     undegraded = {"blur": 0, "downscale": 1}
     parts += [
         f"{name}{value:g}" for name, usual in undegraded.items() if (value := getattr(settings, name, usual)) != usual
@@ -267,7 +276,7 @@ def _inputs(settings: RunSettings, items: Iterable[Item | Pair]) -> set[Path]:
     """Every file or folder that a setting names, and the items' media."""
     values = [value if isinstance(value, list) else [value] for name, value in vars(settings).items() if name != "out"]
     names = {name for value in values for name in value if isinstance(name, str) and name}
-    paths = {item.media.path.resolve() for item in items if item.media and item.media.path}
+    paths = {each.path.resolve() for item in items for each in item.media_files if each.path}
     for name in names:
         with suppress(OSError, RuntimeError, ValueError):  # Most settings are no paths.
             paths.add(Path(name).expanduser().resolve(strict=True))
