@@ -12,7 +12,7 @@ from torch import Tensor
 from mogr.data.item import Item
 from mogr.errors import MogrError
 from mogr.models.batching import Batch
-from mogr.models.conditions import Query, View, view
+from mogr.models.conditions import Query, View, require_writable, view
 from mogr.models.encoder import Encoder, ShownMedia
 from mogr.models.fast_path import EmbeddingEncoder
 from mogr.models.features import FeatureCache
@@ -196,6 +196,8 @@ class Backbone:
         layout = layout or self.layout
         for item, condition in queries:
             self._label_ids(item, layout)
+            if layout.in_words:
+                require_writable(item)
             seen = view(item, condition, layout)
             if len(f"{layout.system_prompt}{seen.text}".encode(errors="replace")) > self.context_length // 4:
                 tokens = len(self.template.token_ids(self.template.render(seen)))
@@ -218,6 +220,10 @@ class Backbone:
 
     def lockstep(self) -> AbstractContextManager[None]:
         """Return a context for work of which each process has its own amount. Only a sharded backbone needs it."""
+        return nullcontext()
+
+    def announcing_passes(self) -> AbstractContextManager[None]:
+        """Return a context for work that runs the decoder without `forward`. Only a sharded backbone needs it."""
         return nullcontext()
 
     def map_batches(

@@ -70,6 +70,12 @@ def lacking(item: Item, condition: str) -> str | None:
     return None
 
 
+def require_writable(item: Item) -> None:
+    """Raise a `MogrError` unless every option of the item can be given as an answer in words."""
+    if any(item.images_in(option) or not option.strip() for option in item.options):
+        raise item.error("an option that is a picture or is empty cannot be answered in words: give the options labels")
+
+
 def unseen(item: Item) -> Item:
     """Return the item without its media and its caption, to be asked under `t`."""
     return replace(item, images=(), video=None, caption=None, label="text")

@@ -58,7 +58,10 @@ class ModelSettings(Settings):
         """The layout of each template that is named, or the default one."""
         labels: OptionLabels | None = "none" if self.answer_by == "words" else self.option_labels
         names = template_names(self.template) or [""]
-        return [find_layout(name, labels=labels, system_prompt=self.system_prompt) for name in names]
+        layouts = [find_layout(name, labels=labels, system_prompt=self.system_prompt) for name in names]
+        if len({layout.name for layout in layouts}) < len(layouts):  # Files in two folders may have one name.
+            return [replace(layout, name=f"{number}-{layout.name}") for number, layout in enumerate(layouts, start=1)]
+        return layouts
 
     @property
     def layout(self) -> Layout:

@@ -51,7 +51,7 @@ class Filling:
             with_spans: Whether to mark the edges of the spans.
         """
         text = self._render()
-        self._require_everything(text)
+        self._require_everything(text, replaces_request=bool(request))
         if with_spans:
             text = self._with_spans(text)
         if (with_spans or request) and not _REQUEST.search(text):
@@ -73,17 +73,19 @@ class Filling:
         request = marked("request", self.layout.request)
         return self.layout.render(values | {"image": self.images, "options": options, "request": request})
 
-    def _require_everything(self, text: str) -> None:
+    def _require_everything(self, text: str, *, replaces_request: bool) -> None:
         """A template that dropped the caption would measure no distraction, and nothing would say why."""
 
         def refuse(cause: str) -> MogrError:
             return MogrError(f"the template {self.layout.name} {cause}")
 
-        if any(mark not in text for mark in self.images):
-            raise refuse("does not show the image: add {{ image }} to it")
         # Each value is tagged, since a filter may change it, and since its words may also stand elsewhere.
         tags = {span: edges(span)[0] for span, value in self.values.items() if value}
         tagged = self._render({span: tag + self.values[span] for span, tag in tags.items()})
+        if replaces_request:  # Whatever stands inside the request is lost with it.
+            tagged = _REQUEST.sub("", tagged)
+        if any(mark not in tagged for mark in self.images):
+            raise refuse("does not show the image: add {{ image }} to it")
         dropped = [span for span, tag in tags.items() if tag not in tagged]
         for span in ("caption", "question"):
             if span in dropped:

@@ -32,9 +32,18 @@ class ShardedBackbone(Backbone):
 
     def forward(self, batch: Batch) -> Tensor:
         """Tell the other processes that a pass is coming, and run it."""
-        process_group().gather(True)
-        with _without_retry():
+        with self.announcing_passes():
             return super().forward(batch)
+
+    @contextmanager
+    def announcing_passes(self) -> Iterator[None]:
+        """Within the block, tell the other processes before each pass through the decoder."""
+
+        def announce(*_: object) -> None:
+            process_group().gather(True)
+
+        with self.decoder.register_forward_pre_hook(announce), _without_retry():
+            yield
 
     @contextmanager
     def lockstep(self) -> Iterator[None]:

@@ -33,9 +33,11 @@ def generate(backbone: Backbone, prompts: Sequence[Prompt], max_tokens: int) -> 
             inputs = backbone.encoder.model_inputs(own, pad_left=True)
             greedy = {"do_sample": False, "num_beams": 1, "repetition_penalty": 1.0, "cache_implementation": "dynamic"}
             ending = {"max_new_tokens": room, "eos_token_id": end_tokens, "pad_token_id": end_tokens[0]}
-            rows = backbone.model.generate(**inputs, **greedy, **ending)[:, max(map(len, own)) :]
+            with backbone.announcing_passes():
+                rows = backbone.model.generate(**inputs, **greedy, **ending)[:, max(map(len, own)) :]
         else:
-            rows = _decode(backbone, batch, room, torch.tensor(end_tokens, device=backbone.device))
+            with backbone.announcing_passes():
+                rows = _decode(backbone, batch, room, torch.tensor(end_tokens, device=backbone.device))
         for prompt, row in zip(own, rows.tolist(), strict=True):
             end = next((at for at, token in enumerate(row) if token in end_tokens), None)
             yield Continuation(decode_reply(backbone.template.tokenizer, row[:end], prompt.text), end is None)

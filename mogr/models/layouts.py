@@ -163,6 +163,8 @@ def find_layout(
 
 def template_names(given: str | Sequence[str] | None) -> list[str]:
     """Return the templates that a setting names: one, a list, or several that are separated by commas."""
+    if not isinstance(given, Sequence | None):
+        raise MogrError(f"template must be a name, a file or Jinja source, not a value of type {type(given).__name__}")
     if not isinstance(given, str):
         return list(dict.fromkeys(map(str, given or ())))
     if _is_source(given) or Path(given).expanduser().is_file():

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from mogr.data.item import IMAGE_MARKER, Item
+from mogr.data.item import Item
 from mogr.models.backbone import Backbone
 from mogr.models.batching import Batch
+from mogr.models.conditions import require_writable
 from mogr.models.head import ROWS_A_PASS
 from mogr.models.prompt import Prompt
 
@@ -97,9 +98,8 @@ def option_log_likelihoods(backbone: Backbone, items: Sequence[Item], prompts: S
 
 def _own_spellings(item: Item) -> list[list[str]]:
     """Where two options differ only by their capital, as in "Polish" and "polish", neither takes the other's form."""
+    require_writable(item)
     written = [option.strip() for option in item.options]
-    if not all(written) or (len(item.images) > 1 and any(map(IMAGE_MARKER.search, written))):
-        raise item.error("an option that is empty or holds an image cannot be answered in words: use labels for it")
     return [[form for form in spellings(text) if form == text or form not in written] for text in written]
 
 

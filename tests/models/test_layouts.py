@@ -9,6 +9,7 @@ from dataclasses import replace
 import pytest
 
 import mogr
+from mogr.evaluation.config import EvaluateSettings
 from mogr.evaluation.provenance import layout_provenance
 from mogr.models.conditions import CONDITIONS, View, view
 from mogr.models.config import ModelSettings
@@ -179,11 +180,27 @@ def test_an_open_request_replaces_the_templates_own(source, expected):
     assert expected in text and text.count("Think.") == 1 and not re.search("lett|Merci", text)
 
 
+def test_an_open_request_never_takes_the_caption_away_silently():
+    layout = Layout(WHOLE.replace("{{ caption }}", "{% filter request %}Given {{ caption }}, pick.{% endfilter %}"))
+    assert "A cat." in view(question(), "vt", layout).text
+    with pytest.raises(mogr.MogrError, match="does not show the caption"):
+        view(question(), "vt", layout, "Think.")
+
+
+def test_two_files_with_one_name_are_told_apart(tmp_path):
+    paths = [tmp_path / folder / "mine.jinja" for folder in "ab"]
+    for path in paths:
+        path.parent.mkdir()
+        path.write_text(WHOLE)
+    assert [layout.name for layout in EvaluateSettings(template=paths).layouts] == ["1-mine.jinja", "2-mine.jinja"]
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
         ({"template": "numberd"}, "neither a file nor a built-in layout"),
         ({"template": "default,numbered"}, "takes one template"),
+        ({"template": 3}, "not a value of type int"),
         ({"answer_by": "reply"}, "cannot use --answer-by reply"),
         ({"answer_by": "words", "option_labels": "numbers"}, "has no labels"),
         ({"answer_by": "label", "template": "words"}, "gives the options no labels"),

@@ -85,3 +85,5 @@ def test_an_option_that_is_an_image_cannot_be_written(tiny):
     item = question(image=None, images=[picture(60, 60), picture(60, 60, 1)], options=("<image 1>", "<image 2>"))
     with pytest.raises(mogr.MogrError, match="cannot be answered in words"):
         mogr.score(tiny, [item], ["v"], "words")
+    with pytest.raises(mogr.MogrError, match="cannot be answered in words"):
+        tiny.check([(item, "v")], WORDS)

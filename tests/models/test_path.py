@@ -1,7 +1,9 @@
 """The cached, batched, prefix-sharing path against a plain transformers forward."""
 
+import copy
 import random
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,6 +16,7 @@ from mogr.evaluation.scoring import queries_for
 from mogr.models.batching import collate, shared_rows, single_rows
 from mogr.models.conditions import CONDITIONS
 from mogr.models.fast_path import EmbeddingEncoder
+from mogr.models.fsdp import ShardedBackbone
 from mogr.models.general_path import PixelEncoder, VisionOutputEncoder
 from mogr.models.generation import generate
 from mogr.models.image_settings import padded
@@ -96,6 +99,18 @@ def test_generation_in_a_batch_equals_transformers_one_by_one(open_shrunk, name)
         inputs = plain_inputs(processor, prompt.text, images=[[item.image.load()]])
         tokens = model.generate(**inputs, max_new_tokens=6, do_sample=False, eos_token_id=ends)[0, len(prompt) :]
         assert reply.text == processor.tokenizer.decode(tokens, skip_special_tokens=True)
+
+
+@pytest.mark.parametrize("name", ["smolvlm-256m", "gemma-3-4b"])
+def test_a_sharded_backbone_announces_every_pass_that_generation_makes(open_shrunk, monkeypatch, name):
+    backbone, events = copy.copy(open_shrunk(name)), []
+    prompts = backbone.prompts([(question(), "vt")], open_request="Explain.")
+    backbone.__class__ = ShardedBackbone
+    monkeypatch.setattr("mogr.models.fsdp.process_group", lambda: SimpleNamespace(gather=events.append))
+    with backbone.decoder.register_forward_hook(lambda *_: events.append("pass")):
+        generate(backbone, prompts, 3)
+        backbone.last_states(prompts)
+    assert events == [True, "pass"] * 4
 
 
 def test_a_very_wide_image_is_padded_to_the_ratio_that_qwen_takes(open_shrunk, shared):
