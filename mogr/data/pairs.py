@@ -38,9 +38,9 @@ class Pair(NamedTuple):
     origin: str
 
     @property
-    def media(self) -> Image:
-        """The image, under the name that an `Item` has for it."""
-        return self.image
+    def media_files(self) -> tuple[Image]:
+        """The image, as an `Item` lists its own."""
+        return (self.image,)
 
 
 def stream_pairs(settings: DataSettings) -> Iterator[Pair | Skipped] | None:
