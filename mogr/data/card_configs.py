@@ -7,23 +7,23 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from mogr.data.splits import split_name
+from mogr.data.tables.record import ALL_SUBSETS
 from mogr.errors import MogrError
 
 
 def tables_by_split(card: Path, subset: str | None, tables: Sequence[str]) -> dict[str, set[str]]:
-    """Return the names of each split's tables, or nothing if the card lists no configs.
+    """Return the names of each split's tables, under the card's name for it, or nothing if the card lists no configs.
 
     Args:
         card: The data set's README.md, which need not exist.
-        subset: The name of a config, or None for the default one.
+        subset: The name of a config, several names with commas, `all`, or None for the default one.
         tables: The names of all the data set's tables. They need not have been downloaded.
     """
     if not card.is_file() or not card.read_bytes().startswith(b"---"):
         return {}
     try:
-        config = _config(card, subset)
-        return {} if config is None else _resolve(config, tables)
+        configs = _configs(card, subset)
+        return _resolve(configs, tables) if configs else {}
     except MogrError:
         raise
     except Exception as error:  # YAML of any shape may be here.
@@ -38,18 +38,24 @@ def one_of(wanted: str | None, names: Sequence[str], what: str) -> str:
     return str(wanted)
 
 
-def _config(card: Path, subset: str | None) -> dict[str, Any] | None:
+def _configs(card: Path, subset: str | None) -> list[dict[str, Any]]:
     from huggingface_hub import DatasetCardData, metadata_load
 
     if not (listed := (metadata_load(card) or {}).get("configs")):
-        return None
+        return []
     from datasets.utils.metadata import MetadataConfigs  # It is slow to import.
 
     configs = MetadataConfigs.from_dataset_card_data(DatasetCardData(configs=listed))
-    return configs[one_of(subset or configs.get_default_config_name(), list(configs), f"subset of {card.parent}")]
+    if (wanted := subset or configs.get_default_config_name()) in configs:
+        return [configs[wanted]]
+    names = [name.strip() for name in (wanted or "").split(",")]
+    choices = list(dict.fromkeys([*configs, ALL_SUBSETS]))
+    for name in names:
+        one_of(name, choices, f"subset of {card.parent}")
+    return [config for name, config in configs.items() if name in names or ALL_SUBSETS in names]
 
 
-def _resolve(config: dict[str, Any], tables: Sequence[str]) -> dict[str, set[str]]:
+def _resolve(configs: Sequence[dict[str, Any]], tables: Sequence[str]) -> dict[str, set[str]]:
     """Let `datasets` match its patterns against empty files that have the tables' names.
 
     `load_dataset_builder` would do the same on the hub, but it needs a connection even when every file is cached,
@@ -63,14 +69,15 @@ def _resolve(config: dict[str, Any], tables: Sequence[str]) -> dict[str, set[str
         for name in tables:
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             (root / name).touch()
-        data_dir = config.get("data_dir") or ""
-        if config.get("data_files"):
-            patterns = sanitize_patterns(config["data_files"])
-        else:
-            patterns = get_data_patterns(_inside(root, data_dir))
-        for split, listed in patterns.items():
-            names = (name for pattern in listed for name in _matches(root, posixpath.join(data_dir, pattern)))
-            found.setdefault(split_name(str(split)), set()).update(names)
+        for config in configs:
+            data_dir = config.get("data_dir") or ""
+            if config.get("data_files"):
+                patterns = sanitize_patterns(config["data_files"])
+            else:
+                patterns = get_data_patterns(_inside(root, data_dir))
+            for split, listed in patterns.items():
+                names = (name for pattern in listed for name in _matches(root, posixpath.join(data_dir, pattern)))
+                found.setdefault(str(split), set()).update(names)
     return found
 
 

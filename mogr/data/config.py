@@ -22,7 +22,8 @@ class DataSettings(Settings):
     """The questions: a file, a folder, a hub id, a known name (moground, mmstar, ...) or drawn, the built-in pool.
     In Python it may also be a pandas DataFrame, a datasets.Dataset, or a list of items or of dicts."""
     subset: str | None = None
-    """The part to read: a hub data set's config, MoGround's base, human or retrieved, or drawn's small or large."""
+    """The part to read: a hub data set's config or a workbook's sheet (or several, as in Art,Math, or all),
+    MoGround's base, human or retrieved, or drawn's small or large."""
     split: str | None = None
     """Keep one split: train, val or test."""
     domains: Sequence[str] | None = None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from mogr.data.tables.record import ALL_SUBSETS
 from mogr.errors import MogrError
 from mogr.paths import cache_folder
 from mogr.progress import progress_bar
@@ -47,6 +48,16 @@ KNOWN = {
     "race-high": HubDataSet(("ehovy/race",), "test", "high"),
     "nextqa": HubDataSet(_lmms("NExTQA", "lmms-eval"), "test", "MC"),
     "video-mme": HubDataSet(_lmms("Video-MME", "lmms-eval"), "test"),
+    "mmmu": HubDataSet(("MMMU/MMMU",), "val", ALL_SUBSETS),
+    "mmmu-pro": HubDataSet(("MMMU/MMMU_Pro",), "test", "standard (10 options)"),
+    "blink": HubDataSet(("BLINK-Benchmark/BLINK",), "val", ALL_SUBSETS),
+    "cv-bench": HubDataSet(("nyu-visionx/CV-Bench",), "test"),
+    "ai2d": HubDataSet(_lmms("ai2d", "lmms-lab-encoder"), "test"),
+    "mmvp": HubDataSet(("MMVP/MMVP",)),
+    "mme-realworld": HubDataSet(("yifanzhang114/MME-RealWorld-Lmms-eval",)),
+    "mme-realworld-lite": HubDataSet(("yifanzhang114/MME-RealWorld-lite-lmms-eval",)),
+    "vstar": HubDataSet(("craigwu/vstar_bench", *_lmms("vstar-bench", "lmms-lab-encoder")), "test"),
+    "pope": HubDataSet(_lmms("POPE", "lmms-lab-encoder"), "test"),
 }
 
 
@@ -55,6 +66,8 @@ def published(name: str) -> HubDataSet | None:
     if name.lower() == KNOWN["moground"].ids[0].lower():
         return KNOWN["moground"]
     bare = name.lower().replace("-", "").replace("_", "")
+    if bare in ("v*", "v*bench", "vstarbench"):
+        return KNOWN["vstar"]
     return next((entry for known, entry in KNOWN.items() if known.replace("-", "") == bare), None)
 
 

@@ -13,9 +13,9 @@ from mogr.data.item import Item
 from mogr.data.media import check_media, try_media
 from mogr.data.pool import Broken, Pool, Skipped
 from mogr.data.readers.answers import MEANINGS
-from mogr.data.readers.reader import Reader
+from mogr.data.readers.reader import NO_ANSWER, Reader
 from mogr.data.readers.recognise import NoQuestions, recognise
-from mogr.data.sources import find_sources
+from mogr.data.sources import DEVELOPMENT, find_sources, wanted_split
 from mogr.data.splits import split_name
 from mogr.data.tables.objects import mixed_list_error
 from mogr.errors import MogrError
@@ -25,6 +25,10 @@ FILES_NAMED = 5
 MAX_BROKEN_ROWS, MAX_BROKEN_SHARE = 5, 0.1
 """With more broken rows than both of these, it is likelier that the file is misread than that the rows are wrong."""
 SKIP_ADVICE = "To leave out and count such rows, add --skip-broken"
+HIDDEN_ANSWERS = (
+    "A benchmark's test answers are often hidden, and mogr cannot score a question without its answer. Use a split that"
+    " has answers, such as --split val."
+)
 
 
 def load_pool(settings: DataSettings) -> Pool:
@@ -164,13 +168,16 @@ def _select(rows: Iterable[Item | Skipped], settings: DataSettings) -> tuple[lis
     filters = {field: values for field, values in wanted.items() if values}
     seen: dict[str, set[str | None]] = {field: set() for field in filters}
     kept: dict[str, Item] = {}
-    skipped, notes, filtered_out = [], [], 0
+    skipped, notes, filtered_out, unanswered = [], [], 0, False
     for row in rows:
         if isinstance(row, Broken) and not settings.skip_broken:
             raise MogrError(f"{row.origin}: {row.reason}. {SKIP_ADVICE}")
         if isinstance(row, Skipped):
             skipped.append(row)
+            unanswered |= row.reason == NO_ANSWER
             continue
+        if settings.split and row.split == DEVELOPMENT:
+            wanted_split(settings.split, [DEVELOPMENT])  # This refuses `dev`, which could then mean either.
         for field in filters:
             seen[field].add(getattr(row, field))
         if any(getattr(row, field) not in values for field, values in filters.items()):
@@ -188,11 +195,13 @@ def _select(rows: Iterable[Item | Skipped], settings: DataSettings) -> tuple[lis
         for field, values in filters.items():
             if seen[field] and (absent := [value for value in values if value not in seen[field]]):
                 present = ", ".join(sorted(filter(None, seen[field]))) or "none"
-                raise MogrError(f"{settings.data} has no item whose {field} is {absent[0]!r}; it has: {present}")
+                fault = f"{settings.data} has no item whose {field} is {absent[0]!r}; it has: {present}"
+                raise MogrError(f"{fault}. {HIDDEN_ANSWERS}" if unanswered and absent[0] == "test" else fault)
     _require_few_broken(skipped, len(kept) + filtered_out)
     if not kept:
         passing = " that passes all the filters" if filters else ""
-        raise MogrError(" ".join([f"{settings.data} has no usable question{passing}.", *_skip_counts(skipped)]))
+        lines = [f"{settings.data} has no usable question{passing}.", *_skip_counts(skipped)]
+        raise MogrError(" ".join([*lines, HIDDEN_ANSWERS] if unanswered else lines))
     return list(kept.values()), skipped, notes
 
 

@@ -1,7 +1,9 @@
 import csv
 import io
 import json
+import threading
 
+import huggingface_hub
 import PIL.Image
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -9,6 +11,7 @@ import pytest
 
 from mogr.data.config import DataSettings
 from mogr.data.load import load_pool
+from tests.data.mock_hub import MockHub
 
 
 @pytest.fixture
@@ -51,3 +54,22 @@ def png():
         return content.getvalue()
 
     return png
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """Serves the folders under `hub` as data sets, to an empty cache."""
+    with MockHub(tmp_path / "hub") as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        for name, value in {
+            "ENDPOINT": server.url,
+            "HUGGINGFACE_CO_URL_TEMPLATE": server.url + "/{repo_id}/resolve/{revision}/{filename}",
+            "HF_HUB_CACHE": str(tmp_path / "hub cache [1]"),
+            "HF_HUB_OFFLINE": False,
+            "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
+            "HF_HUB_DISABLE_TELEMETRY": True,
+        }.items():
+            monkeypatch.setattr(huggingface_hub.constants, name, value)
+        monkeypatch.setenv("MOGR_CACHE", str(tmp_path / "cache"))
+        yield server
+        server.shutdown()

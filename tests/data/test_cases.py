@@ -60,18 +60,16 @@ def test_either_copy_of_the_answer_is_right_and_context_is_no_hint(case):
     assert case("tables/repeated-answer/train.jsonl", columns={"hint": "context"}).items[1].hint == "The answer is a."
 
 
-def test_mmmu_stops_at_several_images_and_reads_the_rows_with_one(case):
-    with pytest.raises(MogrError, match=r"row 2: this question has several images.*--skip-broken"):
-        case("tables/mmmu/validation.parquet")
-    pool = case("tables/mmmu/validation.parquet", skip_broken=True)
-    [item] = pool.items
-    assert (item.uid, item.answer, item.label, item.image.load().size) == (
-        "validation_Art_1",
-        "red",
-        "vision",
-        (64, 48),
-    )
-    assert [row.reason for row in pool.skipped] == ["several images", "not multiple-choice"]
+def test_mmmu_has_every_image_in_its_place(case):
+    pool = case("tables/mmmu/validation.parquet")
+    assert [(item.uid, item.answer, len(item.images)) for item in pool.items] == [
+        ("validation_Art_1", "red", 1),
+        ("validation_Art_2", "<image 2>", 3),
+    ]
+    [green] = pool.items[1].images_in(pool.items[1].answer)
+    red, level, blue = green.load().getpixel((0, 0))
+    assert level > max(red, blue)
+    assert [row.reason for row in pool.skipped] == ["an open-ended question"]
 
 
 @pytest.mark.parametrize(

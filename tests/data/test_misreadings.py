@@ -101,10 +101,10 @@ def test_a_column_that_may_be_an_option_is_asked_about(write, load):
 @pytest.mark.parametrize(
     "cells",
     [
-        {"Figure": "a.png"},
+        {"mask": "a.png"},
         {"Figure": "not here.JPG"},
-        {"Figure": "['a.png']"},
-        {"Figure": {"path": "a.png", "bytes": None}},
+        {"Figure": "['absent.png']"},
+        {"Figure": {"path": "absent.png", "bytes": None}},
         {"Figure": "https://example.org/a.png?size=2"},
         {"Figure": "clip.mp4"},
         {"Figure": "b.png", "image": "a.png"},
@@ -122,10 +122,10 @@ def test_a_column_of_images_that_is_not_read_stops_the_run(cells, write, load, p
 
 
 def test_an_unread_column_of_base64_can_be_named_as_the_image(write, load, png):
-    path = write("t.jsonl", [ROW | {"bytes": base64.b64encode(png()).decode()}])
-    with pytest.raises(MogrError, match=r"--columns '\{image: bytes}'"):
+    path = write("t.jsonl", [ROW | {"preview": base64.b64encode(png()).decode()}])
+    with pytest.raises(MogrError, match=r"--columns '\{image: preview}'"):
         load(path)
-    assert load(path, columns={"image": "bytes"}).items[0].image.read() == png()
+    assert load(path, columns={"image": "preview"}).items[0].image.read() == png()
 
 
 def test_the_record_of_where_an_image_came_from_is_no_second_image(write, load, png, tmp_path):

@@ -176,7 +176,8 @@ def test_rows_left_out_are_counted_with_their_reason(write, load):
         ("t.csv", "text;A;B\n?;x;y\n", "no question column .its columns are text, A, B"),
         ("t.csv", CLEAN.encode("cp1252"), "not UTF-8"),
         ("t.csv", CLEAN.encode("utf-16"), "not UTF-8"),
-        ("t.xlsx", b"PK", "save a spreadsheet as CSV"),
+        ("t.xlsx", b"PK", "damaged, protected by a password, or not an .xlsx"),
+        ("t.xls", b"PK", "save a spreadsheet as .xlsx"),
         ("t.parquet", b"text", "not a readable Parquet file"),
     ],
 )

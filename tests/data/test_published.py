@@ -115,8 +115,19 @@ def test_seed_bench_from_the_hub_has_lists_of_images(write, load, png):
         for kind, count in (("video", 8), ("image", 1))
     ]
     pool = load(write("test.parquet", rows))
-    assert [item.image.read() for item in pool.items] == [png(0)]
-    assert reasons(pool) == {"several images": 1}
+    assert [[image.read() for image in item.images] for item in pool.items] == [list(map(png, range(8))), [png(0)]]
+
+
+def test_the_second_seed_bench_marks_where_its_images_go(write, load, png):
+    files = [write(f"SEED-Bench-image/{name}.png", png()) for name in "ab"]
+    row = {"question_id": "1", "question": "<img> or", "choice_a": "<img>", "choice_b": "y", "answer": "B"}
+    row |= {"data_id": ["a", "b.png"], "data_type": "Interleaved Image", "question_type_id": 23}
+    [item] = load(write("SEED-Bench_v2.json", [row])).items
+    assert (item.question, item.options[0], [image.path for image in item.images]) == (
+        "<image 1> or",
+        "<image 2>",
+        files,
+    )
 
 
 def test_star(shared, load):
@@ -177,7 +188,7 @@ def test_vlmevalkit_rows_borrow_images(write, load, png):
         "b": first,
         "c": second,
         "d": "b",
-        "e": str([first, first]),
+        "e": str([first, second]),
         "f": "e",
         "g": str([first]),
         "h": "",
@@ -187,16 +198,17 @@ def test_vlmevalkit_rows_borrow_images(write, load, png):
         for index, cell in images.items()
     ]
     pool = load(write("Bench.tsv", rows))
-    assert {item.uid: item.image and item.image.read() for item in pool.items} == {
-        "a": large,
-        "b": small,
-        "c": large,
-        "d": small,
-        "g": small,
-        "h": None,
+    assert {item.uid: [image.read() for image in item.images] for item in pool.items} == {
+        "a": [large],
+        "b": [small],
+        "c": [large],
+        "d": [small],
+        "e": [small, large],
+        "f": [small, large],
+        "g": [small],
+        "h": [],
     }
     assert {item.options for item in pool.items} == {("None", "NA")}
-    assert reasons(pool) == {"several images": 2}
     with pytest.raises(MogrError, match="line 2: the image 'c' is neither"):
         load(write("Bench.tsv", rows[:1]))
 

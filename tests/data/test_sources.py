@@ -1,5 +1,3 @@
-import threading
-
 import datasets
 import huggingface_hub
 import pyarrow as pa
@@ -13,7 +11,6 @@ from mogr.data.pairs import stream_pairs
 from mogr.data.release import write_release
 from mogr.data.tables.record import Record
 from mogr.errors import MogrError
-from tests.data.mock_hub import MockHub
 from tests.plain import picture, question
 
 CARD = """---
@@ -31,25 +28,6 @@ configs:
 
 def rows(question, **fields):
     return [{"question": question, "choices": ["x", "y"], "answer": "B", **fields}]
-
-
-@pytest.fixture
-def hub(tmp_path, monkeypatch):
-    """Serves the folders under `hub` as data sets, to an empty cache."""
-    with MockHub(tmp_path / "hub") as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        for name, value in {
-            "ENDPOINT": server.url,
-            "HUGGINGFACE_CO_URL_TEMPLATE": server.url + "/{repo_id}/resolve/{revision}/{filename}",
-            "HF_HUB_CACHE": str(tmp_path / "hub cache [1]"),
-            "HF_HUB_OFFLINE": False,
-            "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
-            "HF_HUB_DISABLE_TELEMETRY": True,
-        }.items():
-            monkeypatch.setattr(huggingface_hub.constants, name, value)
-        monkeypatch.setenv("MOGR_CACHE", str(tmp_path / "cache"))
-        yield server
-        server.shutdown()
 
 
 @pytest.fixture

@@ -27,7 +27,8 @@ MEANINGS: dict[AnswerFormat, str] = {
 }
 COMMA_ZERO = re.compile(r"\d+,0")
 """`1,0` is two answers, or one with a decimal comma. Only the whole column can show which."""
-_BLANKS = ("na", "n/a", "#n/a", "<na>", "nan", "null", "none")
+_BLANKS = ("na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "hidden")
+"""The last two are what MMMU and BLINK write in place of their test answers."""
 
 
 class AnswerRow(NamedTuple):

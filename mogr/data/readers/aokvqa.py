@@ -11,9 +11,9 @@ class AOKVQA(Reader):
     format = "aokvqa"
     columns = ("question_id", "choices", "difficult_direct_answer")
 
-    def image(self, row: TableRow) -> Image | None:
+    def images(self, row: TableRow) -> list[Image | None]:
         """Return the embedded image or, without one, the COCO photo that `image_id` names."""
         if "image_id" not in row.columns or row.peek("image"):
-            return super().image(row)
+            return super().images(row)
         name = f"{row.required('image_id'):0>12}.jpg"
-        return self.image_file(f"{row.required('split')}2017/{name}", name)
+        return [self.image_file(f"{row.required('split')}2017/{name}", name)]

@@ -8,17 +8,21 @@ from mogr.data.tables.row import TableRow
 
 
 class MMVP(Reader):
-    """Reads MMVP's table, which has no column of images. A copy that has one is read like any other table."""
+    """Reads MMVP's table, and the hub's copy that holds the images too."""
 
     format = "mmvp"
     columns = ("index", "question", "options", "correct_answer")
 
     @classmethod
     def recognises(cls, row: TableRow) -> bool:
-        """Return whether the row has MMVP's columns, no image, and two options on one line."""
+        """Return whether the row has MMVP's columns, and two options on one line."""
         two_on_a_line = re.fullmatch(r"\(a\)[^|\n]+\(b\)[^|\n(]+", str(row.peek("options")))
-        return super().recognises(row) and "image" not in row.columns and bool(two_on_a_line)
+        if row.columns.images and row.peek("answer") not in ("(a)", "(b)"):  # Then it may be anyone's table.
+            return False
+        return super().recognises(row) and bool(two_on_a_line)
 
-    def image(self, row: TableRow) -> Image:
-        """Return the image that is named after the row's index."""
-        return self.image_file(f"MMVP Images/{row.required('index')}.jpg")
+    def images(self, row: TableRow) -> list[Image | None]:
+        """Return the row's own image or, without one, the file that is named after its index."""
+        if row.columns.images:
+            return super().images(row)
+        return [self.image_file(f"MMVP Images/{row.required('index')}.jpg")]

@@ -34,12 +34,12 @@ class MoGround(Reader):
         self.release = next((folder.parent for folder in folders[:2] if folder.name.startswith("moground_")), None)
         self.release = self.release or next((up for up in folders[:3] if source.has_file(up / MANIFEST)), folders[0])
         if not settings.media_root:
-            self.root = self.release.resolve()
-        manifest = source.first_file(self.release / MANIFEST, self.root / MANIFEST)
+            self.files.root = self.release.resolve()
+        manifest = source.first_file(self.release / MANIFEST, self.files.root / MANIFEST)
         entries = TableFile(manifest).rows() if manifest else ()
         self._manifest = {_key(str(entry.peek("file")), entry.name("source")): entry for entry in entries}
         if not manifest:
-            table.note(f"There is no {MANIFEST} in {self.root}, so the images are not verified.")
+            table.note(f"There is no {MANIFEST} in {self.files.root}, so the images are not verified.")
 
     @classmethod
     def recognises(cls, row: TableRow) -> bool:
@@ -79,14 +79,14 @@ class MoGround(Reader):
 
     def remarks(self, items: Sequence[Item]) -> list[str]:
         """Return how many images of each source are missing, and how to get them or do without."""
-        paths = {item.image.name for item in items if item.image}
+        paths = {image.name for item in items for image in item.images}
         missing = {path for path in paths if not Path(path).is_file()}
         totals = Counter(map(_source, paths))
         lines = [
             f"{source}: {count:,} of {totals[source]:,} images are missing; {self._remedy(source)}."
             for source, count in sorted(Counter(map(_source, missing)).items())
         ]
-        lacking = {item.domain for item in items if item.image and item.image.name in missing}
+        lacking = {item.domain for item in items if any(image.name in missing for image in item.images)}
         if missing and (whole := sorted({item.domain for item in items if item.domain} - lacking)):
             lines.append(
                 f"To run on the domains that have all their images, add --domains {shlex.quote(','.join(whole))}"
@@ -97,7 +97,7 @@ class MoGround(Reader):
         if source == OWN_SOURCE:
             return "run the `mogr pool` command that wrote this folder again"
         local_copy = "" if source in SELF_DOWNLOADING else f" --from YOUR_COPY_OF_{source.upper()}"
-        return f"in {self.root}, run: python prepare_images.py --sources {source}{local_copy}"
+        return f"in {self.files.root}, run: python prepare_images.py --sources {source}{local_copy}"
 
 
 def _source(path: str) -> str:

@@ -38,7 +38,7 @@ class NextQA(Reader):
 
     @cached_property
     def _folders(self) -> dict[str, Any]:
-        for path in (self.table.path.with_name(MAP_FILE), self.root / MAP_FILE):
+        for path in (self.table.path.with_name(MAP_FILE), self.files.root / MAP_FILE):
             if self.source.first_file(path) and (ids := TableFile(path).first):
                 return ids.cells
         return {}

@@ -1,11 +1,14 @@
 """The native format, and any table with a question, options and an answer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import islice
 from typing import ClassVar
 
 from mogr.data.config import AnswerFormat
 from mogr.data.item import Item
 from mogr.data.readers.answers import ANSWER_PARSERS, read_answer
+from mogr.data.readers.media_columns import ROWS_SEARCHED, MediaColumns, find_media_columns
 from mogr.data.readers.options import split_question, without_labels, without_padding
 from mogr.data.readers.reader import Reader, Skip
 from mogr.data.splits import split_name
@@ -26,6 +29,30 @@ class Native(Reader):
     def recognises(cls, row: TableRow) -> bool:
         """Return whether the row has `question`, `options` and `correct_index`, spelled just so."""
         return {"question", "options", "correct_index"}.issubset(row.columns.headings)
+
+    def rows(self) -> Iterator[TableRow]:
+        """Yield each row. Where no heading names the images or the video, they are found by what the columns hold."""
+        images, video = self._media_columns
+        for row in super().rows():
+            if images:
+                row.columns.images = images
+            if video:
+                row.columns.named["video"] = video
+            yield row
+
+    @cached_property
+    def _media_columns(self) -> MediaColumns:
+        found = find_media_columns(super().rows(), self.files, self._ignored)
+        if found.video:
+            self.table.note(f"The column {found.video!r} holds videos, so it was read as the video.")
+        elif len(found.images) == 1:
+            self.table.note(f"The column {found.images[0]!r} holds images, so it was read as the image.")
+        elif found.images:
+            self.table.note(
+                f"The columns {', '.join(map(repr, found.images))} hold images, so the model sees them all, in that"
+                " order. --ignore-columns leaves some out."
+            )
+        return found
 
     def split(self, row: TableRow) -> str | None:
         """Return the split that the row names or, for a table in a folder, its file's."""
@@ -74,6 +101,18 @@ class OwnTable(Native):
         if (bare := without_labels(options)) != options:
             self.table.note(f"{self.table.path}: labels such as 'A.' were taken off the options.")
         return stem, bare
+
+    def label(self, row: TableRow) -> str | None:
+        """Return the modality that the row names. A `label` column of something else is carried along."""
+        if "label" not in row.columns or self._labels_are_modalities:
+            return super().label(row)
+        row.cells["original_label"] = row.take("label")
+        return None
+
+    @cached_property
+    def _labels_are_modalities(self) -> bool:
+        labels = {str(row.peek("label") or "").strip().lower() for row in islice(self.rows(), ROWS_SEARCHED)}
+        return labels == {""} or bool(labels & {"vision", "text"})
 
     def counts_from_zero(self, row: TableRow) -> bool:
         """Return whether the index is known to count from 0. A spreadsheet's `Correct Index` may count from 1."""

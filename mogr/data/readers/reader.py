@@ -1,7 +1,6 @@
 """What all readers share: the fields that every format spells alike, and finding media."""
 
 import hashlib
-import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
@@ -13,14 +12,16 @@ from typing import Any, ClassVar
 from mogr.data.config import AnswerFormat, DataSettings
 from mogr.data.hub import DownloadError
 from mogr.data.image import Image
-from mogr.data.item import Item, Media
+from mogr.data.item import Item, MediaFile
 from mogr.data.pool import Broken, Skipped
 from mogr.data.readers.answers import COMMA_ZERO, AnswerRow, answer_index, infer_format, is_no_answer
-from mogr.data.readers.media_columns import BASE64, is_numbered_image, unread_media
-from mogr.data.readers.options import is_list, listed_options, parse_list
+from mogr.data.readers.file_finder import IMAGE_SUFFIXES, VIDEO_SUFFIXES, FileFinder
+from mogr.data.readers.markers import renumbered
+from mogr.data.readers.media_columns import BASE64, media_parts, unread_media
+from mogr.data.readers.options import listed_options
 from mogr.data.sources import DataSource
 from mogr.data.splits import split_name
-from mogr.data.tables.columns import FIELDS, plain
+from mogr.data.tables.columns import FIELDS, NATIVE, plain
 from mogr.data.tables.record import Embedded, from_base64
 from mogr.data.tables.row import TableRow, as_text, is_blank
 from mogr.data.tables.spool import Spool
@@ -28,8 +29,7 @@ from mogr.data.tables.table import TableError, TableFile
 from mogr.data.video import Video
 from mogr.errors import MogrError
 
-_ABSOLUTE = re.compile(r"/|[A-Za-z]:/|https?://")
-MAX_PATH_CHARACTERS = 4096
+NO_ANSWER = "no answer"
 
 
 class Skip(Exception):
@@ -52,6 +52,10 @@ class Reader:
     format: ClassVar[str]
     columns: ClassVar[tuple[str, ...]]
     """The columns that the format is recognised by."""
+    headings: ClassVar[dict[str, str]] = {}
+    """The column of each field that the format calls by an unusual name."""
+    source_columns: ClassVar[tuple[str, ...]] = ()
+    """The columns that only say which file an image came from."""
     answers: ClassVar[AnswerFormat | None] = "letter"
     """How the answer column names an option. Where the format leaves that open, the rows settle it."""
     empty_field_error: ClassVar[type[Exception]] = Skip
@@ -59,11 +63,16 @@ class Reader:
 
     def __init__(self, table: TableFile, source: DataSource, settings: DataSettings) -> None:
         self.table, self.source, self.settings = table, source, settings
-        self.root = Path(settings.media_root or table.path.parent).expanduser().resolve()
+        self.files = FileFinder(source, Path(settings.media_root or table.path.parent).expanduser().resolve())
         self.answer_formats: dict[tuple[str, AnswerFormat], None] = {}
         """Each column that answers have come from so far, and how it was read."""
         self._images: dict[str, Image] = {}
         self._ignored = set(map(plain, settings.ignore_columns or ()))
+
+    @classmethod
+    def recognises_table(cls, rows: Sequence[TableRow]) -> bool:
+        """Return whether a table that starts with `rows` is in this format. By default it is if any of them is."""
+        return any(map(cls.recognises, rows))
 
     @classmethod
     def recognises(cls, row: TableRow) -> bool:
@@ -88,7 +97,9 @@ class Reader:
 
     def rows(self) -> Iterator[TableRow]:
         """Yield a row for each question, from the start of the table."""
-        return self.table.rows()
+        for row in self.table.rows():
+            row.columns.rename(self.headings)
+            yield row
 
     def uid(self, row: TableRow) -> str:
         """Return the row's id or, if it has none, one made from its file and number."""
@@ -100,6 +111,11 @@ class Reader:
             cells = [row.cells.pop(heading, None) for heading in row.columns.options]
         else:
             cells = [] if (cell := row.take("options")) is None else listed_options(cell)
+        if cells and self._is_an_image(cells[0]):
+            raise TableError(
+                f"{row.origin}: the options are images. Put those in the columns image_1, image_2 and so on, and write"
+                " <image 1>, <image 2> and so on as the options"
+            )
         options = ["" if is_blank(cell) else as_text(cell, "an option") for cell in cells]
         while options and not options[-1]:
             options.pop()
@@ -109,7 +125,7 @@ class Reader:
         """Return the index of the right one among `options`. A row without an answer is skipped."""
         field = _answer_field(row)
         if (answer := self._answer_text(row)) is None or is_no_answer(answer, options):
-            raise Skip("no answer")
+            raise Skip(NO_ANSWER)
         form = self.settings.answer_format
         if not form and field == "correct_index" and self.counts_from_zero(row):
             form = "zero-based"
@@ -121,24 +137,47 @@ class Reader:
         """Return whether the row's `correct_index` is known to count from 0."""
         return True
 
+    def images(self, row: TableRow) -> list[Image | None]:
+        """Return the images that the row embeds, holds in base64 or names, in order, with None for each blank."""
+        return [self._image(part) for part in self.image_cells(row)]
+
+    def image_cells(self, row: TableRow) -> list[Any]:
+        """Take the row's columns of images, and return what stands in them for each image."""
+        headings = row.columns.images
+        cells = [None if plain(heading) in self._ignored else row.cells.pop(heading, None) for heading in headings]
+        parts = [part for cell in cells for part in media_parts(cell) or [None]]
+        if "images" in row.columns and "images" not in self._ignored:  # Rows of the native format use one of the two.
+            if all(part is None for part in parts):
+                return media_parts(row.take("images"))
+            if not row.peek("images"):
+                row.take("images")
+        return parts
+
+    def shown(self, slots: Sequence[Image | None], texts: Sequence[str]) -> Sequence[Image | None]:
+        """Return the row's images, with None for each that is not part of the question that `texts` spell out."""
+        return slots
+
     def image(self, row: TableRow) -> Image | None:
-        """Return the row's image, which its cell may embed, hold in base64 or name by its path, or None."""
-        if plain(row.columns.named.get("image", "")) in self._ignored:
-            return None
-        cell = self.single(row.take("image"))
-        if cell is None or isinstance(cell, Image):
-            return cell
-        text = as_text(cell.get("path") or cell if isinstance(cell, dict) else cell, "image").strip()
-        if start := BASE64.match(text):
-            return self._decoded(text[start.end() :])
-        return self.image_file(text)
+        """Return the only image of a row such as an image-caption pair, or None. A row with several is skipped."""
+        if len(images := list(filter(None, self.images(row)))) > 1:
+            raise Skip("several images")
+        return images[0] if images else None
 
     def video(self, row: TableRow) -> Video | None:
         """Return the row's video, cut to its `start` and `end`, or None."""
-        if plain(row.columns.named.get("video", "")) in self._ignored:
+        if "video" not in row.columns or plain(row.columns.named["video"]) in self._ignored:
             return None
-        name = row.name("video")
-        return self.clip(row, name) if name else None
+        if len(parts := [part for part in media_parts(row.take("video")) if part is not None]) > 1:
+            raise MogrError(f"a question takes one video, and this has {len(parts)}")
+        if not parts or isinstance(parts[0], Video):
+            return parts[0] if parts else None
+        if isinstance(parts[0], Image):
+            raise MogrError("a video must be given by its file's path, and not as bytes inside the table")
+        return self.clip(row, as_text(parts[0], "video"))
+
+    def label(self, row: TableRow) -> str | None:
+        """Return the modality that the row says holds the answer, or None."""
+        return None if "label" in self._ignored else row.name("label")
 
     def hint(self, row: TableRow) -> str | None:
         """Return the context that is part of the question, or None."""
@@ -152,33 +191,15 @@ class Reader:
         """Return the kind of question, as the benchmark names it, or None."""
         return row.take("category")
 
-    def single(self, cell: Any) -> Any:
-        """Return the one image of a cell that may list them. A row with several is skipped."""
-        if isinstance(cell, str) and is_list(cell):
-            cell = parse_list(cell)
-        if not isinstance(cell, list | Embedded):
-            return cell
-        if len(cell) > 1:
-            raise Skip("several images")
-        return cell[0] if cell else None
-
-    def locate(self, *names: str) -> str:
-        """Return the full path of the first of `names` that exists or, if none does, of the first."""
-        if len(names[0]) > MAX_PATH_CHARACTERS or "\0" in names[0]:
-            raise MogrError(f"{names[0]!r:.60} is neither a path nor an image in base64")
-        spelled = [name.replace("\\", "/") for name in names]
-        paths = [name if _ABSOLUTE.match(name) else os.path.normpath(f"{self.root}/{name}") for name in spelled]
-        return next(filter(self.source.has_file, paths), paths[0]) if len(paths) > 1 else paths[0]
-
     def image_file(self, *names: str) -> Image:
         """Return the image at the first of `names` that exists."""
         if names[0] not in self._images:  # Rows share one object, and so its digest.
-            self._images[names[0]] = Image(self.locate(*names))
+            self._images[names[0]] = Image(self.files.locate(*names, suffixes=IMAGE_SUFFIXES))
         return self._images[names[0]]
 
     def clip(self, row: TableRow, *names: str) -> Video:
         """Return the video at the first of `names` that exists, cut to the row's `start` and `end`."""
-        return Video(self.locate(*names), row.seconds("start"), row.seconds("end"))
+        return Video(self.files.locate(*names, suffixes=VIDEO_SUFFIXES), row.seconds("start"), row.seconds("end"))
 
     @cached_property
     def _inferred_format(self) -> AnswerFormat | None:
@@ -204,6 +225,16 @@ class Reader:
                 if answer and len(options) > 1 and "" not in options:
                     yield AnswerRow(answer, options, row.origin)
 
+    def _is_an_image(self, cell: Any) -> bool:
+        names_one = isinstance(cell, str) and cell[-5:].lower().endswith(IMAGE_SUFFIXES) and self.files.exists(cell)
+        return names_one or isinstance(cell, Embedded | Image)
+
+    def _image(self, part: Any) -> Image | None:
+        if part is None or isinstance(part, Image):
+            return part
+        text = as_text(part, "image")
+        return self._decoded(text[start.end() :]) if (start := BASE64.match(text)) else self.image_file(text)
+
     def _decoded(self, text: str) -> Image:
         content = from_base64(text)
         name = f"{hashlib.sha256(content).hexdigest()[:16]} in {self.table.path}"
@@ -223,38 +254,42 @@ class Reader:
             raise self.empty_field_error("the question is empty")
         if "" in options:
             raise self.empty_field_error("an option before the last is empty")
-        fields = {"question": question, "options": tuple(options), "correct_index": self.answer(row, options)}
-        image, video, category = self.image(row), self.video(row), self.category(row)
-        self._refuse_unread_media(row, image or video)
-        label = (row.name("label") or ("vision" if image or video else "text")).lower()
-        fields |= {"image": image, "video": video, "label": label, "origin": row.origin}
-        fields |= {"uid": self.uid(row), "hint": self.hint(row), "split": self.split(row), "domain": row.name("domain")}
+        correct_index, hint = self.answer(row, options), self.hint(row)
+        texts = [hint or "", question, *options]
+        video, slots = self.video(row), self.shown(self.images(row), texts)
+        # What mogr wrote is read back as it was, even with a marker that points nowhere.
+        if len(slots) > 1 and not (all(slots) and NATIVE.issubset(row.columns.headings)):
+            hint, question, *options = renumbered(texts, slots)
+        images = tuple(filter(None, slots))
+        if len(images) == 1 and not video and not images[0].fetch and images[0].name.lower().endswith(VIDEO_SUFFIXES):
+            images, video = (), self.clip(row, images[0].name)  # A column such as `file_name` may hold either.
+        category = self.category(row)
+        self._refuse_unread_media(row, (video,) if video else images)
+        label = (self.label(row) or ("vision" if images or video else "text")).lower()
+        fields = {"question": question, "options": tuple(options), "correct_index": correct_index, "hint": hint or None}
+        fields |= {"images": images, "video": video, "label": label, "origin": row.origin}
+        fields |= {"uid": self.uid(row), "split": self.split(row), "domain": row.name("domain")}
         fields |= {"caption": row.text("caption"), "adv_caption": row.text("adv_caption")}
         return fields | {"extra": self._rest(row) | ({} if category is None else {"category": category})}
 
-    def _refuse_unread_media(self, row: TableRow, media: Media | None) -> None:
-        unread = unread_media(row, media, self.root, self.source.has_file)
-        if not (headings := [heading for heading in unread if plain(heading) not in self._ignored]):
+    def _refuse_unread_media(self, row: TableRow, media: Sequence[MediaFile]) -> None:
+        unread = unread_media(row, media, self.files)
+        headings = [heading for heading in unread if plain(heading) not in (*self._ignored, *self.source_columns)]
+        if not headings:
             return
-        ignore = f"--ignore-columns {shlex.quote(','.join(headings))}"
-        if media and all(map(is_numbered_image, headings)):
-            if self.settings.skip_broken:
-                raise Skip("several images")
-            raise TableError(
-                f"{row.origin}: this question has several images, and mogr shows a model only one. Add --skip-broken"
-                f" to leave out and count such rows, or {ignore} to show the first image alone"
-            )
         field = "video" if unread[headings[0]] == "videos" else "image"
-        mapping = shlex.quote(f"{{{field}: {headings[0]}}}")
+        beside = list(filter(None, row.columns.images)) if media and field == "image" else []
+        mapping = f'{{image: "{",".join([*beside, *headings])}"}}' if beside else f"{{{field}: {headings[0]}}}"
         raise TableError(
             f"{row.origin}: the column {headings[0]!r} holds {unread[headings[0]]} that the model would not see."
-            f" Add --columns {mapping} to read it as the {field}, or {ignore} to go on without it"
+            f" Add --columns {shlex.quote(mapping)} to {'show them too' if beside else f'read it as the {field}'},"
+            f" or --ignore-columns {shlex.quote(','.join(headings))} to go on without it"
         )
 
     def _rest(self, row: TableRow) -> dict[str, Any]:
         rest = {}
         for heading, cell in row.cells.items():
-            if isinstance(cell, Embedded):
+            if isinstance(cell, Embedded | Video):
                 self.table.note(f"The binary column {heading!r} is not read.")
             elif plain(heading) in FIELDS and (self.table.mapping or plain(heading) in self._ignored):
                 # Under its own name it would be read as that field in a converted copy.

@@ -12,10 +12,10 @@ class ScienceQA(Reader):
     columns = ("question", "choices", "answer", "lecture", "solution")
     answers = "zero-based"
 
-    def image(self, row: TableRow) -> Image | None:
+    def images(self, row: TableRow) -> list[Image | None]:
         """Return the embedded image or, for `problems.json`, the file in the folder of the row's split and id."""
         if not isinstance(row.peek("image"), str) or "uid" not in row.columns:
-            return super().image(row)
+            return super().images(row)
         name = row.name("image")
         nested = f"{row.required('split')}/{row.required('uid')}/{name}"
-        return self.image_file(nested, f"images/{nested}", *([name] if name and "/" in name else []))
+        return [self.image_file(nested, f"images/{nested}", *([name] if name and "/" in name else []))]

@@ -1,6 +1,8 @@
 """SEED-Bench, as its authors' JSON and as the hub's copy with images."""
 
 from mogr.data.image import Image
+from mogr.data.readers.file_finder import VIDEO_SUFFIXES
+from mogr.data.readers.media_columns import media_parts
 from mogr.data.readers.options import parse_list
 from mogr.data.readers.reader import Reader
 from mogr.data.tables.row import TableRow
@@ -22,18 +24,21 @@ class SeedBench(Reader):
     format = "seed-bench"
     columns = ("question_id", "choice_a", "data_id", "data_type", "question_type_id")
 
-    def image(self, row: TableRow) -> Image | None:
-        """Return the embedded image or the file that `data_id` names."""
+    def images(self, row: TableRow) -> list[Image | None]:
+        """Return the embedded images, which for a video are its frames, or the files that `data_id` names."""
         if row.peek("image") or _is_video(row):
-            return super().image(row)
-        name = self.single(row.peek("data_id")) or row.required("data_id")
-        return self.image_file(f"SEED-Bench-image/{name}", f"{name}", f"cc3m-image/{name}", f"{name}.jpg")
+            return super().images(row)
+        names = list(filter(None, media_parts(row.peek("data_id")))) or [row.required("data_id")]
+        return [self.image_file(f"SEED-Bench-image/{name}", f"{name}", f"cc3m-image/{name}") for name in names]
 
     def video(self, row: TableRow) -> Video | None:
-        """Return the clip of a video question, whose `segment` is in seconds or, for one type, in frames."""
-        if not _is_video(row):
+        """Return the clip of a video question, whose `segment` is in seconds or, for one type, in frames.
+
+        The hub's copy holds eight frames in place of each video, and those are read as images.
+        """
+        if not _is_video(row) or row.peek("image"):
             return None
-        path, segment = self.locate(row.required("data_id")), row.take("segment")
+        path, segment = self.files.locate(row.required("data_id"), suffixes=VIDEO_SUFFIXES), row.take("segment")
         if not segment:
             return Video(path)
         rate = FRAME_RATE if row.required("question_type_id") == COUNTED_IN_FRAMES else 1

@@ -7,6 +7,8 @@ from mogr.data.config import AnswerFormat, DataSettings
 from mogr.data.image import Image
 from mogr.data.item import LETTERS
 from mogr.data.readers.answers import read_answer
+from mogr.data.readers.file_finder import IMAGE_SUFFIXES
+from mogr.data.readers.mmmu import mmmu_split
 from mogr.data.readers.own import OwnTable
 from mogr.data.readers.reader import Skip
 from mogr.data.sources import DataSource
@@ -15,7 +17,7 @@ from mogr.data.tables.table import TableFile
 from mogr.errors import MogrError
 
 ROTATION_STEP = 1_000_000
-_ROW_INDEX = re.compile(r"[^./\\]{1,64}")
+_ROW_INDEX = re.compile(r"[^./\\\[]{1,64}")
 
 
 class VLMEvalKit(OwnTable):
@@ -29,8 +31,8 @@ class VLMEvalKit(OwnTable):
     def __init__(self, table: TableFile, source: DataSource, settings: DataSettings) -> None:
         super().__init__(table, source, settings)
         self._first_index: dict[tuple[str, str], str] = {}
-        self._images_by_index: dict[str, Image | Skip | None] = {}
-        self._unsearched_rows = table.rows()
+        self._images_by_index: dict[str, list[Image | None]] = {}
+        self._unsearched_rows = self.rows()
 
     @classmethod
     def recognises(cls, row: TableRow) -> bool:
@@ -41,7 +43,8 @@ class VLMEvalKit(OwnTable):
 
     def split(self, row: TableRow) -> str | None:
         """Return the split that the row names or, failing that, its file's."""
-        return super().split(row) or self.source.split
+        named = super().split(row)
+        return mmmu_split(row) or named or self.source.split
 
     def uid(self, row: TableRow) -> str:
         """Return the row's index."""
@@ -58,28 +61,27 @@ class VLMEvalKit(OwnTable):
             raise Skip("a rotation of an earlier row")
         return stem, options
 
-    def image(self, row: TableRow) -> Image | None:
-        """Return the row's image, which its cell may also give as the index of another row."""
-        if _refers_to_a_row(row):
-            return self._image_of_row(row.take("image"))
+    def images(self, row: TableRow) -> list[Image | None]:
+        """Return the row's images, which its cell may also give as the index of another row."""
+        if _may_refer_to_a_row(row) and "image" not in self._ignored:
+            name = row.take("image")
+            if (images := self._images_of_row(name)) is not None:
+                return images
+            if not self.files.exists(name) and not self.files.completions(name, IMAGE_SUFFIXES):
+                raise MogrError(f"the image {name!r} is neither base64, a file, nor the index of a row with an image")
+            return [self.image_file(name)]
         if row.columns.named.get("image") == "image_path":  # The kit unpacks each benchmark's images into a folder.
-            name = self.single(row.take("image"))
-            return self.image_file(str(name), f"images/{self.table.path.stem}/{name}") if name else None
-        return super().image(row)
+            folder = f"images/{self.table.path.stem}"
+            names = self.image_cells(row)
+            return [None if name is None else self.image_file(str(name), f"{folder}/{name}") for name in names]
+        return super().images(row)
 
-    def _image_of_row(self, index: str) -> Image | None:
-        """The image of the row with this index, which may come later or have been left out."""
-        while index not in self._images_by_index:
-            if (row := next(self._unsearched_rows, None)) is None:
-                raise MogrError(f"the image {index!r} is neither base64 nor the index of a row with an image")
-            try:
-                if not _refers_to_a_row(row):
-                    self._images_by_index[row.required("index")] = self.image(row)
-            except Skip as skip:
-                self._images_by_index[row.required("index")] = Skip(str(skip))
-        if isinstance(found := self._images_by_index[index], Skip):
-            raise Skip(str(found))
-        return found
+    def _images_of_row(self, index: str) -> list[Image | None] | None:
+        """The images of the row with this index, which may come later or have been left out."""
+        while index not in self._images_by_index and (row := next(self._unsearched_rows, None)):
+            if not _may_refer_to_a_row(row):
+                self._images_by_index[row.required("index")] = self.images(row)
+        return self._images_by_index.get(index)
 
 
 class MMBench(VLMEvalKit):
@@ -94,6 +96,7 @@ class MMBench(VLMEvalKit):
         return None if (hint := row.text("hint")) == "nan" else hint
 
 
-def _refers_to_a_row(row: TableRow) -> bool:
-    cell = row.peek("image")
-    return row.columns.named.get("image") != "image_path" and isinstance(cell, str) and bool(_ROW_INDEX.fullmatch(cell))
+def _may_refer_to_a_row(row: TableRow) -> bool:
+    cell, alone = row.peek("image"), len(row.columns.images) == 1
+    is_index = isinstance(cell, str) and bool(_ROW_INDEX.fullmatch(cell))
+    return is_index and alone and row.columns.named["image"] != "image_path"

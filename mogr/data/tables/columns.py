@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from itertools import takewhile
 
 from mogr.data.item import LETTERS
@@ -26,12 +27,14 @@ SYNONYMS = {
     "adv_caption": ("adv_caption",),
     "hint": ("hint",),
 }
-FIELDS = (*SYNONYMS, "start", "end", "label", "domain", "split", "category")
+FIELDS = (*SYNONYMS, "images", "start", "end", "label", "domain", "split", "category")
 OPTION_PREFIXES = ("", "option", "choice", "opt", "op", "answer", "ending", "a")
 _REMARK = re.compile(r"_(optional|required|if_(any|needed|applicable))$")
 """What a form's author adds to a heading, as in `Option 4 (optional)`."""
+_NUMBERED_IMAGE = re.compile(r"(?:image|img)_?(\d{1,2})")
 
 
+@lru_cache(maxsize=4096)
 def plain(heading: str) -> str:
     """Return a heading in lower case with underscores, so that `Option A `, `option-a` and `OPTION_A` are equal."""
     return re.sub(r"[\W_]+", "_", heading.lower()).strip("_") or heading
@@ -51,7 +54,8 @@ class Columns:
         for heading in headings:
             if (other := self.named.setdefault(plain(heading), heading)) != heading:
                 raise MogrError(f"the columns {other!r} and {heading!r} have the same name")
-        self.options = self._apply(mapping)
+        listed = self._apply(mapping)
+        self.options = listed.get("options", [])
         """The headings of the options, where each has a column."""
         joined = {name.replace("_", ""): heading for name, heading in self.named.items()}
         if not NATIVE.issubset(headings):  # What mogr wrote must read back as it was.
@@ -69,24 +73,50 @@ class Columns:
         if not self.options and "options" not in self.named:
             unremarked = {_REMARK.sub("", name).replace("_", ""): heading for name, heading in self.named.items()}
             self.options = _option_columns(unremarked | joined)
+        self.images: Sequence[str] = listed.get("image") or self._image_columns()
+        """The headings of the images, in order. An empty one stands for a number that a series leaves out."""
 
     def __contains__(self, name: str) -> bool:
         return name in self.named
 
-    def _apply(self, mapping: Mapping[str, str]) -> list[str]:
-        """Rename the columns that the user has mapped, and return those listed as options."""
-        found, mapped, options = dict(self.named), {}, []
-        for field, wanted in mapping.items():
-            listed = field == "options" and plain(wanted) not in found
-            names = [name for name in map(plain, wanted.split(",") if listed else [wanted]) if name in found]
-            for name in names:
+    def rename(self, names: Mapping[str, str]) -> None:
+        """Read each field from the column with the plain name that `names` gives it, if there is such a column."""
+        for field, name in names.items():
+            if name in self.named:
+                self.named[field] = self.named.pop(name)
+                if field == "image":
+                    self.images = [self.named[field]]
+
+    def _apply(self, mapping: Mapping[str, str]) -> dict[str, list[str]]:
+        """Rename the columns that the user has mapped, and return those that are mapped to options and to images."""
+        found, mapped, listed = dict(self.named), {}, {}
+        for spelled, wanted in mapping.items():
+            field = "image" if plain(spelled) == "images" else plain(spelled)
+            several = field in ("options", "image") and plain(wanted) not in found
+            parts = list(map(plain, wanted.split(",") if several else [wanted]))
+            for name in parts:
                 self.named.pop(name, None)
-            if listed:
-                options = [found[name] for name in names]
-            elif names:
-                mapped[plain(field)] = found[names[0]]
+            headings = [found[name] for name in parts if name in found]
+            if field == "image":
+                self.named.pop("images", None)
+                listed[field] = [found.get(name, "") for name in parts]
+            elif several:
+                listed[field] = headings
+            if headings and (field == "image" or not several):
+                mapped[field] = headings[0]
         self.named |= mapped
-        return options
+        return listed
+
+    def _image_columns(self) -> list[str]:
+        """A series such as `image_1`, `image_2`, which `image` may begin, or else the one column of images."""
+        first = self.named.get("image")
+        matches = (_NUMBERED_IMAGE.fullmatch(plain(heading)) for heading in self.headings)
+        series = {int(match[1]): self.named[match[0]] for match in matches if match and match[0] in self.named}
+        if first and series and min(series) == 2:
+            series[1] = first
+        if not series or NATIVE.issubset(self.headings) or (first and first not in series.values()):
+            return [first] if first else []
+        return [series.get(number, "") for number in range(min(1, *series), max(series) + 1)]
 
 
 def _option_columns(columns: Mapping[str, str]) -> list[str]:

@@ -7,7 +7,7 @@ from itertools import islice, zip_longest
 from pathlib import Path
 
 from mogr.data.tables.files import open_text
-from mogr.data.tables.record import MAX_ROW_CHARACTERS, Record
+from mogr.data.tables.record import MAX_ROW_CHARACTERS, Record, by_heading, repeated_heading
 from mogr.errors import MogrError
 
 DELIMITERS = ",\t;|"
@@ -34,15 +34,16 @@ def read_delimited(path: Path, is_header: Callable[[list[str]], bool], note: Cal
         line = above + 1
         try:
             header = [name.strip() for name in next(reader, [])]
-            if repeated := [name for name in header if name and header.count(name) > 1]:
-                raise csv.Error(f"the header has two columns named {repeated[0]!r}")
+            if fault := repeated_heading(header):
+                raise csv.Error(fault)
             line = above + reader.line_num + 1
             for raw in reader:
                 cells = [cell.strip().replace("\r\n", "\n") for cell in raw]
                 if any(cells[len(header) :]):
                     raise csv.Error(f"{len(cells)} cells under {len(header)} headings")
                 if any(cells) and cells != header:
-                    yield Record(f"line {line}", _named(header, cells))
+                    numbers = range(1, max(len(header), len(cells)) + 1)
+                    yield Record(f"line {line}", by_heading(zip_longest(numbers, header, cells)))
                 line = above + reader.line_num + 1
         except csv.Error as error:
             advice = f'put "quotes" around a cell that holds {delimiter!r} or a quote, and double each quote in it'
@@ -59,11 +60,3 @@ def _find_header(lines: list[str], is_header: Callable[[list[str]], bool]) -> tu
                     return number, delimiter
     number = next((number for number, line in enumerate(lines) if line.strip()), 0)
     return number, max(DELIMITERS, key=lines[number].count)
-
-
-def _named(header: list[str], cells: list[str]) -> dict[str, str | None]:
-    return {
-        name or f"column {number}": cell or None
-        for number, (name, cell) in enumerate(zip_longest(header, cells), 1)
-        if name or cell
-    }

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import TextIO
 
 GZIPPED = (".jsonl.gz", ".csv.gz", ".tsv.gz")
-SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt", ".parquet", ".arrow", *GZIPPED)
+WORKBOOKS = (".xlsx", ".xlsm")
+SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt", ".parquet", ".arrow", *WORKBOOKS, *GZIPPED)
 
 
 def unzipped(path: Path) -> Path:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mogr.data.tables.columns import Columns
+from mogr.data.tables.record import UnreadableCell
 from mogr.errors import MogrError
 
 
@@ -75,6 +76,8 @@ def is_blank(value: Any) -> bool:
 def as_text(value: Any, name: str) -> str:
     """Return a cell as text, or raise an error that calls it `name` if it is a list, an object or bytes."""
     if isinstance(value, str):
+        if isinstance(value, UnreadableCell):
+            raise MogrError(f"{name} cannot be read: {value.cause}")
         if not value.isascii() and (half := re.search("[\ud800-\udfff]", value)):
             raise MogrError(f"{name} holds half of a character ({half[0]!a}), as when text is cut inside an emoji")
         return value

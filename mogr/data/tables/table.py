@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mogr.data.tables.columns import Columns, plain
 from mogr.data.tables.delimited import read_delimited
-from mogr.data.tables.files import SUFFIXES, open_text, unzipped
+from mogr.data.tables.files import SUFFIXES, WORKBOOKS, open_text, unzipped
 from mogr.data.tables.json_rows import read_json, read_json_lines
 from mogr.data.tables.record import Record
 from mogr.data.tables.row import TableRow, is_blank
@@ -29,6 +29,8 @@ class TableFile:
     notes: list[str] = field(default_factory=list)
     records: Callable[[], Iterator[Record]] | None = None
     """Streams the rows of a Python object. `path` is then only its name."""
+    sheets: str | None = None
+    """The sheets of a workbook that the user has named."""
 
     def note(self, line: str) -> None:
         """Keep a sentence for the user, unless it has been kept already."""
@@ -62,7 +64,9 @@ class TableFile:
             return self.records()
         suffix = unzipped(self.path).suffix.lower()
         if suffix not in SUFFIXES:
-            raise TableError(f"{self.path} is not a {', '.join(SUFFIXES)} file; save a spreadsheet as CSV UTF-8")
+            raise TableError(f"{self.path} is not a {', '.join(SUFFIXES)} file; save a spreadsheet as .xlsx")
+        if suffix in WORKBOOKS:
+            return (Record(place, dict(cells)) for place, cells in self._workbook)  # Readers take cells out.
         if suffix == ".parquet":
             from mogr.data.tables.parquet import read_parquet  # pyarrow is slow to import.
 
@@ -76,6 +80,12 @@ class TableFile:
         if suffix == ".json" or (suffix == ".txt" and self._starts_with("{")):
             return read_json(self.path)
         return read_delimited(self.path, self._is_header, self.note)
+
+    @cached_property
+    def _workbook(self) -> list[Record]:
+        from mogr.data.tables.workbook import read_workbook
+
+        return read_workbook(self.path, self.sheets, self._is_header, self.note)
 
     def _starts_with(self, text: str) -> bool:
         with open_text(self.path) as file:
