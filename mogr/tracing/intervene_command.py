@@ -54,8 +54,8 @@ def intervene(settings: InterveneSettings) -> Interventions:
     if settings.sae:
         from mogr.tracing.sae_ablation import SaeAblations  # SAELens takes seconds to import.
 
-        ablations = SaeAblations(settings.sae, loaded.backbone, layers if settings.layers else None)
-        provenance = provenance | {"sae_hash": ablations.digests}
+        ablations = SaeAblations(settings.sae, loaded.backbone, layers if settings.layers else None, settings.sae_span)
+        provenance = provenance | ablations.provenance
         if not settings.layers:
             layers = sorted(ablations.saes)
 
@@ -75,9 +75,10 @@ def intervene(settings: InterveneSettings) -> Interventions:
         for layer in layers:
             rng = np.random.default_rng([settings.seed, layer])
             interventions += [*directions(cached, layer, rng), *patches(cached, layer, rng)]
-            if ablations:
-                interventions += ablations.examine(cached, layer, rng)
         grid = run_grid(tracer, cached, interventions, run.journal / "edits")
+        if ablations:
+            grid += ablations.run(tracer, cached, layers, settings.seed, run.journal / "ablations")
+            grid[1:] = sorted(grid[1:], key=lambda row: row.layer or 0)
         sections = grid_sections(grid)
         if ablations:
             ablations.write_page(run.folder / FEATURES, loaded.metadata)

@@ -31,6 +31,16 @@ class Intervention(NamedTuple):
     """A mask of the items that it changes, or None if it changes them all."""
 
 
+class EditedAnswers(NamedTuple):
+    """Which items the model answers correctly after one edit. The other fields are those of `Intervention`."""
+
+    name: str
+    layer: int
+    right: np.ndarray
+    control: str | None = None
+    applied: np.ndarray | None = None
+
+
 @dataclass(frozen=True)
 class Outcome:
     """What one edit did at one layer. Every rate is under `vt`, on groups of items that the unedited model fixes."""
@@ -143,28 +153,36 @@ def run_grid(
         journal: Where finished work is kept for a rerun.
     """
     logits = tracer.edit_many(cached.items, "vt", [each.edit for each in interventions], journal)
-    right = are_right(cached.items, logits).T
+    answers = [
+        EditedAnswers(each.name, each.edit.layer, right, each.control, each.applied)
+        for each, right in zip(interventions, are_right(cached.items, logits).T, strict=True)
+    ]
+    unedited = Outcome("no edit", None, Rate.from_counts(0, len(cached.items)), *_rates(cached, cached.right))
+    return [unedited, *outcomes(cached, answers)]
+
+
+def outcomes(cached: CachedActivations, answers: Sequence[EditedAnswers]) -> list[Outcome]:
+    """Return what each edit repaired and broke, and its test against its control, which is among the same `answers`."""
     # In 16 bits a token that is run again can round differently, so an item that is left alone keeps its own answer.
     right_after = {
-        (each.name, each.edit.layer): row if each.applied is None else np.where(each.applied, row, cached.right)
-        for each, row in zip(interventions, right, strict=True)
+        (name, layer): right if applied is None else np.where(applied, right, cached.right)
+        for name, layer, right, _, applied in answers
     }
-    distracted, robust = cached.distracted, cached.robust
-
-    def rates(right: np.ndarray) -> tuple[Rate, Rate, Rate, Rate]:
-        left = Rate.of(~right[distracted | robust])
-        return Rate.of(right[distracted]), Rate.of(~right[robust]), left, Rate.of(right[cached.is_text])
-
-    count = len(cached.items)
-    grid = [Outcome("no edit", None, Rate.from_counts(0, count), *rates(cached.right))]
-    for name, edit, control, applied in interventions:
-        own, p_value = right_after[name, edit.layer], None
-        if control and (control, edit.layer) in right_after and distracted.any():
-            pairs = zip(right_after[control, edit.layer][distracted].tolist(), own[distracted].tolist(), strict=True)
+    distracted, count, found = cached.distracted, len(cached.items), []
+    for name, layer, _, control, applied in answers:
+        own, p_value = right_after[name, layer], None
+        if control and (control, layer) in right_after and distracted.any():
+            pairs = zip(right_after[control, layer][distracted].tolist(), own[distracted].tolist(), strict=True)
             p_value = Paired.of(pairs).p_value
         share = Rate.from_counts(count, count) if applied is None else Rate.of(applied)
-        grid.append(Outcome(name, edit.layer, share, *rates(own), control, p_value))
-    return grid
+        found.append(Outcome(name, layer, share, *_rates(cached, own), control, p_value))
+    return found
+
+
+def _rates(cached: CachedActivations, right: np.ndarray) -> tuple[Rate, Rate, Rate, Rate]:
+    """Return the recovery, the damage, the distraction that is left, and the accuracy on text items."""
+    left = Rate.of(~right[cached.distracted | cached.robust])
+    return Rate.of(right[cached.distracted]), Rate.of(~right[cached.robust]), left, Rate.of(right[cached.is_text])
 
 
 def fit_classifier(residuals: np.ndarray, distracted: np.ndarray) -> Pipeline:

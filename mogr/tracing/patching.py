@@ -1,12 +1,13 @@
 """Patches a prompt's last token many times over, while the tokens before it are computed only once."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from transformers import DynamicCache
 
+from mogr.models.backbone import Backbone
 from mogr.models.batching import Batch
 from mogr.models.residuals import ResidualStream
 
@@ -14,6 +15,13 @@ PER_TOKEN = {"inputs_embeds", "per_layer_inputs"}
 """The decoder's inputs that have a row for each token."""
 UNUSED_BY_TEXT = {"position_ids", "attention_mask", "visual_pos_masks", "deepstack_visual_embeds"}
 """The decoder's inputs that a copy of the last token gets anew, or does not need."""
+
+
+def can_cache_prefix(backbone: Backbone, inputs: Mapping[str, Any]) -> bool:
+    """Return whether the keys and values of a prompt's first tokens are all that the decoder needs of them."""
+    kinds = set(getattr(backbone.model.config.get_text_config(), "layer_types", None) or ())
+    tensors = {name for name, value in inputs.items() if isinstance(value, Tensor)}
+    return kinds <= {"full_attention", "sliding_attention"} and tensors <= PER_TOKEN | UNUSED_BY_TEXT
 
 
 class CachedPrefixPatcher:
@@ -33,9 +41,7 @@ class CachedPrefixPatcher:
         self.batch = batch
         self.config = stream.backbone.model.config.get_text_config()
         self.kinds = set(getattr(self.config, "layer_types", None) or ())
-        tensors = {name for name, value in batch.inputs.items() if isinstance(value, Tensor)}
-        copies = self.kinds <= {"full_attention", "sliding_attention"} and tensors <= PER_TOKEN | UNUSED_BY_TEXT
-        self.cache = DynamicCache() if copies else None
+        self.cache = DynamicCache() if can_cache_prefix(stream.backbone, batch.inputs) else None
         self.residuals = stream.read(batch, range(stream.depth), batch.last, self.cache)
         """The unedited residuals of the last tokens, with shape [prompts, layers, d]."""
 
