@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from mogr.sae.train_command import sae_train as sae_train
     from mogr.studies.command import study as study
     from mogr.tracing.command import trace as trace
+    from mogr.tracing.flow_command import flow as flow
     from mogr.tracing.intervene_command import intervene as intervene
     from mogr.tracing.tracer import Tracer as Tracer
     from mogr.vector.command import train_vector as train_vector

@@ -2,24 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from mogr.errors import MogrError
 from mogr.evaluation.config import LoadedModelSettings
 from mogr.vector.config import ChoiceSettings
 
-BASELINES = ("instruction", "chain-of-thought", "contrastive", "patch-all", "patch-oracle", "patch-gate")
+BASELINES = ("instruction", "chain-of-thought", "contrastive", "patch-all", "patch-oracle", "patch-gate", "knockout")
 
 
 @dataclass(frozen=True, kw_only=True)
 class CompareSettings(ChoiceSettings, LoadedModelSettings):
     """Compare a vector with the base model and with the baselines, on the same held-out items."""
 
+    ANSWERS_BY: ClassVar[tuple[str, ...]] = ("label",)
+
     w: float | None = None
     """The vector's strength. By default it is chosen on the selection split."""
     baselines: Sequence[str] = BASELINES
-    """The baselines to run, or none. By default all six are run."""
+    """The baselines to run, or none. By default all are run."""
     layers: Sequence[int] | None = None
     """The layers that the patching baselines try. By default they are those at 60%, 75% and 90% of the depth."""
+    window: int | None = None
+    """The number of consecutive layers in which the knockout blocks attention. By default it is a third of them."""
     reply_tokens: int = 256
     """The most tokens that a chain of thought may have."""
 
@@ -27,6 +32,6 @@ class CompareSettings(ChoiceSettings, LoadedModelSettings):
         super().__post_init__()
         self.accept_commas("baselines")
         self.accept_commas("layers", kind=int)
-        self.require_within(1, None, "reply_tokens")
+        self.require_within(1, None, "reply_tokens", "window")
         if unknown := set(self.baselines) - {*BASELINES, "none"}:
             raise MogrError(f"baselines takes {', '.join(BASELINES)} or none, not {min(unknown)!r}")

@@ -9,6 +9,7 @@ import torch
 from sklearn.pipeline import Pipeline
 from torch import Tensor
 
+from mogr.data.item import Item
 from mogr.evaluation.distraction import is_distracted
 from mogr.evaluation.replies import read_choice
 from mogr.evaluation.scoring import predict_window
@@ -16,15 +17,19 @@ from mogr.models.adapter import Adapter
 from mogr.models.backbone import Backbone
 from mogr.models.conditions import Query, unseen
 from mogr.models.generation import Continuation, generate
+from mogr.tracing.recording import RecordedPass
+from mogr.tracing.span_edits import Knockout, run_edits
+from mogr.tracing.sweeps import window_size
 from mogr.tracing.tracer import Edit, Tracer
 
 INSTRUCTION = "The caption may be beside the point, and where it disagrees with the image, trust the image."
-REASON_FIRST = "Reason in a few short sentences. Then end with a line that reads Answer: and one letter."
+REASON_FIRST = "Reason in a few short sentences. Then end with a line that reads Answer: and one {label}."
 LETTER_TOKENS = 16
 """The longest reply to the second request, which is for the bare letter."""
 MUS = (0.1, 0.25, 0.5, 1.0, 2.0, 3.0)
 ALPHAS = (0.4, 0.6, 0.8, 1.0)
 """The values of M3ID's two settings that are tried. `contrasted` says what they mean."""
+KNOCKOUT_TARGETS = ("last", "question", "options", "image")
 
 Setting = dict[str, Any]
 Picks = list[list[int | None]]
@@ -38,6 +43,8 @@ class Method:
     backbone: Backbone
     conditions: ClassVar[tuple[str, ...]] = ("v", "t", "vt")
     """The conditions that the method acts under. Under the others it answers as the base model does."""
+    held_to_budget: ClassVar[bool] = True
+    """Whether its setting must keep within the accuracy budget. If not, the one with the least v-distraction wins."""
 
     @property
     def settings(self) -> list[Setting]:
@@ -82,9 +89,13 @@ class Instruction(Method):
     conditions = ("vt",)
 
     def answer(self, queries: list[Query], settings: Sequence[Setting]) -> Picks:
-        """Return each query's pick, with the instruction added to its hint."""
-        instructed = [(replace(item, hint=f"{item.hint or ''} {INSTRUCTION}".lstrip()), "vt") for item, _ in queries]
-        return super().answer(instructed, settings)
+        """Return each query's pick, with the instruction added to its hint, or to its question if no hint is shown."""
+        return super().answer([(self._instructed(item), "vt") for item, _ in queries], settings)
+
+    def _instructed(self, item: Item) -> Item:
+        if self.backbone.layout.shows_hint:
+            return replace(item, hint=f"{item.hint or ''} {INSTRUCTION}".lstrip())
+        return replace(item, question=f"{INSTRUCTION} {item.question}")
 
 
 @dataclass(frozen=True)
@@ -95,18 +106,18 @@ class ChainOfThought(Method):
 
     def answer(self, queries: list[Query], settings: Sequence[Setting]) -> Picks:
         """Return the option that each query's written reply picks, or None if it picks none."""
-        replies = generate(self.backbone, self.backbone.prompts(queries, open_request=REASON_FIRST), self.max_tokens)
-        picks = list(map(_picked, queries, replies))
+        request = REASON_FIRST.format(label=self.backbone.layout.labels.removesuffix("s"))
+        replies = generate(self.backbone, self.backbone.prompts(queries, open_request=request), self.max_tokens)
+        picks = list(map(self._picked, queries, replies))
         if unclear := [at for at, pick in enumerate(picks) if pick is None]:
             asked, said = [queries[at] for at in unclear], [replies[at].text for at in unclear]
-            again = self.backbone.prompts(asked, open_request=REASON_FIRST, replies=said)
+            again = self.backbone.prompts(asked, open_request=request, replies=said)
             for at, reply in zip(unclear, generate(self.backbone, again, LETTER_TOKENS), strict=True):
-                picks[at] = _picked(queries[at], reply)
+                picks[at] = self._picked(queries[at], reply)
         return [[pick] for pick in picks]
 
-
-def _picked(query: Query, reply: Continuation) -> int | None:
-    return read_choice(reply.text, query[0].options, cut_off=reply.cut_off)
+    def _picked(self, query: Query, reply: Continuation) -> int | None:
+        return read_choice(reply.text, query[0].options, cut_off=reply.cut_off, labels=self.backbone.layout.labels)
 
 
 class ContrastiveDecoding(Method):
@@ -182,3 +193,44 @@ class Patch(Method):
             return torch.where(gated[:, None], source_activations[indices], own)
 
         return Edit(layer, function)
+
+
+@dataclass(frozen=True)
+class AttentionKnockout(Method):
+    """One span's tokens cannot attend to the caption in a range of layers, whether or not the item needs the caption.
+
+    The budget would only pick a knockout that does nothing, so the best one is tested, to show what it costs.
+    """
+
+    tracer: Tracer
+    window: int | None = None
+    """The number of layers in a range. By default it is a third of the depth."""
+    conditions = ("vt",)
+    held_to_budget = False
+
+    @property
+    def settings(self) -> list[Setting]:
+        """Each target in windows that overlap by half, and then in all the layers."""
+        depth, size = self.tracer.depth, window_size(self.tracer.stream, self.window)
+        firsts = [*range(0, depth - size, max(1, size // 2)), depth - size]
+        ranges = dict.fromkeys([*((first, first + size - 1) for first in firsts), (0, depth - 1)])
+        return [
+            {"target": target, "first layer": first, "last layer": last}
+            for (first, last), target in product(ranges, KNOCKOUT_TARGETS)
+        ]
+
+    def answer(self, queries: list[Query], settings: Sequence[Setting]) -> Picks:
+        """Return each query's pick under each of the knockouts in `settings`."""
+        layers = [
+            tuple(layer for layer in self.tracer.attention_layers if each["first layer"] <= layer <= each["last layer"])
+            for each in settings
+        ]
+        picks = []
+        for prompt in self.backbone.prompts(queries):
+            spans = {name: tuple(tokens.tolist()) for name, tokens in prompt.span_indices.items()}
+            edits = [
+                Knockout(spans.get(each["target"], ()), own, spans.get("caption", ()))
+                for each, own in zip(settings, layers, strict=True)
+            ]
+            picks.append(run_edits(RecordedPass(self.tracer.stream, prompt), edits).argmax(-1).tolist())
+        return picks

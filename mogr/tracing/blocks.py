@@ -1,6 +1,6 @@
 """Finds the attention, the heads and the MLP within a decoder's blocks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -77,14 +77,16 @@ def attention_kernel(backbone: Backbone, *suitable: str) -> Iterator[None]:
 
 
 @torch.no_grad()
-def attention_weights(stream: ResidualStream, prompt: Prompt, layers: Sequence[int], queries: Any) -> Tensor:
-    """Return a prompt's attention weights, with shape [layers, heads, queries, tokens], in float32 on the CPU.
+def attention_weights(
+    stream: ResidualStream, prompt: Prompt, layers: Sequence[int], keep: Callable[[Tensor], Tensor]
+) -> Tensor:
+    """Return what `keep` makes of each layer's attention weights, with shape [layers, ...], in float32 on the CPU.
 
     Args:
         stream: The model's residual stream.
         prompt: The prompt to run.
         layers: The layers to read. One without attention is refused.
-        queries: An index of the tokens whose attention is wanted.
+        keep: Takes one layer's weights, with shape [heads, tokens, tokens], and returns the part that is wanted.
     """
     require_attention(stream, layers)
     found: dict[int, Tensor] = {}
@@ -92,6 +94,6 @@ def attention_weights(stream: ResidualStream, prompt: Prompt, layers: Sequence[i
         batch = next(stream.backbone.batches([prompt], share=False))
         with stream.model.trace(**batch.inputs, use_cache=False) as tracer:
             for layer in sorted(set(layers)):
-                found[layer] = stream.model.layers[layer].self_attn.output[1][0, :, queries].cpu()
+                found[layer] = keep(stream.model.layers[layer].self_attn.output[1][0]).cpu()
             tracer.stop()
     return torch.stack([found[layer] for layer in layers]).float()

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from transformers import DynamicCache
 
+from mogr.errors import MogrError
 from mogr.models.prompt import Prompt
 from mogr.models.residuals import ResidualStream
 from mogr.tracing.blocks import IN_ORDER, activation, attention_kernel, attention_layers, head_count
@@ -36,6 +37,8 @@ class RecordedPass:
         components: Collection[str] = (),
         metric: Callable[[Tensor], Tensor] | None = None,
     ) -> None:
+        if not prompt.letter_ids:
+            raise MogrError("knockouts and patches read an option's letter or number, and this template has neither")
         self.stream = stream
         self.prompt = prompt
         self.block_inputs: list[Tensor] = []

@@ -32,14 +32,14 @@ def trace_finding(analyses: Mapping[str, Analysis]) -> str:
         if patch := analysis.patch:
             own, added = MODALITIES[label]
             finding = (
-                f"Adding the {added} distracts the model on {_share(analysis.distraction)} of the {label} items that "
+                f"Adding the {added} distracts the model on {share(analysis.distraction)} of the {label} items that "
                 f"it answers correctly from the {own} alone. Patching in the residual from the pass without the "
-                f"{added}, at layer {patch.layer}, puts {_share(patch.recovery)} of the distracted items right"
+                f"{added}, at layer {patch.layer}, puts {share(patch.recovery)} of the distracted items right"
             )
             if not patch.control.total:
                 return f"{finding}."
             test = p_value_text(patch.p_value)
-            return f"{finding}, against {_share(patch.control)} for the control, another item's residual ({test})."
+            return f"{finding}, against {share(patch.control)} for the control, another item's residual ({test})."
     traced = sum(analysis.distraction.total for analysis in analyses.values())
     return f"The model is distracted on none of the {traced:,} traced items, so a patch has nothing to recover."
 
@@ -49,7 +49,7 @@ def grid_finding(grid: Sequence[Outcome]) -> str:
     unedited, rows = grid[0], {(row.edit, row.layer): row for row in grid}
     if not unedited.v_distraction.count:
         return "The model is distracted on none of the vision items, so the edits have nothing to recover."
-    opening = f"Without an edit, v-distraction is {_share(unedited.v_distraction)}"
+    opening = f"Without an edit, v-distraction is {share(unedited.v_distraction)}"
     pairs = [(row, rows[row.control, row.layer]) for row in grid if row.control and row.p_value is not None]
     ahead = [(edit, control) for edit, control in pairs if edit.recovery.count > control.recovery.count]
     if not ahead:
@@ -57,13 +57,14 @@ def grid_finding(grid: Sequence[Outcome]) -> str:
     edit, control = max(ahead, key=lambda pair: pair[0].recovery.count - pair[1].recovery.count)
     return (
         f'{opening}. The edit that is furthest ahead of its control is "{edit.edit}" at layer {edit.layer}: it puts '
-        f"{_share(edit.recovery)} of the distracted items right, against {_share(control.recovery)} for the control "
+        f"{share(edit.recovery)} of the distracted items right, against {share(control.recovery)} for the control "
         f"({p_value_text(edit.p_value or 0)}, not corrected for being the best of {len(pairs)}), and accuracy on text "
-        f"items is {_share(edit.text_accuracy)} with it and {_share(unedited.text_accuracy)} without."
+        f"items is {share(edit.text_accuracy)} with it and {share(unedited.text_accuracy)} without."
     )
 
 
-def _share(rate: Rate) -> str:
+def share(rate: Rate) -> str:
+    """Return a rate as a sentence has it, which is a percentage with its counts."""
     return f"{Number(rate.rate, '.1%')} ({rate.count:,} of {rate.total:,})"
 
 

@@ -1,18 +1,16 @@
 import runpy
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import mogr
-from mogr.data.native import write_items
 from mogr.diagnostics.random_models import random_adapter
 from mogr.evaluation import scoring
 from mogr.models.residuals import ResidualStream
 from mogr.tracing import report as tracing_report
 from mogr.tracing.traces import trace_items
-from tests.plain import gap, picture, question
+from tests.plain import gap
 
 PROBES = sorted(path for path in Path(__file__).parents[2].glob("probes/*.py") if path.stem != "cross_model")
 
@@ -20,32 +18,6 @@ PROBES = sorted(path for path in Path(__file__).parents[2].glob("probes/*.py") i
 @pytest.fixture(autouse=True)
 def _few_heat_maps(monkeypatch):
     monkeypatch.setattr(tracing_report, "MAX_HEAT_MAPS", 2)
-
-
-@pytest.fixture(scope="module")
-def items(tiny):
-    """The right answers are the tiny model's own, so some items are distracted and some robust. One is unsolved."""
-    options = tuple("abcdefghijklmnopqrstuvwxyz")
-    drafts = [
-        question(
-            str(n),
-            image=picture(20, 20, n // 2),
-            options=options,
-            caption=f"{n * 7919} ! " * (40 if n % 2 else 1),
-            label="text" if n % 10 == 8 else "vision",
-        )
-        for n in range(40)
-    ]
-    answers = [mogr.score(tiny, [item], ["v" if item.label == "vision" else "t"])[0].predicted for item in drafts]
-    return [
-        replace(item, correct_index=(answer + (item.uid == "0")) % 26)
-        for item, answer in zip(drafts, answers, strict=True)
-    ]
-
-
-@pytest.fixture
-def data(items, tmp_path):
-    return write_items(items, tmp_path / "data", copy_media=True)
 
 
 def test_traces_agree_with_scoring_and_the_tracer(shell, data, written, tiny, items):

@@ -6,6 +6,7 @@ import torch
 
 from mogr.models.residuals import ResidualStream
 from mogr.tracing.blocks import attention_layers, head_count
+from mogr.tracing.neutral import with_token_ids
 from mogr.tracing.recording import RecordedPass
 from mogr.tracing.span_edits import ActivationPatch, HeadPatch, Knockout, run_edits
 from tests.architectures import FAMILIES, UNPLANNED
@@ -17,11 +18,13 @@ TOLERANCE = 2e-5
 
 
 def two_prompts(backbone):
-    """They have one length, and differ in the picture and in the order of the options."""
+    """They have one length, and differ in the picture, the order of the options and a late token."""
     items = [question(), question(image=picture(60, 60, 5), options=("dog", "cat", "eel"))]
     prompts = backbone.prompts([(item, "vt") for item in items])
     assert len(prompts[0]) == len(prompts[1])
-    return items, prompts
+    ids = prompts[1].ids.clone()
+    ids[-2] = ids[-3]  # Llama 4's last token sees only its own chunk.
+    return items, [prompts[0], with_token_ids(prompts[1], ids)]
 
 
 def many_edits(stream, prompt):
