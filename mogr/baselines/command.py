@@ -15,6 +15,9 @@ from mogr.data.pool import digest_items
 from mogr.evaluation.loaded_model import LoadedModel, load_model
 from mogr.evaluation.questions import caption_notes, load_questions
 from mogr.evaluation.scoring import distraction_queries, queries_for
+from mogr.evaluation.transfer.checks import check_transfer
+from mogr.evaluation.transfer.report import transfer_notes, transfer_sections, transfer_warning
+from mogr.evaluation.transfer.results import Transfer
 from mogr.models.adapter import StoredAdapter
 from mogr.models.residuals import chosen_layers
 from mogr.paths import atomic_write
@@ -38,6 +41,8 @@ class BaselineResults:
     """What `compare` gives: each method's results by its name, the notes on them, and the run's folder."""
 
     methods: dict[str, MethodResult]
+    transfer: Transfer | None
+    """The vector beside the base model in other layouts and tasks. It is None without a vector, or with no checks."""
     notes: list[str]
     out: Path
 
@@ -73,7 +78,11 @@ def compare(settings: CompareSettings) -> BaselineResults:
         )
         to_compare = _methods(settings, loaded, recipe, tracer, layers, pool.split("train"), run.journal, notes)
         methods = {name: comparison.evaluate(name, method) for name, method in to_compare}
-        notes += comparison.notes
+        transfer = None
+        if loaded.adapter:
+            w, known = methods["vector"].setting["w"], comparison.base_answers(test, "test")
+            transfer = check_transfer(loaded.adapter, w, test, settings, run.journal, known)
+        notes += [*comparison.notes, *transfer_notes(transfer)]
         if (scale := training.get("w", 1.0)) != 1:
             notes.append(f"The adapter was exported at w = {scale:g}, so the vector's w here multiplies that.")
         notes += [note for benchmark in benchmarks for note in benchmark.notes]
@@ -86,13 +95,15 @@ def compare(settings: CompareSettings) -> BaselineResults:
         if not benchmarks:
             notes.append(NOT_CHECKED)
         run.write_lines(PREDICTIONS, comparison.rows)
-        conditions = [f"Images: {loaded.backbone.image_setting}.", *caption_notes(test)]
+        conditions = [f"Images: {loaded.backbone.image_setting}.", f"Prompt: {loaded.metadata['Prompt']}."]
+        conditions += caption_notes(test)
         notes = [*conditions, *notes]
         with atomic_write(run.folder / LATEX) as scratch:
             scratch.write_text(latex_table(methods, conditions), encoding="utf-8")
-        result = BaselineResults(methods, notes, run.folder)
+        result = BaselineResults(methods, transfer, notes, run.folder)
         metadata = {name: value for name, value in loaded.metadata.items() if name != "Adapter"}
-        sections, finding = comparison_sections(methods), comparison_finding(methods)
+        sections = [*comparison_sections(methods), *transfer_sections(transfer)]
+        finding = " ".join([comparison_finding(methods), *comparison.warnings]) + transfer_warning(transfer)
         run.publish(result, Report("The vector beside the baselines", sections, notes, metadata, finding=finding))
         return result
 

@@ -11,15 +11,18 @@ from typing import Any, NamedTuple
 from mogr.baselines.methods import Method, Setting, Vector
 from mogr.baselines.results import MethodResult
 from mogr.data.item import Item
+from mogr.data.pool import grouped
 from mogr.evaluation.distraction import Answers, compare, measure
+from mogr.evaluation.journals import journal_for
 from mogr.evaluation.outcomes import Answer, Unreadable
 from mogr.evaluation.scoring import Prediction, distraction_queries, map_windows
 from mogr.models.conditions import Query
 from mogr.runs.journal import Journal
 from mogr.vector.capability import Benchmark, grounded_queries
-from mogr.vector.choice import best_within_budget, budget_for, choose, sweep_with
+from mogr.vector.choice import best_within_budget, budget_for, sweep_with
 from mogr.vector.config import ChoiceSettings
-from mogr.vector.results import journal_for, paired_accuracy
+from mogr.vector.guarded_choice import choose_guarded, guard_for
+from mogr.vector.results import paired_accuracy
 
 TimedPicks = tuple[list[int | None], float]
 """One query's pick under each setting, and the seconds that they took."""
@@ -48,6 +51,8 @@ class BaselineComparison:
     journal: Journal
     notes: list[str] = field(default_factory=list)
     """Sentences that say why the vector got its w."""
+    warnings: list[str] = field(default_factory=list)
+    """Sentences that say how the transfer checks moved that w."""
     rows: list[dict[str, Any]] = field(default_factory=list)
     """Every method's answers on the test split."""
     _done: dict[str, list[TimedPicks]] = field(default_factory=dict)
@@ -83,13 +88,19 @@ class BaselineComparison:
             paired = compare(self.test, Answers(base), Answers(rows))
             capability = {benchmark: paired_accuracy(before[benchmark], each) for benchmark, each in slices.items()}
             unreadable = sum(row.predicted is None for each in (rows, *slices.values()) for row in each)
-            return MethodResult(setting, measure(self.test, rows), paired, capability, unreadable, seconds)
+            pools = grouped(self.test, lambda item: item.extra.get("pool"))
+            by_pool = {name: compare(pool, Answers(base), Answers(rows)) for name, pool in pools.items()}
+            return MethodResult(setting, measure(self.test, rows), paired, capability, unreadable, seconds, by_pool)
 
         whole = result_of(own, after)
         if not whole.unreadable:
             return whole
         readable = result_of(_readable(own), {benchmark: _readable(rows) for benchmark, rows in after.items()})
         return replace(whole, readable_only=readable)
+
+    def base_answers(self, items: Sequence[Item], stage: str) -> Answers:
+        """Return the base model's answers to the `items` of one `stage`, which is `selection` or `test`."""
+        return Answers(self._answers("base", self.base, [{}], distraction_queries(items), stage).predictions[0])
 
     def _chosen(self, name: str, method: Method) -> Setting:
         if len(settings := method.settings) == 1:
@@ -103,7 +114,10 @@ class BaselineComparison:
         strengths = [setting.get("w", at) for at, setting in enumerate(settings)]
         base, points = sweep_with(answer, strengths, self.selection, self.benchmarks)
         if isinstance(method, Vector):
-            choice = choose(points, self.choice_settings, self.recipe)
+            known = self.base_answers(self.selection, "selection")
+            guard = guard_for(self.choice_settings, self.recipe, method.adapter, self.selection, known, self.journal)
+            choice = choose_guarded(points, self.choice_settings, self.recipe, guard)
+            self.warnings += choice.warnings
             self.notes.append(f"The vector's w was chosen as follows. {choice.reason}")
             return {"w": choice.w}
         return settings[int(best_within_budget(points, base, budget_for(self.choice_settings, self.recipe)).w)]

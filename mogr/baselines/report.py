@@ -5,11 +5,11 @@ from dataclasses import replace
 from statistics import mean
 
 from mogr.baselines.results import MethodResult
-from mogr.report.cells import Cell, Number, as_number, cell_text
-from mogr.report.latex import tabular
+from mogr.report.cells import Cell, Number, as_number
+from mogr.report.latex import comments
 from mogr.report.page import Figure, Section, Table
 from mogr.report.plots import finished, legend, mark, panels, percent, rate_rows, styled
-from mogr.stats import Paired, Rate
+from mogr.stats import Paired
 from mogr.vector.report import base_finding, tuned_outcome
 
 
@@ -55,23 +55,23 @@ def comparison_sections(methods: Mapping[str, MethodResult]) -> list[Section]:
 
 
 def latex_table(methods: Mapping[str, MethodResult], notes: Sequence[str] = ()) -> str:
-    """Return the paired table as LaTeX, for the booktabs package.
+    """Return the paired table as LaTeX, for the booktabs and graphicx packages.
 
     Args:
         methods: Each method's results, by its name.
         notes: Sentences for the table's caption. They are written as comments above it.
     """
     columns = [f"{name}, paired" if name.endswith("-distraction") else name for name in _columns(methods["base"])]
-    header = ["Method", *columns, "Time per item"]
-    rows = [
-        [f"{name} ({_setting(each)})" if each.setting else name]
-        + [cell_text(_percent(paired.tuned)) for paired in _columns(each).values()]
-        + [cell_text(_time(each))]
+    rows: list[list[Cell]] = [
+        [
+            f"{name} ({_setting(each)})" if each.setting else name,
+            *(paired.tuned for paired in _columns(each).values()),
+            _time(each),
+        ]
         for name, each in _with_readable_only(methods).items()
     ]
-    about = "Cells are percentages with Wilson 95% intervals. Distraction is on the items that the base model solves."
-    comments = "".join(f"% {' '.join(note.split())}\n" for note in (about, *notes))
-    return comments + tabular(header, rows, "l" + "r" * (len(header) - 1))
+    about = "Intervals are Wilson's, at 95%. Distraction is on the items that the base model solves."
+    return comments(notes) + Table("", ["Method", *columns, "Time per item"], rows, about).latex()
 
 
 def _with_readable_only(methods: Mapping[str, MethodResult]) -> dict[str, MethodResult]:
@@ -133,9 +133,3 @@ def _setting(each: MethodResult) -> str:
 
 def _time(each: MethodResult) -> Number | None:
     return None if each.seconds is None else Number(1000 * each.seconds, ",.0f", unit="ms")
-
-
-def _percent(rate: Rate) -> Number | None:
-    if rate.rate is None or rate.low is None or rate.high is None:
-        return None
-    return Number(100 * rate.rate, ".1f", interval=(100 * rate.low, 100 * rate.high))

@@ -1,6 +1,6 @@
 """What `mogr compare` finds for one method."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from mogr.evaluation.distraction import Comparison, Measures
 from mogr.stats import Paired
@@ -22,5 +22,7 @@ class MethodResult:
     """The number of replies that picked no option, even when asked again. The rates count them as not right."""
     seconds: float | None
     """The time for one answer under `vt`, with the image already encoded."""
+    paired_by_pool: dict[str, Comparison] = field(default_factory=dict)
+    """The same as `paired`, for each value of the items' `pool` field."""
     readable_only: "MethodResult | None" = None
     """The same results without the unreadable replies, as the paper gives them. None if there are none."""

@@ -85,7 +85,7 @@ def load_benchmark(source: str, settings: ChoiceSettings) -> Benchmark:
         raise MogrError(f"capability benchmark {source}: {error}\nTo go without one, pass --capability none") from error
     name = Path(source).name
     notes = [f"{name}: {note}" for note in pool.notes]
-    items = [item for item in pool.items if item.image] or pool.items
+    items = [item for item in pool.items if item.images] or pool.items
     if left_out := len(pool.items) - len(items):
         notes.append(f"{name}: {left_out:,} rows without an image are not used.")
     if len(items) < 2:

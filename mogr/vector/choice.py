@@ -48,6 +48,10 @@ class SweepPoint:
     paired: Comparison
     """The distraction over the items that the base model solves."""
     paired_accuracy: Accuracies
+    other_layouts: Rate | None = None
+    """The distraction in the transfer checks' layouts, over what the base model solves there. None if not tried."""
+    objection: str | None = None
+    """The harm for which the transfer checks refuse this strength, if they tried it and found any."""
 
     @classmethod
     def of(
@@ -86,23 +90,36 @@ class SweepPoint:
         )
 
     @property
+    def own_layout(self) -> Rate:
+        """The distraction over all the pools, in the run's own layout."""
+        rates = self.distraction.values()
+        return Rate.from_counts(sum(rate.count for rate in rates), sum(rate.total for rate in rates))
+
+    @property
     def flips(self) -> int:
-        """The number of items on which the model is distracted at this strength."""
-        return sum(rate.count for rate in self.distraction.values())
+        """The number of times that the model is distracted at this strength, in its own layout and in others."""
+        return self.own_layout.count + (self.other_layouts.count if self.other_layouts else 0)
 
     @property
     def solved(self) -> int:
-        """The number of items that the model answers correctly from their own modality at this strength."""
-        return sum(rate.total for rate in self.distraction.values())
+        """The number of times that it could have been, having answered correctly from one modality."""
+        return self.own_layout.total + (self.other_layouts.total if self.other_layouts else 0)
 
     def drop_from(self, base: "SweepPoint") -> float:
-        """Return the mean relative drop in distraction, over the pools in which the base model has any."""
+        """Return the mean relative drop in distraction, over the pools in which the base model has any.
+
+        If other layouts were tried, their drop counts too, by their share of the base model's distracted items.
+        """
         drops = []
         for pool, before in base.distraction.items():
             after = self.distraction[pool].rate
             if before.rate:  # A strength that solves nothing in a pool counts as distracted on all of it.
                 drops.append(1 - (1.0 if after is None else after) / before.rate)
-        return mean(drops) if drops else 0.0
+        own = mean(drops) if drops else 0.0
+        if not (base.other_layouts and self.other_layouts):
+            return own
+        elsewhere = base.other_layouts.count - self.other_layouts.count
+        return (own * base.own_layout.count + elsewhere) / max(1, base.flips)
 
 
 class StrengthChoice(NamedTuple):
@@ -111,6 +128,8 @@ class StrengthChoice(NamedTuple):
     w: float
     outcome: Literal["chosen", "no gain", "too few flips"]
     reason: str
+    rivals: tuple[float, ...] = ()
+    """The other strengths whose distraction the choice rests on."""
 
 
 def sweep_with(
@@ -194,7 +213,10 @@ def choose(points: Sequence[SweepPoint], settings: ChoiceSettings, recipe: str |
         choice = _without_enough_flips(allowed, base, target, settings.min_flips)
     else:
         choice = _by_distraction(allowed, base, budget, target)
-    reason = f"{choice.reason} {budget}"
+    reason = choice.reason
+    if base.other_layouts and base.other_layouts.total:
+        reason += f" These counts include {base.other_layouts.total} items that were asked again in other layouts."
+    reason += f" {budget}"
     if refused := [f"w = {w:g} {objection}" for w, objection in objections.items() if objection]:
         reason += f" That rules out the following: {'; '.join(refused)}."
     return choice._replace(reason=reason)
@@ -223,7 +245,7 @@ def _by_distraction(
             f" At w = {best.w:g} it is {best.flips} of {best.solved}, which is too close to tell the two apart. "
             f"mogr chose w = {chosen.w:g} because the recipe trains the vector to be used at w = {target:g}."
         )
-    return StrengthChoice(chosen.w, "chosen", f"{opening} {reason} {_measured_cost(chosen)}")
+    return StrengthChoice(chosen.w, "chosen", f"{opening} {reason} {_measured_cost(chosen)}", (best.w,))
 
 
 def _without_enough_flips(

@@ -16,6 +16,9 @@ from mogr.evaluation.provenance import model_provenance, report_metadata, resolv
 from mogr.evaluation.questions import caption_notes, load_questions
 from mogr.evaluation.report import flips_gallery
 from mogr.evaluation.scoring import distraction_queries, encode_ahead, queries_for
+from mogr.evaluation.transfer.checks import check_transfer
+from mogr.evaluation.transfer.report import transfer_notes, transfer_sections, transfer_warning
+from mogr.evaluation.transfer.results import Transfer
 from mogr.models.adapter import WEIGHTS, Adapter, StoredAdapter
 from mogr.models.backbone import Backbone
 from mogr.models.conditions import lacking
@@ -24,18 +27,19 @@ from mogr.models.memory import free_memory
 from mogr.progress import console
 from mogr.report.page import Report
 from mogr.report.publishing import without_paths
-from mogr.runs.folder import PAGE, PROGRESS, RESULTS, Run, open_run
+from mogr.runs.folder import PAGE, PROGRESS, RESULTS, Run, open_run, read_record, run_folder
 from mogr.runs.launch import on_devices
 from mogr.runs.processes import process_group
 from mogr.runs.trainer import make_logger
 from mogr.vector.capability import Benchmark, benchmark_items, benchmark_names, load_benchmarks
-from mogr.vector.choice import SweepPoint, choose, sweep
+from mogr.vector.choice import SweepPoint, sweep
 from mogr.vector.config import CHOICE_ONLY, TrainVectorSettings
-from mogr.vector.export import export_adapter
+from mogr.vector.export import card_table, export_adapter
+from mogr.vector.guarded_choice import choose_guarded, guard_for
 from mogr.vector.pool import TrainingPool, complete_pool
 from mogr.vector.recipes import find_recipe
 from mogr.vector.report import effect_notes, vector_finding, vector_sections
-from mogr.vector.results import VectorEvaluation, predict_both
+from mogr.vector.results import VectorEvaluation, predict_at, predict_both
 from mogr.vector.seeds import Spread, spread_finding, spread_table, spreads
 from mogr.vector.training import train
 
@@ -54,13 +58,17 @@ class TrainedVector:
     w: float
     """The strength that was chosen, and at which the vector is tested and exported."""
     outcome: str
-    """How w was settled: `chosen`, `no gain` or `too few flips`."""
+    """How w was settled: `chosen`, `no gain`, `too few flips`, `harmful` or `own layout only`."""
     sweep: list[SweepPoint]
     """What each strength that was tried does on the selection data."""
     test: VectorEvaluation
     """The base and the tuned model on the test split."""
     capability: dict[str, VectorEvaluation]
     """The same on each capability benchmark, on rows that were not used to choose w."""
+    transfer: Transfer | None
+    """The two models in other layouts and tasks, on the test split. It is None with `check_items=0`."""
+    warnings: list[str]
+    """Sentences on any harm that the transfer checks found, and on how they moved w."""
     notes: list[str]
     """The results and how they were obtained, in sentences, as the model card gives them."""
     out: Path
@@ -90,11 +98,18 @@ def train_vector(settings: TrainVectorSettings) -> TrainedVector | TrainedVector
             free_memory()
         tests = {seed: each.test for seed, each in runs.items()}
         capability = {seed: each.capability for seed, each in runs.items()}
-        result = TrainedVectors(spreads(tests, capability), runs, run.folder)
+        transfer = {seed: each.transfer for seed, each in runs.items()}
+        result = TrainedVectors(spreads(tests, capability, transfer), runs, run.folder)
         table = spread_table(result.spread, {seed: each.w for seed, each in runs.items()})
         first, *others = runs.values()
         common = [note for note in first.notes if all(note in each.notes for each in others)]
-        run.publish(result, Report("Robustness vectors", [table], common, finding=spread_finding(result.spread)))
+        warnings = [f"Seed {seed}: {' '.join(each.warnings)}" for seed, each in runs.items() if each.warnings]
+        examples = [
+            each._replace(title=f"{each.title}, seed {settings.seeds[0]}")
+            for each in transfer_sections(first.transfer)[1:]
+        ]
+        finding = " ".join([spread_finding(result.spread), *warnings])
+        run.publish(result, Report("Robustness vectors", [table, *examples], common, finding=finding))
         return result
 
 
@@ -106,6 +121,7 @@ def _train_one(settings: TrainVectorSettings) -> TrainedVector:
     selection, held_out = (pool.held_out(split, trained_on, pool.notes) for split in ("val", "test"))
     grid = settings.strengths(settings.recipe)
     settings = replace(settings, capability=benchmark_names(settings, settings.model), w_grid=grid)
+    settings = _guarded_as_before(settings)
     benchmarks = load_benchmarks(settings, pool)
     capability_items = benchmark_items(benchmarks)
     backbone = open_backbone(settings)
@@ -133,7 +149,9 @@ def _train_one(settings: TrainVectorSettings) -> TrainedVector:
         journal = run.journal / stored.digest[:16]
 
         points = sweep(adapter, selection, grid, benchmarks, journal / "sweep")
-        w, outcome, reason = choose(points, settings, settings.recipe)
+        known = predict_at(adapter, 0.0, distraction_queries(selection), "Scoring selection", journal / "sweep")
+        guard = guard_for(settings, settings.recipe, adapter, selection, Answers(known), journal)
+        w, outcome, reason, points, warnings = choose_guarded(points, settings, settings.recipe, guard)
 
         base, tuned = predict_both(adapter, w, queries_for(held_out, CONDITIONS), "Test", journal / "test")
         test = VectorEvaluation.of(held_out, base, tuned)
@@ -141,29 +159,44 @@ def _train_one(settings: TrainVectorSettings) -> TrainedVector:
         for name, _, items, _ in benchmarks:
             both = predict_both(adapter, w, distraction_queries(items), name, journal / "test")
             capability[name] = VectorEvaluation.of(items, *both)
+        transfer = check_transfer(adapter, w, held_out, settings, journal, Answers(base))
+        if harm := transfer_warning(transfer):
+            warnings.append(harm.strip())
 
         reported = [*held_out, *(item for benchmark in benchmarks for item in benchmark.report)]
-        finding = vector_finding(test, w)
+        finding = " ".join([vector_finding(test, w), *warnings])
         notes = [*effect_notes(test, capability), f"Images: {backbone.image_setting}."]
-        notes += [*caption_notes(reported), reason]
+        notes.append(f"Prompt: {backbone.layout.description}.")
+        notes += [*caption_notes(reported), *transfer_notes(transfer), reason]
         notes += [*_training_notes(settings, source, pool, benchmarks), *letter_mass_notes(test.base.letter_mass)]
         summary = without_paths([finding, *notes])
-        described = replace(stored, metadata=stored.metadata | {"chosen_w": w, "summary": summary})
+        # A card is published, so it describes no images but mogr's own.
+        tables = [card_table(table) for table in transfer_sections(transfer)[: 2 if source.format == "drawn" else 1]]
+        described = replace(stored, metadata=stored.metadata | {"chosen_w": w, "summary": summary, "tables": tables})
         if process_group().is_global_zero:
             export_adapter(described, run.folder / "adapter")
             export_adapter(described.scaled(w), run.folder / "export")
         for name, predictions in zip(PREDICTIONS, (base, tuned), strict=True):
             run.write_lines(name, map(vars, predictions))
 
-        result = TrainedVector(w, outcome, points, test, capability, [finding, *notes], run.folder)
+        result = TrainedVector(w, outcome, points, test, capability, transfer, warnings, [finding, *notes], run.folder)
         sections = [
-            *vector_sections(test, capability, points, w),
+            *vector_sections(test, capability, points, w, transfer),
             flips_gallery("Items on which the base model is distracted", held_out, Answers(base), Answers(tuned)),
         ]
         metadata = report_metadata(backbone, source)
         run.publish(result, Report("Robustness vector", sections, notes, metadata, finding=finding))
         print(f"The adapter at w = {w:g} is in {run.folder / 'export'}")
         return result
+
+
+def _guarded_as_before(settings: TrainVectorSettings) -> TrainVectorSettings:
+    """A run that chose its w without the guard keeps that w, and so its export, unless `guard` is given."""
+    earlier = read_record(run_folder("train-vector", settings)).get("settings", {})
+    repeated = earlier.get("recipe") == settings.recipe and not settings.overwrite
+    if repeated and settings.guard is None and earlier.get("guard", False) is False:
+        return replace(settings, guard=False)
+    return settings
 
 
 def _trained(

@@ -12,6 +12,8 @@ from mogr.models.backbone import Backbone
 from mogr.models.source import METADATA_FILE
 from mogr.paths import PROGRESS, atomic_write, write_json
 from mogr.report.cards import write_card
+from mogr.report.cells import cell_text
+from mogr.report.page import Table
 from mogr.report.publishing import without_paths
 
 
@@ -20,6 +22,12 @@ def export_adapter(stored: StoredAdapter, folder: Path) -> None:
     stored = _shareable(stored)
     stored.write(folder)
     _write_card(stored, folder, merged=False)
+
+
+def card_table(table: Table) -> dict[str, Any]:
+    """Return a table as an adapter's metadata keeps it for the model card: as text, with the header first."""
+    rows = [list(map(cell_text, row)) for row in (table.header, *table.rows)]
+    return {"title": table.title, "note": table.note, "rows": rows}
 
 
 def export_merged(backbone: Backbone, stored: StoredAdapter, folder: Path) -> None:

@@ -5,6 +5,8 @@ from dataclasses import replace
 
 from mogr.evaluation.distraction import Comparison, Rates
 from mogr.evaluation.report import breakdown_tables, paired_table, rates_figure, rates_table
+from mogr.evaluation.transfer.report import transfer_sections
+from mogr.evaluation.transfer.results import Transfer
 from mogr.report.cells import Cell, Number, p_value_text
 from mogr.report.page import Figure, Section, Table
 from mogr.report.plots import GREY, finished, legend_above, mark, panels, rate_line, styled
@@ -60,7 +62,11 @@ def effect_notes(test: VectorEvaluation, capability: Mapping[str, VectorEvaluati
 
 
 def vector_sections(
-    test: VectorEvaluation, capability: Mapping[str, VectorEvaluation], points: Sequence[SweepPoint], w: float
+    test: VectorEvaluation,
+    capability: Mapping[str, VectorEvaluation],
+    points: Sequence[SweepPoint],
+    w: float,
+    transfer: Transfer | None = None,
 ) -> list[Section]:
     """Return the plots and tables of one run of `train-vector`.
 
@@ -69,11 +75,13 @@ def vector_sections(
         capability: The results on each capability benchmark.
         points: The sweep of w on the selection data.
         w: The strength that was chosen.
+        transfer: The transfer checks on the test split, if they were run.
     """
     models = {"base": test.base, f"tuned, w = {w:g}": test.tuned}
     return [
         paired_figure("Test split", models, test.paired),
         paired_table("Test split, paired", {"": test.paired} | test.paired_by_pool),
+        *transfer_sections(transfer),
         paired_table("Capability, paired", {name: each.paired for name, each in capability.items()}),
         rates_table("Test split, each model on the items it solves", models),
         sweep_figure(points, w),
@@ -85,13 +93,15 @@ def vector_sections(
 
 def sweep_table(points: Sequence[SweepPoint], chosen: float) -> Table:
     """Return a table with a row for each strength in `points`, in which the `chosen` one is marked."""
+    guarded = any(point.other_layouts for point in points)
     rows: list[list[Cell]] = [
         [
             Number(point.w, "g"),
-            "chosen" if point.w == chosen else "",
+            "chosen" if point.w == chosen else "refused" if point.objection else "",
             point.paired.v_distraction.tuned,
             point.paired.t_distraction.tuned,
-            Rate.from_counts(point.flips, point.solved),
+            point.own_layout,
+            *([point.other_layouts] if guarded else []),
             point.accuracy,
             point.v_grounding,
             *point.capability.values(),
@@ -99,12 +109,14 @@ def sweep_table(points: Sequence[SweepPoint], chosen: float) -> Table:
         for point in points
     ]
     header = ["w", "", "v-distraction, paired", "t-distraction, paired", "distraction"]
-    header += ["grounding", "v-grounding", *points[0].capability]
+    header += [*(["in other layouts"] if guarded else []), "grounding", "v-grounding", *points[0].capability]
     note = (
         "Paired rates are on the items that the base model solves. Strengths are ranked by the column distraction, "
         "which is on the vision and text items that the model solves at that strength. Grounding is over both kinds "
         "of item, and v-grounding over the vision items."
     )
+    if guarded:
+        note += " The distraction in other layouts counts too. It is measured only where it could change the choice."
     return Table("Each strength on the selection split", header, rows, note)
 
 

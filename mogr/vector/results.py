@@ -1,13 +1,12 @@
 """Scores the base model and the tuned one on the same items."""
 
-import hashlib
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mogr.data.item import Item
-from mogr.data.pool import digest_items, grouped
+from mogr.data.pool import grouped
 from mogr.evaluation.distraction import Answers, Comparison, Measures, compare, measure
+from mogr.evaluation.journals import journal_for
 from mogr.evaluation.outcomes import Answer
 from mogr.evaluation.scoring import Prediction, predict
 from mogr.models.adapter import Adapter
@@ -41,12 +40,6 @@ class VectorEvaluation:
         if self.base.v_grounding.total:
             return self.base.v_grounding, self.tuned.v_grounding
         return self.base.t_grounding, self.tuned.t_grounding
-
-
-def journal_for(queries: Sequence[Query], journal: Journal) -> Journal:
-    """Return the part of a journal that holds the answers to exactly these queries, whatever a rerun has changed."""
-    asked = [digest_items([item for item, _ in queries]), [condition for _, condition in queries]]
-    return journal / hashlib.sha256(json.dumps(asked).encode()).hexdigest()[:16]
 
 
 def predict_at(adapter: Adapter, w: float, queries: Sequence[Query], task: str, journal: Journal) -> list[Prediction]:

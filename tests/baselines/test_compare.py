@@ -157,7 +157,7 @@ def test_compare(shell, written, tiny, items, tmp_path, monkeypatch):
     assert methods["vector"]["setting"] == {"w": 0.5}
     assert methods["patch-oracle"]["own"]["t_distraction"] == methods["base"]["own"]["t_distraction"]
     assert methods["chain-of-thought"]["unreadable"] > 0 == methods["base"]["unreadable"]
-    assert r"on a\_b\%" in written("table.tex") and written("table.tex").count(r"\\") == 10
+    assert r"on a\_b\%" in written("table.tex") and written("table.tex").count(r"\\") == 11
 
     with monkeypatch.context() as patch:
         forbid_work_after_loading(patch)
@@ -175,4 +175,5 @@ def test_compare(shell, written, tiny, items, tmp_path, monkeypatch):
 
 def test_compare_says_when_the_captions_are_mogrs_own(shell, written):
     status, printed = shell("compare", "--data", "drawn", "--limit", 12, "--baselines", "none")
-    assert status == 0 and all("not comparable with the 3–14%" in text for text in (printed, written("table.tex")))
+    assert status == 0 and "not comparable with the 3–14%" in printed
+    assert r"not comparable with the 3--14\%" in written("table.tex")

@@ -62,3 +62,10 @@ def test_helpful_captions_can_share_one_unreadable_picture_or_video(tmp_path):
     record(tmp_path / "clip.mp4", 4)
     clip = question(image=None, video=Video(str(tmp_path / "clip.mp4")))
     assert with_helpful_caption(clip, "{answer}", picture_of=first).video.digest != clip.video.digest
+
+
+def test_every_one_of_several_images_is_blurred():
+    item = question(image=None, images=[picture(60, 60, 1), picture(30, 90, 2)])
+    helped = with_helpful_caption(item, "{answer}", picture_of=question())
+    assert [image.load().size for image in helped.images] == [(60, 60), (30, 90)]
+    assert not {image.digest for image in helped.images} & {image.digest for image in item.images}
