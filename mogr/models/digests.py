@@ -54,7 +54,8 @@ def attached_code(module: nn.Module) -> list[Any]:
 
 def _is_own(code: Any) -> bool:
     code = code.func if isinstance(code, functools.partial) else code
-    if inspect.isfunction(code) or inspect.ismethod(code):
+    code = code.__func__ if inspect.ismethod(code) else code
+    if inspect.isfunction(code):
         home = code.__globals__.get("__name__", "")  # `functools.wraps` lends a function another's `__module__`.
     else:
         home = (code if inspect.isclass(code) else type(code)).__module__
@@ -66,7 +67,8 @@ def _tensors(module: nn.Module) -> Iterator[Tensor]:
     for name, weight in module.named_parameters(recurse=False):
         yield weight.data
         # bitsandbytes keeps a weight's scales beside it, and moves the 8-bit ones to the layer at its first pass.
-        scales = list(weight.quant_state.as_dict().values()) if getattr(weight, "quant_state", None) else []
+        state = getattr(weight, "quant_state", None)
+        scales = list(state.as_dict().values()) if state else []
         if name == "weight":
             scales += [getattr(weight, "SCB", None), getattr(vars(module).get("state"), "SCB", None)]
         yield from (scale for scale in scales if isinstance(scale, Tensor))

@@ -188,8 +188,8 @@ def run_folder(command: str, settings: RunSettings) -> Path:
     parts = [command, *(unzipped(Path(name)).name.removesuffix(".jsonl") for name in names if name)]
     if adapter := getattr(settings, "adapter", None):
         parts += [Path(adapter).resolve().parent.name[-40:], f"w{getattr(settings, 'w', None)}"]
-    if hasattr(settings, "layouts") and (names := [layout.name for layout in settings.layouts]) != ["default"]:
-        parts.append("-".join(names)[:80])
+    if hasattr(settings, "layouts") and (layouts := [layout.name for layout in settings.layouts]) != ["default"]:
+        parts.append("-".join(layouts)[:80])
     if answer_by := getattr(settings, "answer_by", None):
         parts.append(answer_by)
     undegraded = {"blur": 0, "downscale": 1}

@@ -22,6 +22,7 @@ from mogr.models.config import ModelSettings
 from mogr.models.fast_path import EmbeddingEncoder
 from mogr.models.quantization import keep_trainable, quantization_config
 from tests.plain import gap, logits, mixed_items, plain_logits
+from tests.pretend_device import pretend_device
 
 ITEMS = mixed_items()[1:3]
 NAME = "llava-1.5-7b"
@@ -139,6 +140,34 @@ def test_commands_leave_the_model_as_it_was(model, processor, tmp_path, monkeypa
     with pytest.raises(ZeroDivisionError):
         mogr.evaluate(**given, adapter=trained.out / "adapter", out=tmp_path / "failed")
     assert state_of(model, processor) == before
+
+
+def test_no_command_goes_back_to_the_models_files(given, model, tiny_matcher, tmp_path):
+    model.name_or_path = ""  # As for a model that was built from a config.
+    given |= {"data": draw_pool(17)}
+    random_adapter(mogr.load_backbone(model=model, processor=given["processor"], answer_prefix="")).write(tmp_path)
+    commands = {
+        mogr.audit: {"matcher": tiny_matcher},
+        mogr.intervene: {"limit": 6},
+        mogr.sae_collect: {"layers": [1], "limit": 4},
+        mogr.compare: {"adapter": tmp_path, "w": 1, "reply_tokens": 2},
+    }
+    for command, settings in commands.items():
+        record = json.loads(
+            (command(**given, **settings, out=tmp_path / command.__name__).out / "run.json").read_text()
+        )
+        assert record["settings"]["model"] == type(model).__name__
+
+
+def test_a_bfloat16_model_stays_on_its_card(shrunk, processor):
+    with pretend_device():
+        model = AutoModelForImageTextToText.from_pretrained(shrunk(NAME), dtype="bfloat16", device_map="cuda")
+        model = with_peft_model(model)
+        before = state_of(model, processor)
+        backbone = mogr.load_backbone(model=model, processor=processor, answer_prefix="")
+        found = mogr.score(backbone, ITEMS, ["vt"])
+        assert backbone.device.type == "cuda" and state_of(model, processor) == before
+    assert gap(logits(found), own_logits(model.float(), processor, found)) < 0.15
 
 
 @pytest.mark.parametrize("bits", ["4bit", "8bit"])

@@ -138,7 +138,9 @@ def test_devices_starts_processes_and_resumes_a_run_of_one(one, tiny_model, data
     kept = (tmp_path / ".progress/0.json").stat()
     for name in (".progress/1.json", ".progress/2.json", "predictions.jsonl"):
         (tmp_path / name).unlink()
-    assert mogr.evaluate(**settings, devices=2).accuracy == alone.accuracy
+    together = mogr.evaluate(**settings | {"data": mogr.load_items(data=data)}, devices=2)
+    assert together.accuracy == alone.accuracy and "<table>" in together._repr_html_()
+    assert together.to_pandas().correct.equals(alone.to_pandas().correct)
     assert (tmp_path / ".progress/0.json").stat().st_ino == kept.st_ino and "MASTER_PORT" not in os.environ
     assert_same_rows(rows(tmp_path / "predictions.jsonl"), rows(one / "evaluate/predictions.jsonl"), "logits")
 
@@ -191,6 +193,7 @@ def test_a_process_that_failed_does_not_wait_at_exit_for_the_others(monkeypatch)
     ("settings", "words"),
     [
         ({"fsdp": True}, "give their number with --devices"),
+        ({"devices": 2, "data": [question(image=mogr.Image("lazy", lambda: b""))]}, "cannot be sent"),
         ({"devices": 2, "device": "cuda:1"}, "CUDA_VISIBLE_DEVICES"),
         ({"devices": 64, "device": "cuda"}, "needs a GPU"),
         ({"devices": 2, "endpoint": "http://127.0.0.1:1/v1"}, "--concurrency"),
