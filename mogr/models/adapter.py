@@ -113,12 +113,13 @@ class Adapter:
             raise MogrError("this backbone already has an adapter: call its remove() first")
         self.backbone = backbone
         self.config = copy.deepcopy(config)
-        self.config.base_model_name_or_path = backbone.name
+        self.config.base_model_name_or_path = None  # peft sets it, and would warn of the change.
         import_bitsandbytes()
         try:
             self.peft_model: Any = get_peft_model(backbone.model, self.config)
         except ValueError as error:
             raise MogrError(f"the adapter does not fit {backbone.name}: {error}") from error
+        self.config.base_model_name_or_path = backbone.name
         backbone.model.eval()
         layers = (layer for layer in backbone.model.modules() if isinstance(layer, LoraLayer))
         self._scalings = {layer: layer.scaling["default"] for layer in layers}

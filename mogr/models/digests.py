@@ -48,7 +48,8 @@ def features_digest(model: Any, config: Any) -> str:
 
 def attached_code(module: nn.Module) -> list[Any]:
     """Return the module's hooks and its replaced `forward`, without those that the usual libraries put there."""
-    replaced = [vars(module)["forward"]] if "forward" in vars(module) else []
+    is_replaced = "forward" in vars(module) and "_kernel_repo" not in vars(module)  # A hub kernel computes the same.
+    replaced = [vars(module)["forward"]] if is_replaced else []
     return list(filter(_is_own, [*module._forward_pre_hooks.values(), *module._forward_hooks.values(), *replaced]))
 
 

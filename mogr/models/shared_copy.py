@@ -33,11 +33,13 @@ class SharedCopy:
         copies: dict[int, Any] = {id(weight): _alias(weight) for weight in original.parameters()}
         copies |= {id(code): code for module in original.modules() for code in attached_code(module)}
         with _SharingTensors():
-            self.model: Any = copy.deepcopy(original, copies).eval()
+            self.model: Any = copy.deepcopy(original, copies)
         self._modules = [(module, copies[id(module)]) for module in original.modules()]
         self._weights = [copies[id(weight)] for weight in original.parameters()]
 
-        keep_trainable(self.model)
+        if self.model.use_kernels:  # On a GPU transformers turns them on, and those for inference give no gradients.
+            self.model.reset_kernels()
+        keep_trainable(self.model.eval())
         _hide_adapters(self.model)
         vars(self.model).pop("peft_config", None)
         self.model._hf_peft_config_loaded = False

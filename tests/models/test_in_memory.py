@@ -8,6 +8,7 @@ import peft
 import pytest
 import torch
 import transformers
+from kernels._internals.layer.layer import _replace_forward
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 import mogr
@@ -161,13 +162,25 @@ def test_no_command_goes_back_to_the_models_files(given, model, tiny_matcher, tm
 
 def test_a_bfloat16_model_stays_on_its_card(shrunk, processor):
     with pretend_device():
-        model = AutoModelForImageTextToText.from_pretrained(shrunk(NAME), dtype="bfloat16", device_map="cuda")
-        model = with_peft_model(model)
+        options = {"dtype": "bfloat16", "device_map": "cuda", "use_kernels": False}
+        model = with_peft_model(AutoModelForImageTextToText.from_pretrained(shrunk(NAME), **options))
         before = state_of(model, processor)
         backbone = mogr.load_backbone(model=model, processor=processor, answer_prefix="")
         found = mogr.score(backbone, ITEMS, ["vt"])
         assert backbone.device.type == "cuda" and state_of(model, processor) == before
     assert gap(logits(found), own_logits(model.float(), processor, found)) < 0.15
+
+
+def test_hub_kernels_stay_on_the_users_model_alone(given, model):
+    class Kernel(torch.nn.Module):
+        def forward(self, x):
+            raise AssertionError("a kernel for inference gives no gradients")
+
+    norm, revision = model.get_decoder().norm, mogr.load_backbone(**given).revision
+    _replace_forward(norm, Kernel, repo="a repository")  # As transformers does when it loads a model onto a GPU.
+    model._use_kernels = True
+    assert mogr.load_backbone(**given).revision == revision
+    assert model.use_kernels and norm.forward.__func__ is Kernel.forward
 
 
 @pytest.mark.parametrize("bits", ["4bit", "8bit"])
