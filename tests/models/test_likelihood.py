@@ -1,5 +1,7 @@
 """Answers in words, and the likelihood of a reply, against a plain transformers forward."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -7,7 +9,8 @@ import mogr
 from mogr.models.batching import collate, shared_rows
 from mogr.models.layouts import LAYOUTS
 from mogr.models.likelihood import reply_log_likelihoods, spellings
-from tests.plain import gap, mixed_items, picture, plain_inputs, question
+from tests.plain import gap, mixed_items, picture, plain_inputs, question, three_images
+from tests.pretend_device import pretend_device
 
 WORDS = LAYOUTS["words"]
 
@@ -87,3 +90,14 @@ def test_an_option_that_is_an_image_cannot_be_written(tiny):
         mogr.score(tiny, [item], ["v"], "words")
     with pytest.raises(mogr.MogrError, match="cannot be answered in words"):
         tiny.check([(item, "v")], WORDS)
+
+
+@pytest.mark.parametrize("name", ["qwen3-vl-4b", "gemma-4-e2b"])
+def test_words_about_several_images_on_a_card_in_bfloat16(shrunk, open_shrunk, name):
+    item = replace(three_images(), options=("yes", "no", "an old dog"))
+    (expected,) = mogr.score(open_shrunk(name), [item], ["vt"], "words")
+    with pretend_device():
+        backbone = mogr.load_backbone(model=shrunk(name), answer_prefix="", answer_by="words")
+        assert (backbone.device.type, backbone.model.dtype) == ("cuda", torch.bfloat16)
+        (row,) = mogr.score(backbone, [item], ["vt"])
+    assert row.logits == pytest.approx(expected.logits, rel=0.02)
