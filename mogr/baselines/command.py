@@ -6,8 +6,16 @@ from pathlib import Path
 
 from mogr.baselines.comparison import BaselineComparison
 from mogr.baselines.config import CompareSettings
-from mogr.baselines.methods import ChainOfThought, ContrastiveDecoding, Instruction, Method, Patch, Vector
-from mogr.baselines.report import comparison_finding, comparison_sections, latex_table
+from mogr.baselines.methods import (
+    AttentionKnockout,
+    ChainOfThought,
+    ContrastiveDecoding,
+    Instruction,
+    Method,
+    Patch,
+    Vector,
+)
+from mogr.baselines.report import comparison_finding, comparison_sections, knockout_note, latex_table
 from mogr.baselines.results import MethodResult
 from mogr.config import takes
 from mogr.data.item import Item
@@ -66,7 +74,7 @@ def compare(settings: CompareSettings) -> BaselineResults:
 
     recorded = replace(loaded.settings, w=settings.w, layers=layers)
     provenance = loaded.provenance | {"capability_hash": digest_items(capability_items)}
-    may_change = (*CHOICE_ONLY, "capability_hash", "w", "baselines")
+    may_change = (*CHOICE_ONLY, "capability_hash", "w", "baselines", "window")
     with (
         open_run(
             "compare", recorded, outputs=OUTPUTS, provenance=provenance, items=pool.items, may_change=may_change
@@ -80,9 +88,11 @@ def compare(settings: CompareSettings) -> BaselineResults:
         methods = {name: comparison.evaluate(name, method) for name, method in to_compare}
         transfer = None
         if loaded.adapter:
-            w, known = methods["vector"].setting["w"], comparison.base_answers(test, "test")
+            w, known = float(methods["vector"].setting["w"]), comparison.base_answers(test, "test")
             transfer = check_transfer(loaded.adapter, w, test, settings, run.journal, known)
         notes += [*comparison.notes, *transfer_notes(transfer)]
+        if "knockout" in methods:
+            notes.append(knockout_note(methods["knockout"]))
         if (scale := training.get("w", 1.0)) != 1:
             notes.append(f"The adapter was exported at w = {scale:g}, so the vector's w here multiplies that.")
         notes += [note for benchmark in benchmarks for note in benchmark.notes]
@@ -129,6 +139,7 @@ def _methods(
         "contrastive": ContrastiveDecoding(backbone),
         "patch-all": Patch(backbone, tracer, layers),
         "patch-oracle": Patch(backbone, tracer, layers, oracle=True),
+        "knockout": AttentionKnockout(backbone, tracer, settings.window),
     }
     yield from ((name, method) for name, method in baselines.items() if name in settings.baselines)
     if "patch-gate" in settings.baselines:

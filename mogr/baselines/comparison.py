@@ -120,6 +120,11 @@ class BaselineComparison:
             self.warnings += choice.warnings
             self.notes.append(f"The vector's w was chosen as follows. {choice.reason}")
             return {"w": choice.w}
+        if not method.held_to_budget:
+            best = min(
+                points, key=lambda at: (at.paired.v_distraction.tuned.count, at.paired.t_distraction.tuned.count)
+            )
+            return settings[int(best.w)]
         return settings[int(best_within_budget(points, base, budget_for(self.choice_settings, self.recipe)).w)]
 
     def _answers(

@@ -25,7 +25,21 @@ def comparison_finding(methods: Mapping[str, MethodResult]) -> str:
     if baselines := [name for name in methods if name not in ("base", "vector", "patch-oracle")]:
         best = min(baselines, key=lambda name: methods[name].paired.v_distraction.tuned.count)
         others.append(f"{outcomes[best]} with {best}, the lowest of the baselines that do not know the answers")
+        if best == "knockout":  # Its low v-distraction alone would flatter it.
+            return f"{finding} That becomes {', and '.join(others)}. {_knockout_cost(methods[best])}"
     return f"{finding} That becomes {', and '.join(others)}." if others else finding
+
+
+def knockout_note(knockout: MethodResult) -> str:
+    """Return the sentences that say how the knockout was chosen, and what it costs on items that need their caption."""
+    chosen = "The knockout is the one with the least v-distraction on the selection split, whatever it costs."
+    return f"{chosen} {_knockout_cost(knockout)}"
+
+
+def _knockout_cost(knockout: MethodResult) -> str:
+    cost = knockout.paired.t_distraction
+    rates = f", whose t-distraction is {cost.tuned} with it and {cost.base} without" if cost.base.total else ""
+    return f"The knockout hides the caption from text items too{rates}."
 
 
 def comparison_sections(methods: Mapping[str, MethodResult]) -> list[Section]:
@@ -128,7 +142,9 @@ def _against_base(paired: Paired) -> Cell:
 
 
 def _setting(each: MethodResult) -> str:
-    return ", ".join(f"{name} = {value:g}" for name, value in each.setting.items())
+    return ", ".join(
+        f"{name} = {value if isinstance(value, str) else format(value, 'g')}" for name, value in each.setting.items()
+    )
 
 
 def _time(each: MethodResult) -> Number | None:

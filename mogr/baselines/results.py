@@ -10,7 +10,7 @@ from mogr.stats import Paired
 class MethodResult:
     """One method's results in a comparison."""
 
-    setting: dict[str, float]
+    setting: dict[str, float | str]
     """The method's setting, as it was chosen on the selection data."""
     own: Measures
     """Its distraction is over the items that the method solves itself."""

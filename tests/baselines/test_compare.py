@@ -135,7 +135,7 @@ def test_compare(shell, written, tiny, items, tmp_path, monkeypatch):
     flags = ["--data", data, "--adapter", tmp_path / "adapter", "--capability", benchmark, "--reply-tokens", 1]
     status, printed = shell("compare", *flags, "--w", 0.5)
     methods = written("results.json")["methods"]
-    assert status == 0 and len(methods) == 8 and "1 test items are left out" in printed
+    assert status == 0 and len(methods) == 9 and "1 test items are left out" in printed
     assert "Images: image splitting off" in printed and "% Images: image splitting off" in written("table.tex")
     vector = methods["vector"]["paired"]["v_distraction"]
     assert (
@@ -155,9 +155,11 @@ def test_compare(shell, written, tiny, items, tmp_path, monkeypatch):
     assert_scored_at("base", 0)
     at_half = assert_scored_at("vector", 0.5)
     assert methods["vector"]["setting"] == {"w": 0.5}
+    assert methods["knockout"]["setting"].keys() == {"target", "first layer", "last layer"}
+    assert "The knockout hides the caption from text items too" in printed and "Transfer checks, paired" in printed
     assert methods["patch-oracle"]["own"]["t_distraction"] == methods["base"]["own"]["t_distraction"]
     assert methods["chain-of-thought"]["unreadable"] > 0 == methods["base"]["unreadable"]
-    assert r"on a\_b\%" in written("table.tex") and written("table.tex").count(r"\\") == 11
+    assert r"on a\_b\%" in written("table.tex") and written("table.tex").count(r"\\") == 12
 
     with monkeypatch.context() as patch:
         forbid_work_after_loading(patch)

@@ -55,3 +55,16 @@ def test_the_gain_that_is_kept_is_net_of_what_the_base_model_guesses():
     kept = HelpfulCaptions.of(unhelped, base, tuned).gain_kept
     assert kept.value == pytest.approx(16 / 33) and 0.25 < kept.low < kept.value < kept.high < 0.7
     assert HelpfulCaptions.of(base, base, tuned).gain_kept is None
+
+
+@pytest.mark.parametrize("total", [CPU_ITEMS, GPU_ITEMS])
+@pytest.mark.parametrize("kept", [0.5, 0.95])
+def test_the_interval_of_that_gain_covers_the_truth(total, kept):
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(300):
+        unhelped = rng.random(total) < 0.25
+        base = unhelped | (rng.random(total) < 0.9)
+        tuned = unhelped | (base & (rng.random(total) < kept))
+        found = HelpfulCaptions.of(unhelped.tolist(), base.tolist(), tuned.tolist()).gain_kept
+        covered.append(found.low <= kept <= found.high)
+    assert np.mean(covered) >= 0.92

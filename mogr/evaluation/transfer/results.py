@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import mean, stdev
 
-import numpy as np
-
-from mogr.stats import Estimate, Paired, Rate, bootstrap
+from mogr.stats import Z95, Estimate, Paired, Rate
 
 
 @dataclass(frozen=True)
@@ -19,15 +17,21 @@ class HelpfulCaptions:
     with_caption: Paired
     """Both models' accuracy with the caption."""
     gain_kept: Estimate | None
-    """The tuned model's gain over `without_caption`, as a share of the base model's gain, with a bootstrap interval.
+    """The tuned model's gain over `without_caption`, as a share of the base model's gain, with its 95% interval.
     It is None if the base model gains fewer than two answers."""
 
     @classmethod
     def of(cls, unhelped: Sequence[bool], base: Sequence[bool], tuned: Sequence[bool]) -> "HelpfulCaptions":
         """Return the result from whether each answer is right: without the caption, and each model's with it."""
         kept = None
-        if sum(base) - sum(unhelped) >= 2:
-            kept = bootstrap(_share_of_gain, (unhelped, base, tuned), np.random.default_rng(0), paired=True)
+        if (gain := sum(base) - sum(unhelped)) >= 2:
+            share = (sum(tuned) - sum(unhelped)) / gain
+            answers = zip(unhelped, base, tuned, strict=True)
+            residuals = [after - guess - share * (before - guess) for guess, before, after in answers]
+            # The delta method for a ratio. As in Agresti and Min's interval, half a lost answer and half a gained one
+            # are added, or two models that agree on a few questions would get an interval of no width.
+            reach = Z95 * math.hypot(*residuals, 1) / gain
+            kept = Estimate(share, share - reach, share + reach)
         return cls(Rate.of(unhelped), Paired.of(zip(base, tuned, strict=True)), kept)
 
 
@@ -99,8 +103,3 @@ class Transfer:
         """Every paired rate, under the name of its row in the table."""
         others = {"share of yes": self.share_of_yes, "accuracy with a helpful caption": self.helpful.with_caption}
         return self.distraction | others
-
-
-def _share_of_gain(unhelped: np.ndarray, base: np.ndarray, tuned: np.ndarray, axis: int) -> np.ndarray:
-    gain = (base - unhelped).sum(axis)
-    return (tuned - unhelped).sum(axis) / np.where(gain > 0, gain, np.nan)
