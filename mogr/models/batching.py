@@ -9,6 +9,9 @@ from torch import Tensor, nn
 
 from mogr.models.prompt import Prompt
 
+GPU_PADDING = 1024
+"""A GPU computes about this many tokens of a 3B model in the time that it takes to launch one pass's kernels."""
+
 
 class Branch(NamedTuple):
     """One prompt within a packed sequence."""
@@ -109,11 +112,24 @@ def shared_rows(prompts: Sequence[Prompt], width: int, max_tokens: int) -> list[
     return rows
 
 
-def fill_batches(rows: Sequence[PackedSequence], max_tokens: int) -> Iterator[list[PackedSequence]]:
-    """Group rows of like length, longest first, so that running out of memory shows at once."""
+def fill_batches(
+    rows: Sequence[PackedSequence], max_tokens: int, device: torch.device
+) -> Iterator[list[PackedSequence]]:
+    """Group rows of like length, longest first, so that running out of memory shows at once.
+
+    Args:
+        rows: The rows to group.
+        max_tokens: The most tokens in a batch, with its padding.
+        device: Where the batches run. On a GPU, some padding costs less than another pass.
+    """
+    spare = 0 if device.type == "cpu" else GPU_PADDING
     group: list[PackedSequence] = []
     for row in sorted(rows, key=lambda row: -row.length):
-        if group and ((len(group) + 1) * group[0].length > max_tokens or row.length < 0.75 * group[0].length):
+        size = (len(group) + 1) * (group or [row])[0].length
+        wasteful = (
+            group and row.length < 0.75 * group[0].length and size - sum(each.length for each in (*group, row)) > spare
+        )
+        if group and (size > max_tokens or wasteful):
             yield group
             group = []
         group.append(row)

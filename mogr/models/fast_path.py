@@ -45,7 +45,7 @@ class EmbeddingEncoder(Encoder):
         embed = self.model.get_input_embeddings()
         width = self.model.config.get_text_config().hidden_size
         rows = shared_rows(prompts, width, max_tokens) if share and self.can_share else single_rows(prompts)
-        for group in fill_batches(rows, max_tokens if self.can_batch else 0):
+        for group in fill_batches(rows, max_tokens if self.can_batch else 0, self.model.device):
             yield collate(group, embed)
 
     def encode(self, inputs: BatchFeature, copies: int = 1) -> dict[str, Tensor]:

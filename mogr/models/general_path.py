@@ -36,7 +36,7 @@ class VisionOutputEncoder(Encoder):
         for row, prompt in zip(single_rows(prompts), prompts, strict=True):
             alike[_layout(prompt)].append(row)
         for rows in alike.values():
-            for group in fill_batches(rows, max_tokens if self.can_batch else 0):
+            for group in fill_batches(rows, max_tokens if self.can_batch else 0, self.model.device):
                 places = [row.branches[0].place for row in group]
                 own = [prompts[place] for place in places]
                 inputs = self.decoder_arguments(self.model_inputs(own))
