@@ -8,8 +8,10 @@ import numpy as np
 import PIL.Image
 import pytest
 
+import mogr
 from mogr.data.captions import with_captions
 from mogr.data.degradation import Degradation, degrade
+from mogr.data.export import write_parquet, write_tsv
 from mogr.data.image import Image, Images
 from mogr.data.item import MAX_IMAGES, Item
 from mogr.data.media import check_media
@@ -155,3 +157,26 @@ def test_an_added_caption_never_names_a_picture(mixed):
 def test_a_picture_moves_with_its_option(mixed):
     turned = mixed[1].rotated(1)
     assert turned.correct_index == 1 and turned.images_in(turned.answer) == (mixed[1].images[1],)
+
+
+@pytest.mark.parametrize("form", ["items.jsonl", "items.tsv", "items.parquet", "release", "convert"])
+def test_every_form_that_mogr_writes_is_read_back_whole(mixed, tmp_path, form):
+    path = tmp_path / form
+    if form == "release":
+        write_release(mixed, path, [])
+    elif form == "convert":
+        mogr.convert(data=write_items(mixed, tmp_path / "source", copy_media=False), out=path)
+    elif form == "items.jsonl":
+        write_items(mixed, tmp_path, copy_media=True)
+    else:
+        {"items.tsv": write_tsv, "items.parquet": write_parquet}[form](mixed, path)
+    assert contents(mogr.load_items(data=path)) == contents(mixed)
+
+
+def test_datasets_opens_the_images_of_a_parquet_export(mixed, tmp_path):
+    from datasets import Dataset
+
+    write_parquet(mixed, tmp_path / "items.parquet")
+    rows = Dataset.from_parquet(str(tmp_path / "items.parquet"), cache_dir=str(tmp_path / "cache"))
+    assert [each.tobytes() for each in rows[0]["images"]] == [noise(number).tobytes() for number in range(3)]
+    assert rows[2]["image"].tobytes() == noise(0).tobytes()

@@ -1,8 +1,11 @@
 """Questions with several images, some of which may be their options."""
 
+import json
+
 import numpy as np
 import pytest
 
+import mogr
 from mogr.easy_options.ground_attack.prompts import describe_prompt
 from mogr.easy_options.ground_attack.repair import PICTURE_OPTIONS, reason_to_keep
 from mogr.easy_options.heuristics import heuristic_credits
@@ -38,3 +41,34 @@ def test_options_that_pick_an_image_are_not_replaced(option, reason):
     item = question(images=["a", "b"], options=["cat", option])
     assert reason_to_keep(item) == reason and "these 2 images" in describe_prompt(item)
     assert reason_to_keep(question(image="a", options=["cat", option])) is None
+
+
+@pytest.mark.parametrize("command", ["audit", "debias"])
+def test_the_vlms_are_asked_about_several_images_with_the_users_prompt(
+    command, tiny, tiny_model, tiny_matcher, tmp_path
+):
+    items = [
+        question("words", images=[noise(0), noise(1)]),
+        question("pictures", images=[noise(0), noise(1), noise(2)], options=["<image 3>", "<image 2>"]),
+    ]
+    (listed := tmp_path / "candidates.jsonl").write_text('{"uid": "words", "candidates": ["<image 1>", "lamp"]}')
+    given = {"data": items, "models": [str(tiny_model)], "matcher": tiny_matcher, "answer_prefix": "", "blind": True}
+    given |= {"template": "numbered", "out": tmp_path / "run"}
+    if command == "audit":  # It takes a model that is loaded, too.
+        given |= {"models": None, "model": tiny.model, "processor": tiny.template.processor}
+    if command == "debias":
+        given |= {"candidates": listed, "compare": "none", "compare_m": "none"}
+    result = getattr(mogr, command)(**given, system_prompt="Be brief.")
+    rows = [json.loads(line) for line in (result.out / "predictions.jsonl").read_text().splitlines()]
+    assert all("Be brief." in row["prompt"] and "\n2. " in row["prompt"] for row in rows)
+    shown = {(row["uid"], row["condition"] == "t", row["prompt"].count("<image>")) for row in rows}
+    assert shown == {("words", False, 2), ("pictures", False, 3), ("words", True, 0), ("pictures", True, 0)}
+    assert "numbered template" in (result.out / "report.html").read_text()
+    with pytest.raises(mogr.MogrError, match="--overwrite"):
+        getattr(mogr, command)(**given, system_prompt="Be long.")
+    if command == "debias":
+        assert result.kept == {PICTURE_OPTIONS: 1}
+        assert [set(item.options) for item in mogr.load_items(data=result.out)] == [
+            {"cat", "lamp"},
+            set(items[1].options),
+        ]
