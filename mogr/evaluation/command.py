@@ -30,6 +30,8 @@ from mogr.evaluation.report import flips_gallery
 from mogr.evaluation.results import Evaluation, TemplateResult
 from mogr.evaluation.scoring import queries_for
 from mogr.evaluation.summary import evaluation_finding, evaluation_sections
+from mogr.evaluation.transfer.checks import check_transfer
+from mogr.evaluation.transfer.report import transfer_notes, transfer_sections, transfer_warning
 from mogr.models.conditions import grounded_condition, lacking
 from mogr.models.layouts import Layout
 from mogr.report.page import Report
@@ -38,6 +40,8 @@ from mogr.runs.journal import Journal
 from mogr.runs.launch import on_devices
 
 ROTATIONS, BY_TEMPLATE = "rotations.jsonl", "predictions-by-template.jsonl"
+ADDITIONS = ("group_by", "checks", "check_items")
+"""The settings that only add to the report, and so may be given to a finished run."""
 
 
 class _Scored(NamedTuple):
@@ -76,7 +80,7 @@ def evaluate(settings: EvaluateSettings) -> Evaluation:
     outputs = (PREDICTIONS, ROTATIONS, PROFILES, RESULTS, PAGE, *([BY_TEMPLATE] if len(layouts) > 1 else []))
     provenance = loaded.provenance | layout_provenance(*layouts.values())
     with open_run(
-        "evaluate", loaded.settings, outputs=outputs, provenance=provenance, items=items, may_change=["group_by"]
+        "evaluate", loaded.settings, outputs=outputs, provenance=provenance, items=items, may_change=ADDITIONS
     ) as run:
         reported, scored = without_placebos(items), {}
         for number, (name, layout) in enumerate(layouts.items()):
@@ -89,13 +93,16 @@ def evaluate(settings: EvaluateSettings) -> Evaluation:
         run.write_lines(PROFILES, (vars(Profile.of(item)) for item in loaded.pool.items))
 
         results = {name: _measure(items, found, columns, circular=settings.circular) for name, found in scored.items()}
-        first = next(iter(layouts))
+        first, transfer = next(iter(layouts)), None
+        if settings.checks and loaded.adapter:
+            transfer = check_transfer(loaded.adapter, loaded.settings.w, reported, settings, run.journal)
         notes = [
             *loaded.pool.notes,
             *left_out,
             *_answer_notes(scored, results),
             f"Images: {loaded.metadata['Images']}.",
         ]
+        notes += transfer_notes(transfer)
         if len(reported) < len(items):
             notes.append(
                 "The items with placebo captions count only in the table by placebo. "
@@ -104,6 +111,7 @@ def evaluate(settings: EvaluateSettings) -> Evaluation:
         result = Evaluation(
             **vars(results[first]),
             by_template=results if len(results) > 1 else {},
+            transfer=transfer,
             images=loaded.metadata["Images"],
             parameters=loaded.parameters,
             notes=notes,
@@ -111,11 +119,12 @@ def evaluate(settings: EvaluateSettings) -> Evaluation:
             _table=PredictionTable.of(items, {name: found.unrotated for name, found in scored.items()}),
         )
         gallery = flips_gallery("Distracted items", reported, Answers(answered(scored[first].unrotated)))
-        sections = [*evaluation_sections(result), gallery]
+        sections = [*evaluation_sections(result), *transfer_sections(transfer), gallery]
         metadata = loaded.metadata | _degradation_metadata(degradation)
         if len(layouts) > 1:
             metadata["Prompt"] = "; ".join(layout.description for layout in layouts.values())
-        run.publish(result, Report("Modality distraction", sections, notes, metadata, evaluation_finding(result)))
+        finding = evaluation_finding(result) + transfer_warning(transfer)
+        run.publish(result, Report("Modality distraction", sections, notes, metadata, finding))
         return result
 
 

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from mogr.data.config import DataSettings
 from mogr.errors import MogrError
+from mogr.evaluation.transfer.config import TransferSettings
 from mogr.models.chat_config import ChatSettings
 from mogr.models.conditions import CONDITIONS
 from mogr.models.config import ModelSettings
@@ -52,7 +53,7 @@ class BackendSettings(ChatSettings, LoadedModelSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateSettings(ShardingSettings, BackendSettings):
+class EvaluateSettings(ShardingSettings, TransferSettings, BackendSettings):
     """Measure accuracy and modality distraction."""
 
     SEVERAL_TEMPLATES: ClassVar[bool] = True
@@ -63,6 +64,8 @@ class EvaluateSettings(ShardingSettings, BackendSettings):
     """What the model is shown: any of v (image), t (caption), vt (both) and vo (image, but no question)."""
     circular: bool = False
     """Also report circular accuracy, for which an item must be right under every rotation of its options."""
+    checks: bool = False
+    """Also run the transfer checks, which try the adapter in other layouts and tasks beside the base model."""
     blur: float = 0.0
     """Blur every picture by this radius, in its own pixels, to see how distraction grows as grounding falls."""
     downscale: float = 1.0
@@ -72,6 +75,8 @@ class EvaluateSettings(ShardingSettings, BackendSettings):
         super().__post_init__()
         self.require_within(0, 1000, "blur")
         self.require_within(0.001, 1, "downscale")
+        if self.checks and not self.adapter:
+            raise MogrError("checks compares an adapter with its base model: give one with --adapter")
         self.accept_commas("conditions", "group_by")
         asked = {condition.lower() for condition in self.conditions}
         if not asked or asked - CONDITIONS.keys():

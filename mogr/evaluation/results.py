@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from mogr.evaluation.columns import PredictionTable
 from mogr.evaluation.distraction import Comparison, Measures, Rates
 from mogr.evaluation.named_option import NamedFlips
+from mogr.evaluation.transfer.results import Transfer
 from mogr.stats import Rate
 
 if TYPE_CHECKING:
@@ -37,6 +38,8 @@ class Evaluation(TemplateResult):
 
     by_template: dict[str, TemplateResult]
     """With several templates, the same rates under each. It is empty with one."""
+    transfer: Transfer | None
+    """The transfer checks, or None if they were not asked for."""
     images: str
     """How the images were resized or tiled for the model, in words."""
     parameters: int | None

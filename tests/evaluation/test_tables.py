@@ -160,6 +160,18 @@ def test_each_template_gives_what_it_gives_alone_and_images_are_encoded_once(giv
         mogr.evaluate(**given, template=names[:2])
 
 
+def test_the_transfer_checks_can_be_added_to_a_finished_run(given, tmp_path, written):
+    with pytest.raises(mogr.MogrError, match="give one with --adapter"):
+        mogr.evaluate(**given, checks=True)
+    random_adapter(mogr.load_backbone(model=given["model"], answer_prefix="")).write(tmp_path / "adapter")
+    given |= {"data": mixed_items(), "adapter": tmp_path / "adapter"}
+    plain = mogr.evaluate(**given)
+    checked = mogr.evaluate(**given, checks=True, check_items=2)
+    assert plain.transfer is None and checked.transfer and checked.paired == plain.paired
+    assert written("results.json")["transfer"].keys() == vars(checked.transfer).keys()
+    assert checked._repr_html_().count("<table>") > plain._repr_html_().count("<table>")
+
+
 def test_the_finding_gives_the_range_over_the_templates(given, monkeypatch):
     def rows(_backbone, queries, layout):
         picks = [int(name == "v" or (layout.name == "numbered" and item.uid == "a")) for item, name in queries]

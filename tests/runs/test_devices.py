@@ -38,6 +38,7 @@ def jobs(model, data):
     return {
         "evaluate": ("evaluate", loaded),
         "trace": ("trace", loaded),
+        "flow": ("flow", loaded | {"sources": "caption", "targets": "last", "techniques": "knockout", "limit": 30}),
         "collect": ("sae_collect", loaded | {"layers": [1], "shard_rows": 20}),
         "sae": ("sae_train", sae | {"aux_weight": 0.03, "dead_after": 2}),
         "vector": ("train_vector", vector),
@@ -108,6 +109,12 @@ def test_traces(one, two):
     found = rows(two / "trace/traces.jsonl")
     assert found
     assert_same_rows(found, rows(one / "trace/traces.jsonl"), "lens", "patch", "distracted")
+
+
+def test_flow(one, two):
+    found, expected = ([row | row["knockout"] for row in rows(each / "flow/flow.jsonl")] for each in (two, one))
+    assert found
+    assert_same_rows(found, expected, "caption->last", "distracted")
 
 
 def test_shards(one, two):

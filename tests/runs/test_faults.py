@@ -21,6 +21,7 @@ COMMANDS = {
     "train-vector": f"{MODEL} --epochs 1 --w-grid 1 --checkpoint-seconds 0",
     "compare": f"{MODEL} --adapter {{adapter}} --w 1 --baselines instruction,contrastive",
     "trace": f"{MODEL}",
+    "flow": f"{MODEL} --limit 20 --sources caption --targets last --techniques knockout,heads",
     "intervene": f"{MODEL} --layers 1 --folds 2",
     "sae collect": f"{MODEL} --layers 1,2 --shard-rows 1",
     "sae train": "--activations {activations} --steps 12 --k 4 --expansion 2 --checkpoint-seconds 0",
