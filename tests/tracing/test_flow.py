@@ -1,9 +1,11 @@
 import json
 import tracemalloc
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pytest
+import torch
 
 import mogr
 from mogr.diagnostics.random_models import random_adapter
@@ -15,7 +17,8 @@ from mogr.tracing.flow_analysis import Halves, ItemMargins, analyse_flows, rank_
 from mogr.tracing.flow_report import flow_finding
 from mogr.tracing.flows import ItemFlow
 from mogr.tracing.recording import RecordedPass
-from tests.plain import gap, question
+from tests.plain import gap, picture, question
+from tests.pretend_device import pretend_device
 
 TOLERANCE = 2e-5
 
@@ -100,6 +103,24 @@ def test_layers_without_attention_are_named_and_have_no_heads(shrunk, open_shrun
 def test_a_run_that_can_show_nothing_says_why(shell, data, flags, status, message):
     found, printed = shell("flow", "--data", data, *flags)
     assert found == status and message in printed
+
+
+def test_every_tensor_is_on_the_card_in_bfloat16(shrunk, tmp_path):
+    loaded = {"model": shrunk("qwen3-vl-4b"), "answer_prefix": ""}
+    with pretend_device() as device:
+        tracer = mogr.Tracer(**loaded)
+        drafts = [question(str(n), image=picture(60, 60, n), options=tuple("abcdefghijklmnop")) for n in range(2)]
+        answers = mogr.score(tracer.backbone, drafts, "v")
+        given = [replace(item, correct_index=row.predicted) for item, row in zip(drafts, answers, strict=True)]
+        result = mogr.flow(**loaded, data=given, out=tmp_path, sources="caption", targets="image,last")
+        found = [
+            tracer.ablate_heads(given, [(0, 1)]),
+            tracer.attention(given[0], span="last"),
+            tracer.vocabulary_lens(tracer.token_residuals(given[0], span="last")),
+        ]
+        assert all(each.device.type == "cpu" and each.dtype == torch.float32 for each in found)
+    assert tracer.backbone.model.dtype == torch.bfloat16 and set(device.attention) == {False}
+    assert result.analysis["vision"].distraction.total == 2
 
 
 def planted(uid, distracted, fixed_at):
