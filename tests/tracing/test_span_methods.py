@@ -150,7 +150,7 @@ def test_the_knockout_baseline_picks_as_the_tracer_does(tiny, items):
 def test_a_tracer_takes_a_loaded_model(tiny, tiny_model):
     model = AutoModelForImageTextToText.from_pretrained(tiny_model, dtype=torch.float32, attn_implementation="eager")
     processor = AutoProcessor.from_pretrained(tiny_model)
-    own = mogr.Tracer(model, processor=processor, answer_prefix="", image_settings={"do_image_splitting": False})
+    own = mogr.Tracer(model, processor=processor, answer_prefix="")
     sweeps = [each.knockout([question()], "caption", "options") for each in (own, mogr.Tracer(tiny))]
     assert gap(*sweeps) < TOLERANCE
     with pytest.raises(mogr.MogrError, match="has its settings already"):
