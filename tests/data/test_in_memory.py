@@ -15,6 +15,7 @@ import pytest
 
 import mogr
 from mogr.data.config import DataSettings
+from mogr.data.pairs import stream_pairs
 from mogr.data.pool import digest_items
 from mogr.errors import MogrError
 
@@ -137,6 +138,12 @@ def test_a_run_knows_the_rows_by_their_hash(tmp_path, png):
     with pytest.raises(MogrError, match="the data has changed"):
         mogr.convert(data=frame.assign(image=[red(2)]), out=tmp_path)
     assert mogr.load_items(data=tmp_path)[0].image.load().getpixel((0, 0)) == (1, 0, 0)
+
+
+def test_image_caption_pairs_can_be_a_frame_too():
+    [pair] = stream_pairs(DataSettings(data=pd.DataFrame({"image": [red(3)], "caption": ["A red card."]})))
+    assert (pair.caption, pair.image.load().getpixel((0, 0))) == ("A red card.", (3, 0, 0))
+    assert stream_pairs(DataSettings(data=[ROW])) is None
 
 
 def test_a_large_frame_loads_in_time_and_encodes_no_image(load, monkeypatch):

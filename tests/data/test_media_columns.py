@@ -120,6 +120,7 @@ def test_markers_point_at_the_same_images_once_the_blanks_are_gone():
         kept = list(filter(None, slots))
         assert [kept[int(text[7:-1]) - 1] for text in texts] == [slots[place - 1] for place in marked]
     assert renumbered(["<image 1> <image 0>"], ["a", "b"]) == ["<image 2> <image 1>"]
+    assert renumbered(["<Image\xa03>", "<image_1>"], ["a", None, "b"]) == ["<image 2>", "<image 1>"]
     assert renumbered(["<image>", "<image>"], ["a", None, "b"]) == ["<image 1>", "<image 2>"]
 
 

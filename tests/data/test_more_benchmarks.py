@@ -209,7 +209,9 @@ def test_vstar_is_read_from_its_table_and_not_from_the_files_beside_its_images(h
     write("hub/craigwu/vstar_bench/test_questions.jsonl", [row])
     write("hub/craigwu/vstar_bench/direct/a.jpg", png(4))
     write("hub/craigwu/vstar_bench/direct/a.json", {"question": "What colour?", "options": ["Blue.", "Red."]})
-    for data in ("V*Bench", tmp_path / "hub/craigwu/vstar_bench"):
+    saved = write("hub/craigwu/vstar_bench/.saved.csv", [row | {"text": text.replace("r with", "r\xa0with")}])
+    saved.write_text(f"My copy\n{saved.read_text()}")
+    for data in ("V*Bench", tmp_path / "hub/craigwu/vstar_bench", saved):
         [item] = load(data).items
         assert (item.question, item.options, item.answer, item.label, shades(item)) == (
             "What colour?",

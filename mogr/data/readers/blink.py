@@ -6,7 +6,7 @@ from mogr.data.readers.options import split_question
 from mogr.data.readers.reader import Reader
 from mogr.data.tables.row import TableRow
 
-_INSTRUCTION = re.compile(r"Select (?:from|between) the following choices[.:]?\Z")
+_INSTRUCTION = re.compile(r"Select\s(?:from|between)\sthe\sfollowing\schoices[.:]?\Z")
 
 
 class Blink(Reader):

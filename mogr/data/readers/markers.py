@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from itertools import count
 
 from mogr.data.image import Image
-from mogr.data.item import IMAGE_MARKER
 from mogr.errors import MogrError
 
+_MARKER = re.compile(r"<\s*image[\s_]*(\d{1,4})\s*>", re.IGNORECASE)
+"""A marker as people type it. It is rewritten in the one spelling that prompts look for."""
 _UNNUMBERED = re.compile(r"<image>|<img>")
 
 
 def marked_numbers(texts: Sequence[str]) -> set[int]:
     """Return the numbers of the images that the texts' markers name."""
-    return {int(number) for text in texts for number in IMAGE_MARKER.findall(text)}
+    return {int(number) for text in texts for number in _MARKER.findall(text)}
 
 
 def renumbered(texts: Sequence[str], slots: Sequence[Image | None]) -> list[str]:
@@ -34,4 +35,4 @@ def renumbered(texts: Sequence[str], slots: Sequence[Image | None]) -> list[str]
     new = {place - 1 + first: number for number, place in enumerate(filled, 1)}
     if missing := numbers - new.keys():
         raise MogrError(f"the text refers to <image {min(missing)}>, and the row has no such image")
-    return [IMAGE_MARKER.sub(lambda marker: f"<image {new[int(marker[1])]}>", text) for text in texts]
+    return [_MARKER.sub(lambda marker: f"<image {new[int(marker[1])]}>", text) for text in texts]

@@ -19,11 +19,13 @@ from mogr.errors import MogrError
 
 ROWS_SEARCHED, ROWS_WITH_MEDIA = 2000, 100
 """The search for columns ends at whichever comes first. A column that begins to hold media later is an error."""
+SHORTEST_BASE64 = 57
 # How JPEG, PNG, GIF, WebP, BMP and TIFF begin in base64.
 BASE64 = re.compile(r"data:[\w/+.-]*;base64,|(?=(?:/9j/|iVBORw0K|R0lGOD|UklGR|Qk|SUkq|TU0A)[\w+/=\s]{57})")
 _SUFFIX = "|".join(map(re.escape, MEDIA_SUFFIXES))
 _FILE = re.compile(rf"({_SUFFIX})(?:\?\S*)?\Z", re.IGNORECASE)
 _BETWEEN_FILES = re.compile(rf"({_SUFFIX})[ \r]*[,;|\n]\s*", re.IGNORECASE)
+_MENTIONS_MEDIA = re.compile(rf"{_SUFFIX}|base64,", re.IGNORECASE)
 _MEDIA_ID = re.compile(r"(image|img|video)_?id")
 _NAMES_A_FILE = re.compile(r"(image|img|pic|picture|photo|figure|file|media|video|clip)_?(id|name|path|key|\d+|[a-z])?")
 _NOT_FOR_THE_MODEL = re.compile(r"mask|thumb|preview|answer|solution|explanation|rationale|(^|_)gt(_|$)")
@@ -48,11 +50,15 @@ def media_parts(cell: Any) -> list[Any]:
     """Return each image or video that a cell holds or names. A blank cell, or a blank in a list, gives one None."""
     if isinstance(cell, Embedded):
         return list(cell)
+    if is_blank(cell):
+        return [None]
     if isinstance(cell, str):
         if is_list(cell):
             cell = parse_list(cell)
         elif _FILE.search(cell[-200:].rstrip()) and _BETWEEN_FILES.search(cell):
             cell = _BETWEEN_FILES.sub("\\1\0", cell).split("\0")
+        else:
+            return [cell.strip()]
     parts = []
     for part in cell if isinstance(cell, list) else [cell]:
         if isinstance(part, dict):
@@ -112,6 +118,8 @@ def unread_media(row: TableRow, media: Sequence[MediaFile], files: FileFinder) -
     must_exist = bool(media) or NATIVE.issubset(row.columns.headings)
     unread = {}
     for heading, cell in row.cells.items():
+        if isinstance(cell, str) and not (len(cell) > SHORTEST_BASE64 or _MENTIONS_MEDIA.search(cell)):
+            continue  # Most cells are a few words, and this loop runs for every one of them.
         for part in _possible_media(cell):
             if isinstance(part, Image):
                 unread[heading] = "images or other binary data"
@@ -130,7 +138,8 @@ def unread_media(row: TableRow, media: Sequence[MediaFile], files: FileFinder) -
 
 def _possible_media(cell: Any) -> list[Any]:
     """The parts of any cell that could each be an image or a video."""
-    if isinstance(cell, str | list | tuple | dict | Video):
+    is_numbers = isinstance(cell, list) and cell and isinstance(cell[0], (int, float))
+    if isinstance(cell, (str, list, tuple, dict, Video)) and not is_numbers:
         with suppress(MogrError):  # Text in brackets need not be a list.
             return [part for part in media_parts(cell) if isinstance(part, str | Image | Video)]
     return []

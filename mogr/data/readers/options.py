@@ -8,6 +8,7 @@ import re
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import takewhile
 from typing import Any
 
 from mogr.data.item import LETTERS
@@ -21,6 +22,7 @@ _ELEMENT = re.compile(rf"""\s*(?:({_QUOTED})\s*,?|([^'",\s\[\]{{}}][^,\[\]]*)(?:
 
 # Chinese puts no space after a label. Before ASCII text, a full stop needs one, or A.D. and B.C. would be labelled.
 _LABEL = r"[(（]?{}(?:[)）．：、]\s*|[.:]\s+|[.:](?=[^ -~]))(?=\S)"
+_LABELS = [re.compile(_LABEL.format(letter)) for letter in LETTERS]
 # How the first label looks, and each later one. Only the next letter is looked for, so options may hold commas.
 _STYLES = (
     (r"(?:^|\s)(?:Options|Choices): ?A: ", r", {}:(?: |\Z)"),
@@ -122,7 +124,7 @@ def split_question(text: str) -> tuple[str, list[str]]:
 
 def without_labels(options: Sequence[str]) -> list[str]:
     """Strip `A. `, `B. ` and so on if every option has its own, since they would be wrong once options move."""
-    labels = [re.match(_LABEL.format(letter), option) for letter, option in zip(LETTERS, options, strict=False)]
+    labels = takewhile(bool, map(re.Pattern.match, _LABELS, options))
     bare = [label.string[label.end() :] for label in labels if label]
     return bare if len(bare) == len(options) else list(options)
 

@@ -96,7 +96,7 @@ class OwnTable(Native):
                 self.table.note(f"{self.table.path}: lines after the last option were moved into the question.")
                 stem = f"{stem}\n{after}"
             return stem, options
-        if row.columns.options:
+        if row.columns.options and options[-1] == "nan":
             options = without_padding(options, read_answer(str(row.peek("answer")), options, "letter"))
         if (bare := without_labels(options)) != options:
             self.table.note(f"{self.table.path}: labels such as 'A.' were taken off the options.")
@@ -121,9 +121,11 @@ class OwnTable(Native):
 
     def answer(self, row: TableRow, options: Sequence[str]) -> int:
         """Return the index of the right option, and refuse a table whose answer columns disagree."""
+        if len(row.columns.answers) < 2:
+            return super().answer(row, options)
         answer_cells = {heading: row.cells.get(heading) for heading in row.columns.answers}
         index = super().answer(row, options)
-        for heading, cell in answer_cells.items() if len(answer_cells) > 1 else ():
+        for heading, cell in answer_cells.items():
             indices = {read_answer(str(cell), options, form) for form in ANSWER_PARSERS} - {None}
             if cell is not None and indices and index not in indices:
                 raise TableError(

@@ -7,7 +7,7 @@ from mogr.data.readers.options import split_question
 from mogr.data.readers.reader import Reader
 from mogr.data.tables.row import TableRow
 
-_INSTRUCTION = re.compile(r"\s+Answer with the option[^\n]*\s*\Z")
+_INSTRUCTION = re.compile(r"\s+Answer\swith\sthe\soption[^\n]*\s*\Z")
 
 
 class VStar(Reader):
@@ -20,7 +20,7 @@ class VStar(Reader):
     @classmethod
     def recognises(cls, row: TableRow) -> bool:
         """Return whether the row has V*Bench's columns, and its options in `text`."""
-        return super().recognises(row) and "question" not in row.columns and "\n(A) " in str(row.peek("text"))
+        return super().recognises(row) and "question" not in row.columns and "\n(A)" in str(row.peek("text"))
 
     def question(self, row: TableRow) -> tuple[str, list[str]]:
         """Return the stem and the options, without the instruction."""

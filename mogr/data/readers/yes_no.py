@@ -30,13 +30,13 @@ class YesNoTable(OwnTable):
         """Return whether all the answers are yes or no. In a table of open questions, some are by chance."""
         cells = [(row, row.peek(cls.headings.get("answer", "answer"))) for row in rows]
         answered = [(row, cell) for row, cell in cells if cell is not None and not is_no_answer(str(cell), YES_NO)]
-        return bool(answered) and all(_is_yes_or_no(cell) and cls.recognises(row) for row, cell in answered)
+        only_yes_no = all(_is_yes_or_no(cell) and not _has_options(row) for row, cell in answered)
+        return only_yes_no and any(cls.recognises(row) for row, _ in answered)
 
     @classmethod
     def recognises(cls, row: TableRow) -> bool:
-        """Return whether the row has these columns, and no options in a column or in its question."""
-        has_options = row.columns.options or "options" in row.columns or split_question(str(row.peek("question")))[1]
-        return all(name in row.columns for name in cls.columns) and not has_options
+        """Return whether the row has all of `columns`."""
+        return all(name in row.columns for name in cls.columns)
 
     def question(self, row: TableRow) -> tuple[str, list[str]]:
         """Return the question, with the options Yes and No."""
@@ -95,6 +95,10 @@ class PopeJson(YesNoTable):
         """Return the way of choosing absent objects that the file's name gives."""
         words = re.split(r"[\W_]", self.table.path.stem)
         return next((name for name in POPE_SAMPLINGS if name in words), super().category(row))
+
+
+def _has_options(row: TableRow) -> bool:
+    return bool(row.columns.options or "options" in row.columns or split_question(str(row.peek("question")))[1])
 
 
 def _is_yes_or_no(answer: object) -> bool:

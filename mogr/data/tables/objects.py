@@ -85,10 +85,10 @@ class ObjectRows:
             yield self._record(place, cells, cells.values())
 
     def _record(self, place: str, headings: Iterable[str], values: Iterable[Any]) -> Record:
-        cells = {
-            heading: value if type(value) in _UNCHANGED else self._cell(value, f"{heading!r} of {self.name}, {place}")
-            for heading, value in zip(headings, values, strict=True)
-        }
+        cells = dict(zip(headings, values, strict=True))
+        for heading, value in cells.items():
+            if type(value) not in _UNCHANGED and (type(value) is not float or math.isnan(value)):
+                cells[heading] = self._cell(value, f"{heading!r} of {self.name}, {place}")
         return Record(place, cells)
 
     def _cell(self, value: Any, name: str) -> Any:
@@ -163,4 +163,4 @@ def _column_reader(column: Any) -> Callable[[slice], Sequence[Any]]:
     present = numbers[~np.isnan(numbers)].astype(float)
     if (present == present.round()).all() and (abs(present) < LARGEST_EXACT_FLOAT).all():
         return lambda rows: [None if math.isnan(number) else int(number) for number in numbers[rows].tolist()]
-    return lambda rows: list(numbers[rows])
+    return lambda rows: numbers[rows].tolist() if numbers.dtype == float else list(numbers[rows])

@@ -93,6 +93,8 @@ class TableFile:
 
     def _is_header(self, headings: list[str]) -> bool:
         names = set(map(plain, headings))
+        if {"image", "text"} <= names:  # V*Bench and POPE call the question `text`.
+            return True
         return len(names) > 1 and any("question" in Columns([name], self.mapping) for name in names)
 
     def _columns(self, headings: tuple[str, ...], origin: str) -> Columns:
