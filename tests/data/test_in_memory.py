@@ -153,3 +153,17 @@ def test_a_large_frame_loads_in_time_and_encodes_no_image(load, monkeypatch):
     start = time.process_time()
     assert len(load(frame).items) == count
     assert time.process_time() - start < 3
+
+
+def test_a_frame_is_scored_as_its_file_is_and_the_run_can_be_studied(tiny_model, tmp_path):
+    rows = [
+        ROW | {"question": "Is <image 2> darker?", "caption": "A cat.", "left": red(shade), "right": red(200)}
+        for shade in (0, 90)
+    ]
+    mogr.convert(data=pd.DataFrame(rows), out=tmp_path / "copy")
+    for name, data in (("frame", pd.DataFrame(rows)), ("file", tmp_path / "copy")):
+        mogr.evaluate(model=tiny_model, answer_prefix="", data=data, out=tmp_path / name)
+    from_frame, from_file = ((tmp_path / name / "predictions.jsonl").read_text() for name in ("frame", "file"))
+    assert from_frame and from_frame == from_file
+    mogr.study(runs=[str(tmp_path / "frame")], out=tmp_path / "study")
+    assert "in-memory DataFrame" in (tmp_path / "study/results.json").read_text()

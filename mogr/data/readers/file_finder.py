@@ -64,7 +64,7 @@ class FileFinder:
             self._listings[folder] = self._by_stem(Path(folder))
         files = self._listings[folder]
         # pandas saves the id 139 as 139.0 once its column has an empty cell.
-        found = files.get(stem) or files.get(re.sub(r"^(\d+)\.0$", r"\1", stem), ())
+        found = files.get(stem) or files.get(re.sub(r"^(\d+)\.0$", r"\1", stem), [])
         return [f"{folder}/{file}" for file in found if file.lower().endswith(suffixes)]
 
     def _by_stem(self, folder: Path) -> dict[str, list[str]]:

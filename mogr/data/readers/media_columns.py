@@ -59,7 +59,7 @@ def media_parts(cell: Any) -> list[Any]:
             cell = _BETWEEN_FILES.sub("\\1\0", cell).split("\0")
         else:
             return [cell.strip()]
-    parts = []
+    parts: list[Any] = []
     for part in cell if isinstance(cell, list) else [cell]:
         if isinstance(part, dict):
             part = part.get("path") or part.get("url") or (part if any(part.values()) else None)

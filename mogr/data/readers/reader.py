@@ -260,9 +260,9 @@ class Reader:
         # What mogr wrote is read back as it was, even with a marker that points nowhere.
         if len(slots) > 1 and not (all(slots) and NATIVE.issubset(row.columns.headings)):
             hint, question, *options = renumbered(texts, slots)
-        images = tuple(filter(None, slots))
-        if len(images) == 1 and not video and not images[0].fetch and images[0].name.lower().endswith(VIDEO_SUFFIXES):
-            images, video = (), self.clip(row, images[0].name)  # A column such as `file_name` may hold either.
+        images = list(filter(None, slots))
+        if len(images) == 1 and not video and (name := images[0].name).lower().endswith(VIDEO_SUFFIXES):
+            images, video = [], self.clip(row, name)  # A column such as `file_name` may hold either.
         category = self.category(row)
         self._refuse_unread_media(row, (video,) if video else images)
         label = (self.label(row) or ("vision" if images or video else "text")).lower()
