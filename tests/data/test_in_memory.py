@@ -166,4 +166,4 @@ def test_a_frame_is_scored_as_its_file_is_and_the_run_can_be_studied(tiny_model,
     from_frame, from_file = ((tmp_path / name / "predictions.jsonl").read_text() for name in ("frame", "file"))
     assert from_frame and from_frame == from_file
     mogr.study(runs=[str(tmp_path / "frame")], out=tmp_path / "study")
-    assert "in-memory DataFrame" in (tmp_path / "study/results.json").read_text()
+    assert [run["folder"] for run in json.loads((tmp_path / "study/results.json").read_text())["runs"]] == ["frame"]
