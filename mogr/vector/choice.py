@@ -215,7 +215,7 @@ def choose(points: Sequence[SweepPoint], settings: ChoiceSettings, recipe: str |
         choice = _by_distraction(allowed, base, budget, target)
     reason = choice.reason
     if base.other_layouts and base.other_layouts.total:
-        reason += f" These counts include {base.other_layouts.total} items that were asked again in other layouts."
+        reason += f" The counts of items include {base.other_layouts.total} that were asked again in other layouts."
     reason += f" {budget}"
     if refused := [f"w = {w:g} {objection}" for w, objection in objections.items() if objection]:
         reason += f" That rules out the following: {'; '.join(refused)}."

@@ -40,7 +40,7 @@ def test_only_the_strength_in_question_is_tried():
     choice = chosen(guard := ScriptedGuard())
     assert (choice.w, choice.warnings, guard.scored, guard.checked) == (1, [], [0, 1], [1])
     assert [each.other_layouts and each.other_layouts.count for each in choice.points] == [10, None, None, 2]
-    assert "50 of the 140" in choice.reason and "include 40 items" in choice.reason
+    assert "50 of the 140" in choice.reason and "include 40 that" in choice.reason
 
 
 def test_a_refusal_moves_w_to_the_next_best_and_says_why():
@@ -76,11 +76,17 @@ def test_trying_few_strengths_chooses_as_trying_all_does(recipe):
         assert choice.w == expected or (expected, choice.outcome) == (0, "own layout only")
 
 
-def test_the_checks_reach_every_output_and_a_stored_run_keeps_its_w(shell, written, tiny, tmp_path, monkeypatch):
+@pytest.fixture
+def solved(tiny, tmp_path):
+    """Questions whose right answers are the tiny model's own."""
     drafts = [question(str(number), image=picture(20, 20, number), caption=None) for number in range(15)]
     answers = mogr.score(tiny, drafts, ["v"])
     items = [replace(item, correct_index=row.predicted) for item, row in zip(drafts, answers, strict=True)]
-    data, out = write_items(items, tmp_path / "data", copy_media=True), tmp_path / "out"
+    return write_items(items, tmp_path / "data", copy_media=True)
+
+
+def test_the_checks_reach_every_output_and_a_stored_run_keeps_its_w(shell, written, solved, tmp_path, monkeypatch):
+    data, out = solved, tmp_path / "out"
     flags = ("--data", data, "--recipe", "invariance", "--epochs", 1, "--learning-rate", 1e-6, "--w-grid", "0.5,1")
     monkeypatch.setattr(guard.Guard, "objection", lambda _, w: "does harm" if w == 1 else None)
 
@@ -116,3 +122,13 @@ def test_the_checks_reach_every_output_and_a_stored_run_keeps_its_w(shell, writt
         assert shell("train-vector", *flags, "--check-items", 2)[0] == 0 and written("results.json")["w"] == 1
     assert StoredAdapter.read(out / "export").digest == StoredAdapter.read(out / "adapter").digest
     assert shell("train-vector", *flags, "--guard", "true")[0] == 0 and written("results.json")["w"] == 0.5
+
+
+def test_several_seeds_report_the_spread_of_the_checks_and_each_seeds_warnings(shell, written, solved, monkeypatch):
+    monkeypatch.setattr(guard.Guard, "objection", lambda *_: "does harm")
+    flags = ("--recipe", "invariance", "--epochs", 1, "--learning-rate", 1e-6, "--w-grid", 1, "--check-items", 2)
+    status, printed = shell("train-vector", "--data", solved, *flags, "--seeds", "0,1")
+    spread = written("results.json")["spread"]
+    shares = {seed: written(f"seed{seed}/results.json")["transfer"]["share_of_yes"]["tuned"]["rate"] for seed in "01"}
+    assert status == 0 and spread["transfer: share of yes"]["tuned"] == shares
+    assert "Seed 1: The transfer checks found harm" in printed and "Descriptions side by side, seed 0" in printed
