@@ -113,6 +113,9 @@ def test_the_checks_reach_every_output_and_a_stored_run_keeps_its_w(shell, writt
     )
     compared = json.loads((tmp_path / "compared/results.json").read_text())
     assert compared["methods"]["vector"]["setting"] == {"w": 0.5} and compared["transfer"] == results["transfer"]
+    given = ("--data", out / "items.jsonl", "--split", "test", "--adapter", out / "adapter", "--w", 0.5)
+    shell("evaluate", *given, "--checks", "--out", tmp_path / "evaluated")
+    assert json.loads((tmp_path / "evaluated/results.json").read_text())["transfer"] == results["transfer"]
 
     # As a version without the guard left it.
     record = written("run.json")
