@@ -52,8 +52,8 @@ def attention_figures(stream: ResidualStream, halves: Halves, found: FlowAnalysi
     item, backbone = row.item, stream.backbone
     (prompt,) = backbone.prompts([(item, "vt")])
     queries = prompt.span_indices[target].tolist()
-    weights = attention_weights(stream, prompt, layers, lambda each: each[:, queries].float().mean((0, 1)))
-    weights = weights.mean(0).numpy()
+    by_layer = attention_weights(stream, prompt, layers, lambda each: each[:, queries].float().mean((0, 1)))
+    weights = by_layer.mean(0).numpy()
     kind = "distracted" if row.distracted else "robust"
     note = (
         f"This is the mean attention from {span_name(target)} in {where}, over all heads, for the {kind} item "

@@ -120,7 +120,7 @@ def flow_notes(
                 f"No knockout hides the {DISTRACTOR[label]} of the {label} items. That takes {DISTRACTOR[label]} among "
                 "--sources, and a span that comes after it among --targets."
             )
-        elif not found.best[0].held_out.recovery.total:
+        elif not found.best or not found.best[0].held_out.recovery.total:
             notes.append(f"Too few {label} items are distracted to choose a knockout on some and test it on others.")
     return notes
 

@@ -8,6 +8,7 @@ import PIL.Image
 import torch
 from torch import Tensor
 
+from mogr.data.image import Image
 from mogr.data.item import Item
 from mogr.errors import MogrError
 from mogr.models.backbone import Backbone
@@ -37,7 +38,7 @@ def neutral_prompt(backbone: Backbone, item: Item, prompt: Prompt, caption: str)
     if not has_neutral_prompt(item):
         raise item.error("patching a text item needs a neutral picture, and this item has a video")
     if item.label == "text":
-        pictures = [PIL.Image.new("RGB", image.load().size, GREY) for image in item.images]
+        pictures = [Image.from_pil(PIL.Image.new("RGB", image.load().size, GREY), "grey") for image in item.images]
         return backbone.prompts([(replace(item, images=tuple(pictures)), "vt")])[0]
     if not caption.strip():
         raise MogrError("neutral_caption must have some words")

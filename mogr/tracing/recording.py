@@ -94,7 +94,7 @@ class RecordedPass:
         with stream.model.trace(**inputs, cache=self.cache, use_cache=self.cache is not None):
             for layer, block in enumerate(stream.backbone.decoder.layers):
                 positional, named = stream.model.layers[layer].inputs
-                names = _parameter_names(type(block))
+                names = _parameter_names(type(block).forward)
                 arguments = dict(zip(names, positional, strict=False), **named)
                 self.block_inputs.append(arguments.pop(names[0]))
                 self.block_arguments.append(arguments)
@@ -105,5 +105,5 @@ class RecordedPass:
 
 
 @cache
-def _parameter_names(block: Any) -> list[str]:
-    return list(inspect.signature(block.forward).parameters)[1:]
+def _parameter_names(forward: Callable[..., Any]) -> list[str]:
+    return list(inspect.signature(forward).parameters)[1:]

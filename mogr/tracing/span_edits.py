@@ -108,7 +108,7 @@ class _EditedPass:
                 acts["heads"][edit.layers, row, [number for _, number in edit.heads]] = True
 
         device = recorded.logits.device
-        self.acts_in = {kind: found.any(axis=(1, 2)) for kind, found in acts.items()}
+        self.acts_in: dict[str, Any] = {kind: found.any(axis=(1, 2)) for kind, found in acts.items()}
         """For each kind of edit, whether any row makes it in each layer. It stays on the CPU, to be branched on."""
         edited = torch.from_numpy(tokens[:, start:, None]).to(device)
         self.where = {
@@ -140,7 +140,8 @@ class _EditedPass:
     def _run_blocks(self, hidden: Tensor) -> None:
         """Stand in for the decoder's own loop, whose batch can neither start at a later layer nor grow."""
         recorded, start = self.recorded, self.start
-        replaced = {"cache": _PrefixCache(recorded.cache, start) if start else None, "shared_kv_states": {}}
+        cache = _PrefixCache(recorded.cache, start) if start else None
+        replaced: dict[str, Any] = {"cache": cache, "shared_kv_states": {}}
         masks: dict[int, Tensor] = {}
         for layer in self.layers:
             if layer > self.layers[0]:
