@@ -18,7 +18,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from mogr.report.page import Figure, data_uri
-from mogr.stats import Rate
+from mogr.stats import Estimate, Rate
 
 INK, GREY = "#1c2128", "#59636e"
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
@@ -117,8 +117,7 @@ def legend(figure: matplotlib.figure.Figure, *, beside: bool = False) -> None:
         rows = len(keys) if beside else math.ceil(len(keys) / fitting)
         place: Any = "outside right upper" if beside else "outside lower center"
         figure.legend(keys.values(), keys, loc=place, ncols=math.ceil(len(keys) / rows), columnspacing=1.2)
-        if beside:
-            figure.set_figwidth(figure.get_figwidth() + key_width)
+        figure.set_figwidth(figure.get_figwidth() + key_width if beside else max(figure.get_figwidth(), key_width))
         figure.set_figheight(
             max(figure.get_figheight(), 0.2 * rows) if beside else figure.get_figheight() + 0.18 * rows
         )
@@ -149,7 +148,7 @@ def rate_line(axes: Axes, x: Sequence[float], rates: Sequence[Rate], label: str,
 
 
 @styled
-def rate_bars(title: str, charts: Mapping[str, Mapping[str, Mapping[str, Rate]]], note: str) -> Figure:
+def rate_bars(title: str, charts: Mapping[str, Mapping[str, Mapping[str, Rate | Estimate]]], note: str) -> Figure:
     """Return a figure of rates as grouped bars with 95% intervals, with a subplot for each measure.
 
     Rates over no items are left out. One rate alone makes no figure, since a sentence says it better.
@@ -178,17 +177,18 @@ def rate_bars(title: str, charts: Mapping[str, Mapping[str, Mapping[str, Rate]]]
     return finished(title, figure, note)
 
 
-def _bar_groups(series: Mapping[str, Mapping[str, Rate]]) -> dict[str, dict[str, Rate]]:
+def _bar_groups(series: Mapping[str, Mapping[str, Rate | Estimate]]) -> dict[str, dict[str, Estimate]]:
     """Turn rates by series and name into rates by name and series, without those that are over no items."""
-    groups: dict[str, dict[str, Rate]] = {}
+    groups: dict[str, dict[str, Estimate]] = {}
     for label, rates in series.items():
         for name, rate in rates.items():
-            if rate.total:
-                groups.setdefault(name, {})[label] = rate
+            number = rate.as_number()
+            if number.value is not None and number.interval:
+                groups.setdefault(name, {})[label] = Estimate(number.value, *number.interval)
     return groups
 
 
-def _group_width(groups: Mapping[str, Mapping[str, Rate]]) -> float:
+def _group_width(groups: Mapping[str, Mapping[str, Estimate]]) -> float:
     """Return the inches that a group needs for its bars, and for its name."""
     return max(0.7, 0.15 + 0.38 * max(map(len, groups.values())), CHARACTER * (_longest_word(groups) + 1))
 
@@ -197,14 +197,14 @@ def _longest_word(names: Iterable[str]) -> int:
     return max((len(word) for name in names for word in name.split()), default=0)
 
 
-def _draw_bars(axes: Axes, groups: Mapping[str, Mapping[str, Rate]], labels: Sequence[str], inches: float) -> None:
+def _draw_bars(axes: Axes, groups: Mapping[str, Mapping[str, Estimate]], labels: Sequence[str], inches: float) -> None:
     """Draw one subplot's bars. `labels` fixes each series' colour, and `inches` is the room that a group has."""
     shown = [label for label in labels if any(label in bars for bars in groups.values())]
     width = 0.8 / max(len(shown), 1.5)
     for slot, label in enumerate(shown):
         shift, number = (slot - (len(shown) - 1) / 2) * width, labels.index(label)
         rates = {at + shift: bars[label] for at, bars in enumerate(groups.values()) if label in bars}
-        values, lows, highs = ([getattr(rate, name) for rate in rates.values()] for name in ("rate", "low", "high"))
+        values, lows, highs = ([getattr(rate, name) for rate in rates.values()] for name in ("value", "low", "high"))
         hatch = "///" * (number // len(COLOURS))  # It gets denser each time that the colours repeat.
         axes.bar(list(rates), values, width * 0.92, label=label, color=f"C{number}", hatch=hatch)
         axes.vlines(list(rates), lows, highs, color=INK, linewidth=1)

@@ -28,7 +28,9 @@ def csv_text(header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> str:
 
 def latex_text(header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> str:
     """Return a table as a LaTeX `tabular` for the booktabs package, with numbers written as the report writes them."""
-    names, groups, columns, alignment = [], [], [], ""
+    names: list[str] = []
+    columns: list[list[object]] = []
+    groups, alignment = [], ""
     for name, cells in zip(header, zip(*rows, strict=True), strict=True):
         parts = _split(list(map(_latex_parts, cells)))
         columns += parts.values()

@@ -8,10 +8,10 @@ from mogr.runs.config import RunSettings
 
 @dataclass(frozen=True, kw_only=True)
 class StudySettings(RunSettings):
-    """Analyse finished runs together: adapters, placebo captions, degraded images, and what predicts distraction."""
+    """Make models × benchmarks tables from finished runs, and analyse them together."""
 
     runs: Sequence[str] = field(kw_only=False)
-    """Folders of evaluate or trace runs, or folders that have such runs anywhere under them."""
+    """Folders of runs, or folders that have runs anywhere under them."""
     cell_items: int = 20
     """The fewest items that make a cell, which is one model on one domain and one modality."""
     ceiling: float = 0.99

@@ -1,23 +1,22 @@
-"""Reads finished `evaluate` and `trace` runs back, without their data or models."""
+"""Reads the answers of finished runs back, and names the model that gave each."""
 
-import hashlib
 import json
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from mogr.data.degradation import Degradation
 from mogr.data.native import ITEMS_FILE
-from mogr.errors import MogrError
 from mogr.evaluation.profiles import PROFILES, Profile
 from mogr.models.chat_config import ENDPOINT_IMAGES
 from mogr.models.presets import same_model
-from mogr.runs.folder import PREDICTIONS, RECORD, RESULTS, read_record
-from mogr.studies.observations import ModelVariant, Observation
+from mogr.studies.differences import Names, described, differences, label, labelled, without_implied
+from mogr.studies.labels import RunLabels
+from mogr.studies.observations import ModelVariant, Observation, ScoredItem, group_by
+from mogr.studies.stored_runs import StoredRun, find_runs, reading
 
-ANSWER_SETTINGS = ("answer_prefix", "image_settings", "frames", "dtype", "quantize", "endpoint", "request_fields")
-"""Runs of one model that differ in one of these settings, or in their adapter, count as runs of two models."""
+OWN_CAPTIONS = "mogr's own"
 
 
 @dataclass(frozen=True)
@@ -30,30 +29,38 @@ class RunMetadata:
     """How its images were resized or tiled for the model, in words."""
     captions: str
     """Whether its captions are mogr's own or came with the data."""
+    command: str
+    data: str
+    settings: str
+    """Every setting in which it differs from another run of its command."""
 
 
 class LoadedRuns:
     """The answers, commit depths and metadata of finished runs.
 
     Args:
-        folders: Folders of `evaluate` or `trace` runs, or folders that have such runs anywhere under them.
+        folders: Folders of runs, or folders that have runs anywhere under them.
     """
 
     def __init__(self, folders: Sequence[str]) -> None:
+        self.notes: list[str] = []
+        self.runs = find_runs(folders, self.notes)
+        self.labels = RunLabels(self.runs)
         self.observations: list[Observation] = []
+        """The answers of all the `evaluate` runs. One that several runs have is here once."""
+        self.by_run: dict[StoredRun, list[ScoredItem]] = {}
+        """The items of each `evaluate` run, without those that its model certified."""
         self.commits: dict[str, tuple[float, float]] = {}
         """Each model's v-grounding and commit depth."""
         self.metadata: list[RunMetadata] = []
-        self.notes: list[str] = []
-        self.digests: list[str] = []
-        self._names: dict[str, str] = {}
+        self.names: dict[StoredRun, str] = {}
+        """For each run whose layers are shown, its model with whatever tells it from the others of its command."""
         self._seen: dict[object, tuple[bool, bool]] = {}
         self._repeats = self._conflicts = self._self_certified = self._failed = 0
-        for folder in dict.fromkeys(run for parent in folders for run in self._find(Path(parent).expanduser())):
-            try:
-                self._read(folder)
-            except (ValueError, LookupError, TypeError, OSError) as error:
-                raise MogrError(f"cannot read the run in {folder} ({error!r}): run its command again") from None
+        variants, differing = self._variants(), self._differing()
+        for run in self.runs:
+            with reading(run.folder):
+                self._read(run, variants.get(run), differing[run])
         if self._repeats:
             self.notes.append(f"{self._repeats:,} answers occur in more than one run, and count once.")
         if self._conflicts:
@@ -66,49 +73,44 @@ class LoadedRuns:
         if self._self_certified:
             self.notes.append(f"{self._self_certified:,} items are left out for the model that certified them.")
 
-    def _find(self, parent: Path) -> Iterator[Path]:
-        records = {path.parent.resolve(): read_record(path.parent) for path in sorted(parent.rglob(RECORD))}
-        runs = [folder for folder, each in records.items() if each.get("command") in ("evaluate", "trace")]
-        if not runs:
-            raise MogrError(f"{parent} holds no run of mogr evaluate or mogr trace")
-        for folder in runs:
-            if not (folder / RESULTS).is_file():
-                raise MogrError(f"the run in {folder} has not finished: run its command again, or leave it out")
-            yield folder
-
-    def _read(self, folder: Path) -> None:
-        record, content = read_record(folder), (folder / RESULTS).read_bytes()
-        self.digests.append(hashlib.sha256(content).hexdigest())
-        results = json.loads(content)
-        settings, tuned = record["settings"], "adapter_hash" in record
-        model = ModelVariant(self._name(record), record["model"], results.get("parameters"), tuned, _setup(record))
-        profiles = [Profile(**row) for row in _rows(folder / PROFILES)] if record["command"] == "evaluate" else []
+    def _read(self, run: StoredRun, model: ModelVariant | None, differing: dict[str, str]) -> None:
+        labels, folder = self.labels, self.labels.folder(run)
+        profiles = [Profile(**row) for row in run.rows(PROFILES)] if run.command == "evaluate" else []
+        name = model.name if model else ", ".join(labels.backbone(run, each) for each in run.models)
+        data = labels.benchmark(run) if "data" in run.settings else run.record["activations"]["dataset_path"]
+        settings = label({name: value for name, value in differing.items() if name != "data"})
         self.metadata.append(
-            RunMetadata(folder.name, model.name, _images(settings, results), _captions(settings, profiles))
+            RunMetadata(folder, name, _images(run), _captions(run, profiles), run.command, data, settings)
         )
-        if settings.get("endpoint") and "failed" not in results:
-            self.notes.append(f"{folder.name} is from an earlier mogr, which misread some replies: evaluate again.")
-        if record["command"] == "evaluate":
-            self._read_answers(folder, model, settings, profiles)
-        elif not (commit := results["analysis"].get("vision", {}).get("commit")):
-            self.notes.append(f"{folder.name} is left out of the commit depths, since it found no commit layer.")
+        if run.command in ("trace", "sae train"):
+            self.names[run] = labelled(labels.backbone(run), differing)
+        if not model:
+            return
+        if run.settings.get("endpoint") and "failed" not in run.results:
+            self.notes.append(f"{folder} is from an earlier mogr, which misread some replies: evaluate again.")
+        if run.command == "evaluate":
+            self._read_answers(run, model, profiles)
+        elif not (commit := run.results["analysis"].get("vision", {}).get("commit")):
+            self.notes.append(f"{folder} is left out of the commit depths, since it found no commit layer.")
         elif model.tuned or model.name in self.commits:
-            self.notes.append(f"{folder.name} is left out: commit depths come from one trace of each untuned model.")
+            self.notes.append(f"{folder} is left out of the correlation, which takes one trace of each untuned model.")
         else:
-            self.commits[model.name] = results["grounding"]["vision"]["rate"], commit["depth"]
+            self.commits[model.name] = run.results["grounding"]["vision"]["rate"], commit["depth"]
 
-    def _read_answers(
-        self, folder: Path, model: ModelVariant, settings: dict[str, Any], items: Sequence[Profile]
-    ) -> None:
-        rows = _rows(folder / PREDICTIONS)
+    def _read_answers(self, run: StoredRun, model: ModelVariant, items: Sequence[Profile]) -> None:
+        rows, settings = run.predictions(), run.settings
         answers = {(row["uid"], row["condition"]): row for row in rows if row.get("status") != "rejected"}
         self._failed += len(rows) - len(answers)
         degradation, usable = Degradation(settings["blur"], settings["downscale"]), False
+        self.by_run[run] = []
         for item in items:
-            alone, both = (answers.get((item.uid, name)) for name in ("v" if item.label == "vision" else "t", "vt"))
             if item.certified_by and same_model(item.certified_by, model.backbone):
                 self._self_certified += 1
-            elif alone and both:
+                continue
+            own = {name: answers[item.uid, name] for name in ("v", "t", "vt") if (item.uid, name) in answers}
+            self.by_run[run].append(ScoredItem(item, {name: row.get("correct", False) for name, row in own.items()}))
+            alone, both = own.get("v" if item.label == "vision" else "t"), own.get("vt")
+            if alone and both:
                 usable = True
                 right = alone.get("correct", False), both.get("correct", False)
                 identity = (model, degradation, item.key, item.placebo)
@@ -123,28 +125,55 @@ class LoadedRuns:
                     Observation(model, named, *right, alone.get("logits", ()), degradation, readable)
                 )
         if not usable:
-            self.notes.append(f"{folder.name} is left out: no item was scored under both its own modality and vt.")
+            self.notes.append(
+                f"{self.labels.folder(run)} measures no distraction: no item was scored under both its own modality "
+                "and vt."
+            )
 
-    def _name(self, record: dict[str, Any]) -> str:
-        settings = record["settings"]
-        identity = json.dumps([_setup(record), record.get("adapter_hash"), settings.get("w")])
-        if identity not in self._names:
-            name = Path(record["model"]).name + (f" + vector at w = {settings['w']:g}" if settings["adapter"] else "")
-            alike = sum(other.partition(" #")[0] == name for other in self._names.values())
-            self._names[identity] = f"{name} #{alike + 1}" if alike else name
-        return self._names[identity]
+    def _variants(self) -> dict[StoredRun, ModelVariant]:
+        """Return the model of each `evaluate` and `trace` run, named by how it differs from the others."""
+        labels, names = self.labels, Names()
+        runs = [run for run in self.runs if run.command in ("evaluate", "trace")]
+        setups = differences([(labels.backbone(run), labels.setup(run)) for run in runs])
+        tuned = [run for run in runs if run.settings["adapter"]]
+        trained = [(labels.backbone(run), self._vector(run) | {"w": ""}) for run in tuned]
+        vectors = dict(zip(tuned, without_implied(differences(trained)), strict=True))
+        variants = {}
+        for run, differing in zip(runs, setups, strict=True):
+            name, setup = labelled(labels.backbone(run), differing), json.dumps([labels.backbone(run), differing])
+            if run in vectors:
+                name = labelled(f"{name} + vector at w = {run.settings['w']:g}", vectors[run])
+            name = names.of((setup, run.record.get("adapter_hash"), run.settings["w"]), name)
+            parameters = run.results.get("parameters")
+            variants[run] = ModelVariant(name, run.record["model"], parameters, run in vectors, setup)
+        return variants
+
+    def _differing(self) -> dict[StoredRun, dict[str, str]]:
+        """Return the settings in which each run differs from another run of its command."""
+        labels = self.labels
+        found: dict[StoredRun, dict[str, str]] = {}
+        for runs in group_by(self.runs, lambda run: run.command).values():
+            entries = []
+            for run in runs:
+                with reading(run.folder):
+                    settings = labels.setup(run) | labels.method(run) | described({"seed": run.settings.get("seed")})
+                    settings["data"] = labels.benchmark(run) if "data" in run.settings else run.record["data_hash"][:8]
+                    vector = self._vector(run) if run.settings.get("adapter") else {}
+                    entries.append((next(iter(run.models), ""), settings | vector))
+            found |= dict(zip(runs, differences(entries), strict=True))
+        return found
+
+    def _vector(self, run: StoredRun) -> dict[str, str]:
+        vector = self.labels.vector(run)
+        return vector.method_settings | described({"training seed": vector.seed})
 
 
-def _setup(record: dict[str, Any]) -> str:
-    settings = record["settings"]
-    reply_tokens = settings["reply_tokens"] if settings.get("endpoint") else None
-    setup = [record["model"], record["model_revision"], reply_tokens, *map(settings.get, ANSWER_SETTINGS)]
-    return json.dumps(setup, sort_keys=True)
-
-
-def _images(settings: dict[str, Any], results: dict[str, Any]) -> str:
-    if results.get("images"):
-        return results["images"]
+def _images(run: StoredRun) -> str:
+    settings = run.settings
+    if stated := run.results.get("images") or "; ".join(dict.fromkeys(_in_notes(run, r"Images(?: for .*)?: (.*)\."))):
+        return stated
+    if run.command == "sae train" or not run.models:
+        return ""
     if settings.get("endpoint"):
         return ENDPOINT_IMAGES
     if settings.get("image_settings"):
@@ -152,24 +181,29 @@ def _images(settings: dict[str, Any], results: dict[str, Any]) -> str:
     return "mogr's default for this model, which the run does not spell out"
 
 
-def _captions(settings: dict[str, Any], items: Sequence[Profile]) -> str:
+def _in_notes(run: StoredRun, pattern: str) -> list[str]:
+    """Some commands state their image setting and the source of their captions only in their notes."""
+    return [found[1] for note in run.results.get("notes", ()) if (found := re.match(pattern, note))]
+
+
+def _captions(run: StoredRun, items: Sequence[Profile]) -> str:
+    if run.command in ("audit", "debias", "sae train"):
+        return ""
     if not items or items[0].captioned_by_mogr is None:
-        if settings["data"] == "drawn":
-            return "mogr's own"
-        if settings.get("add_captions"):
-            return "mogr's own, where the data had none"
+        if run.settings["data"] == "drawn":
+            return OWN_CAPTIONS
+        if counts := _in_notes(run, r"(?:The captions of|mogr supplied distracting captions for the) ([\d,]+) "):
+            return f"{OWN_CAPTIONS} for {counts[0]} items"
+        if run.settings.get("add_captions"):
+            return f"{OWN_CAPTIONS}, where the data had none"
         return "as in the data; the run does not record who wrote them"
     captioned = [item for item in items if item.caption_words]
     if not (own := sum(bool(item.captioned_by_mogr) for item in captioned)):
         return "as in the data" if captioned else "none"
-    return "mogr's own" if own == len(captioned) else f"mogr's own for {own:,} of {len(captioned):,} items"
+    return OWN_CAPTIONS if own == len(captioned) else f"{OWN_CAPTIONS} for {own:,} of {len(captioned):,} items"
 
 
 def _domain(item: Profile, data: Path) -> str:
     """Return the item's domain, with its pool. Pools differ in their kind of caption, so they share no cell."""
     name = item.domain or (data.parent.name if data.name == ITEMS_FILE else "") or data.stem
     return name if item.pool in (None, "base") else f"{name}, {item.pool}"
-
-
-def _rows(path: Path) -> list[dict[str, Any]]:
-    return [json.loads(line) for line in path.read_bytes().splitlines()]

@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from mogr.data.degradation import INTACT, Degradation
 from mogr.evaluation.distraction import turns_wrong
 from mogr.evaluation.profiles import Profile
 from mogr.stats import Paired, Rate
 
+Thing = TypeVar("Thing")
 Key = TypeVar("Key", bound=Hashable)
 
 
@@ -46,6 +47,13 @@ class Observation:
         return turns_wrong(self.solved, self.right_with_both)
 
 
+class ScoredItem(NamedTuple):
+    """One item of one run, with whether its answer is right under each condition that it was scored under."""
+
+    item: Profile
+    right: dict[str, bool]
+
+
 def grounding(rows: Iterable[Observation]) -> Rate:
     """Return the share of the items that are right from their own modality alone."""
     return Rate.of(row.solved for row in rows)
@@ -68,8 +76,8 @@ def paired_distraction(base: Iterable[Observation], other: Iterable[Observation]
     return Paired.of((row.distracted, turns_wrong(row.solved, others[row.item.key].right_with_both)) for row in solved)
 
 
-def group_by(rows: Iterable[Observation], key: Callable[[Observation], Key]) -> dict[Key, list[Observation]]:
-    """Return the observations grouped by `key`, in the order in which the groups first occur."""
+def group_by(rows: Iterable[Thing], key: Callable[[Thing], Key]) -> dict[Key, list[Thing]]:
+    """Return the rows grouped by `key`, in the order in which the groups first occur."""
     groups = defaultdict(list)
     for row in rows:
         groups[key(row)].append(row)

@@ -12,24 +12,36 @@ from mogr.report.plots import INK, finished, legend, mark, panels, percent, rate
 from mogr.stats import Paired
 from mogr.studies.controls import DegradationLevel, DegradationSweep, PlaceboComparison
 from mogr.studies.correlation import Correlation
+from mogr.studies.cross_report import cross_sections
 from mogr.studies.relations import GroundingCell, PredictorComparison, Relation
 from mogr.studies.results import Study
 
 
-def study_sections(result: Study) -> list[Section]:
-    """Return every table and figure of `study`, with the paired comparisons first."""
-    runs = [[each.folder, each.model, each.images, each.captions] for each in result.runs]
-    return [
+def study_sections(result: Study, layers: Sequence[Section]) -> list[Section]:
+    """Return every table and figure of `study`, with the paired comparisons first.
+
+    Args:
+        result: The study.
+        layers: The sections on the models' layers, which are drawn straight from the runs.
+    """
+    sections = [
         vectors_table(result.vectors),
+        *cross_sections(result.tables),
         *placebo_sections(result.placebos),
         *degradation_sections(result.knob),
-        correlations_table(result),
-        *cell_sections(result.cells, result.grounding),
-        relation_figure("Asymmetry", result.asymmetry, "t- minus v-grounding", "v- minus t-distraction"),
-        *predictor_sections(result.predictors),
-        relation_figure("Commit depth", result.commit_depth, "v-grounding", "commit depth"),
-        Table("The runs", ["run", "model", "images", "captions"], runs),
     ]
+    if result.cells or result.knob or result.commit_depth.points:
+        sections += [
+            correlations_table(result),
+            *cell_sections(result.cells, result.grounding),
+            relation_figure("Asymmetry", result.asymmetry, "t- minus v-grounding", "v- minus t-distraction"),
+            *predictor_sections(result.predictors),
+            relation_figure("Commit depth", result.commit_depth, "v-grounding", "commit depth"),
+        ]
+    names = ["command", "model", "data", "settings", "images", "captions"]
+    runs = [[each.folder, *(getattr(each, name) for name in names)] for each in result.runs]
+    note = "A run's settings are those in which it differs from another run of its command."
+    return [*sections, *layers, Table("The runs", ["run", *names], runs, note, printed=len(runs) <= 12)]
 
 
 def correlations_table(result: Study) -> Table:
@@ -147,20 +159,15 @@ def cell_sections(cells: Sequence[GroundingCell], correlation: Correlation) -> l
     legend(figure, beside=True)
     rows: list[list[Cell]] = [[cell.model, cell.domain, cell.label, cell.grounding, cell.distraction] for cell in cells]
     table = Table("Cells", ["model", "domain", "modality", "grounding", "distraction"], rows, printed=len(rows) <= 24)
-    return [
-        finished(
-            "Grounding against distraction",
-            figure,
-            f"Each point is one model on one domain and one modality. Correlation: {correlation}.",
-        ),
-        _with_readable_only(table, cells),
-    ]
+    note = f"Each point is one model on one domain and one modality. Correlation: {correlation}."
+    figures = [finished("Grounding against distraction", figure, note)] if len(cells) > 1 else []
+    return [*figures, _with_readable_only(table, cells)]
 
 
 @styled
 def relation_figure(title: str, relation: Relation, x: str, y: str) -> Figure:
-    """Return a scatter plot of a relation across models. `x` and `y` are the names of its two measures."""
-    if not relation.points:
+    """Return a scatter plot of a relation across two or more models. `x` and `y` name its two measures."""
+    if len(relation.points) < 2:
         return Figure(title, "")
     figure, (axes,) = panels(width=3.8)
     for number, (name, point) in enumerate(relation.points.items()):
@@ -219,4 +226,5 @@ def _rate_points(axes: Axes, points: Sequence[Any], label: str, color: str, **st
 
 def _label(axes: Axes, x: str, y: str) -> None:
     axes.set(xlabel=x, ylabel=y)
-    percent(axes.xaxis, axes.yaxis)
+    percent(axes.xaxis, intervals=5)
+    percent(axes.yaxis)

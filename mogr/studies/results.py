@@ -6,6 +6,7 @@ from pathlib import Path
 from mogr.stats import Paired
 from mogr.studies.controls import DegradationSweep, PlaceboComparison
 from mogr.studies.correlation import Correlation
+from mogr.studies.cross_tables import CrossTable
 from mogr.studies.loaded_runs import RunMetadata
 from mogr.studies.relations import GroundingCell, PredictorComparison, Relation
 
@@ -15,7 +16,9 @@ class Study:
     """The analyses across runs. In all of them, a reply that picks no option counts as not right."""
 
     runs: list[RunMetadata]
-    """The model, image setting and captions of each run that was read."""
+    """The model, data, settings and captions of each run that was read."""
+    tables: dict[str, CrossTable]
+    """The models × benchmarks tables, by their titles."""
     vectors: dict[str, dict[str, Paired]]
     """For each model with an adapter, its distraction beside its base model's, on the items that the base solves."""
     placebos: dict[str, PlaceboComparison]
@@ -37,4 +40,4 @@ class Study:
     notes: list[str]
     """What was left out, and what a reader needs to know in order to interpret the figures."""
     out: Path
-    """The folder that holds the run's files."""
+    """The run's folder. Its `tables` holds every table as CSV and LaTeX, and its `figures` every figure."""

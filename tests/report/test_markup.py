@@ -27,6 +27,10 @@ from mogr.stats import Paired, Rate
 from mogr.studies import report as study
 from mogr.studies.controls import DegradationLevel, DegradationSweep, PlaceboComparison
 from mogr.studies.correlation import Correlation
+from mogr.studies.cross_report import cross_sections
+from mogr.studies.cross_tables import Measurement, cross_tables
+from mogr.studies.measured import Measured
+from mogr.studies.measures import DISTRACTION
 from mogr.studies.relations import GroundingCell, Relation
 from mogr.tracing import report as tracing
 from mogr.tracing.analysis import analyse
@@ -98,12 +102,15 @@ def feature_parts():
 
 
 def study_parts():
-    none = Correlation.of([], 0)
+    none, cell = Correlation.of([], 0), Measured.rate(RATE)
     return [
         *study.placebo_sections({name: PlaceboComparison({"true": RATE}, {}) for name in (NAME, "plain")}),
         *study.degradation_sections({NAME: DegradationSweep([DegradationLevel(0, 1, RATE, RATE)], none, 0)}),
-        *study.cell_sections([GroundingCell(NAME, NAME, NAME, "vision", RATE, RATE, {})], none),
-        study.relation_figure("Relation", Relation({NAME: (0.1, 0.2)}, none), "x", "y"),
+        *study.cell_sections([GroundingCell(NAME, NAME, NAME, "vision", RATE, RATE, {})] * 2, none),
+        study.relation_figure("Relation", Relation({NAME: (0.1, 0.2), "b": (0, 0)}, none), "x", "y"),
+        *cross_sections(
+            cross_tables([Measurement(DISTRACTION["v"], each, cell, NAME, NAME, {}) for each in (NAME, "b")], [])
+        ),
     ]
 
 
@@ -117,7 +124,7 @@ KINDS = {
     "trace": (trace_parts, True, False, 0),
     "intervene": (lambda: tracing.grid_sections([Outcome(NAME, at, *[RATE] * 5) for at in (None, 1)]), False, True, 1),
     "features": (feature_parts, True, False, 0),
-    "study": (study_parts, False, True, 4),
+    "study": (study_parts, False, True, 5),
     "pool": (lambda: pool.pool_sections([replace(item, adv_caption=NAME) for item in ITEMS]), True, True, 0),
     "audit sheet": (lambda: [pool.sheet_gallery({"key": ITEMS[0]})], True, False, 0),
 }

@@ -15,7 +15,7 @@ from tests.studies.test_relations import observed
 def study_of(*outcomes, **fields):
     cells = make_cells([row for n, each in enumerate(outcomes) for row in observed(each, f"m{n}")], 1)
     r, none = Correlation.of([cell.point for cell in cells], 0), Relation.of({}, 0)
-    return replace(Study([], {}, {}, {}, cells, r, r, none, compare_predictors([], 0), none, [], Path()), **fields)
+    return replace(Study([], {}, {}, {}, {}, cells, r, r, none, compare_predictors([], 0), none, [], Path()), **fields)
 
 
 def test_the_paired_comparisons_come_first():

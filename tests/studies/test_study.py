@@ -39,7 +39,7 @@ def test_the_whole_study(tiny_model, tmp_path, capsys):
         for n in range(9)
     ]
     script = runpy.run_path(str(Path(__file__).parents[2] / "probes/cross_model.py"))
-    models = f"{tiny_model},{shutil.copytree(tiny_model, tmp_path / 'twin')}"
+    models = f"{tiny_model},{shutil.copytree(tiny_model, tmp_path / 'smolvlm-500m')}"
     data = write_items(items, tmp_path / "data", copy_media=True)
     script["main"](models, data, tmp_path, blurs="4", downscales="", answer_prefix="")
     assert "too few points" in capsys.readouterr().out
@@ -51,7 +51,7 @@ def test_the_whole_study(tiny_model, tmp_path, capsys):
     assert main(["study", *map(str, runs), "--cell-items", "9", "--out", str(tmp_path / "again")]) == 0
     found = json.loads((tmp_path / "again/results.json").read_text())
     intact = json.loads((runs[1] / "results.json").read_text())
-    assert list(found["knob"]) == list(found["placebos"]) == ["smolvlm-256m", "twin"]
+    assert list(found["knob"]) == list(found["placebos"]) == ["smolvlm-256m", "smolvlm-500m"]
     assert (
         found["cells"][0]["distraction"]
         == found["placebos"]["smolvlm-256m"]["flips"]["true"]
