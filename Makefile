@@ -9,7 +9,7 @@ flag = $(if $(call given,$(1)),$(2) "$($(1))")
 # ARGS come first, so that a --config among them cannot override the other three.
 FLAGS = $(strip $(call given,ARGS) $(call flag,MODEL,--model) $(call flag,DATA,--data) $(call flag,OUT,--out))
 
-.PHONY: setup constraints train-vector evaluate gpu-check trace study release-saes test lint docs bench
+.PHONY: setup constraints train-vector evaluate gpu-check trace study paper release-saes test lint docs bench
 
 setup: $(READY)
 
@@ -33,6 +33,9 @@ trace: $(READY)
 
 study: $(READY)
 	$(BIN)/python probes/cross_model.py $(FLAGS)
+
+paper: $(READY)
+	$(BIN)/python train/paper.py $(FLAGS)
 
 release-saes: $(READY)
 	$(BIN)/python train/release_saes.py $(FLAGS)
