@@ -10,10 +10,13 @@ nav:
   - Modality distraction:
       - evaluate.md
       - vector.md
+      - transfer.md
       - compare.md
       - tracing.md
+      - flow.md
       - saes.md
       - study.md
+      - paper.md
   - Easy-option bias:
       - audit.md
       - debias.md
@@ -23,6 +26,7 @@ nav:
       - pools.md
   - Models and machines:
       - models.md
+      - prompts.md
       - chat.md
       - runs.md
       - devices.md

@@ -10,7 +10,7 @@ from benchmarks.roofline import rate
 from mogr.report.cells import Number
 from mogr.report.page import Report, Table
 
-BENCHMARKS = ("harnesses", "evaluation", "training", "tracing", "sae", "selection")
+BENCHMARKS = ("harnesses", "evaluation", "training", "tracing", "flow", "sae", "selection")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", default=BENCHMARKS, help=f"any of {', '.join(BENCHMARKS)}, or full_size")

@@ -33,6 +33,7 @@ def model_commands(model: Path, data: Path, folder: Path, device: str) -> Iterat
         "export": partial(mogr.export, adapter=adapter, w=0.5, merge=True, model=str(model)),
         "compare": partial(mogr.compare, **given, adapter=adapter, w=1, reply_tokens=4),
         "trace": partial(mogr.trace, **given),
+        "flow": partial(mogr.flow, **given, sources="caption", limit=8),
         "intervene": partial(mogr.intervene, **given),
         "sae collect": partial(mogr.sae_collect, **given, layers=[1], positions="all"),
     }

@@ -40,10 +40,15 @@ TERMS = {
     "ceiling": "Grounding so near 100% that it can no longer differ between cells.",
     "asymmetry": "The gap between a model's v-distraction and its t-distraction.",
     "backbone": "A pretrained vision-language model, whatever the settings that it is run with.",
+    "layout": "The wording and order of a prompt: its template, its options' labels and its system prompt.",
     "robustness vector": "A LoRA adapter on the language model's attention that is trained to lower distraction.",
     "w": "The strength of a robustness vector: 0 is the base model, and 1 is the adapter as it was trained.",
     "selection": "The validation data on which w, or a baseline's setting, is chosen. It is never the reported data.",
     "capability": "Accuracy on general benchmarks, which shows what an intervention costs.",
+    "transfer check": "A comparison of an adapter with its base model in a layout or a task that training did not use.",
+    "helpful caption": "A caption that gives the answer, beside an image that is blurred beyond recognition.",
+    "drift": "The mean KL divergence of the tuned model from the base model, for each token of the base model's "
+    "descriptions.",
     "replay data": "General questions that mogr mixes into training, so that the vector is not tied to one data set.",
     "drawn pool": "The built-in questions, on pictures that mogr draws.",
     "chain of thought": "A baseline in which the model writes brief reasoning before its answer.",
@@ -54,8 +59,12 @@ TERMS = {
     "commit depth": "The commit layer as a share of the model's depth, which lets models be compared.",
     "margin": "The right option's logit less the best other option's, from the item's own modality alone.",
     "AUROC": "The area under the ROC curve: 0.5 for a predictor at chance, and 1 for a perfect one.",
-    "patch": "Activation patching: replacing the last token's residual at one layer by the one that the same item has "
-    "without the distracting modality.",
+    "span": "The tokens of one part of a prompt, such as the caption, the image or the options.",
+    "knockout": "Attention knockout: stopping one span's tokens from attending to another's, in some of the layers.",
+    "patch": "Activation patching: replacing an activation, such as the last token's residual at one layer, by the one "
+    "from a pass without the distracting content.",
+    "attribution": "Attribution patching: estimating the effect of a patch as the change in the activation times the "
+    "gradient, for all heads in one backward pass.",
     "recovery": "Of the distracted items, the share that an edit puts right.",
     "damage": "Of the robust items, the share that an edit puts wrong.",
     "control": "An edit of the same size that should have no specific effect, such as a patch from another item.",
@@ -66,7 +75,8 @@ TERMS = {
     "SAE": "A sparse autoencoder, which writes a residual as the sum of a few learned features.",
     "feature": "One of the directions that an SAE learns. It fires on a residual if its activation is above zero.",
     "alive": "The share of an SAE's features that fire on at least one held-out residual.",
-    "ablation": "Subtracting the contribution of some of an SAE's features from the residual.",
+    "ablation": "Removing what one part contributes: subtracting some of an SAE's features from the residual, or "
+    "taking an attention head's output from a pass with a neutral caption.",
     "FVU": "The fraction of variance that an SAE's reconstruction leaves unexplained. Lower is better.",
     "easy-option bias": "A question has it if some model picks the right option without reading the question.",
     "total bias": "A question has it if every model picks the right option without reading the question.",
