@@ -31,8 +31,10 @@ if TYPE_CHECKING:
     from mogr.pools.retrieve_command import pool_retrieve as pool_retrieve
     from mogr.sae.collect_command import sae_collect as sae_collect
     from mogr.sae.datamodule import SaeDataModule as SaeDataModule
+    from mogr.sae.features_command import sae_features as sae_features
     from mogr.sae.module import SaeModule as SaeModule
     from mogr.sae.release_command import sae_release as sae_release
+    from mogr.sae.steering import Steering as Steering
     from mogr.sae.train_command import sae_train as sae_train
     from mogr.studies.command import study as study
     from mogr.tracing.command import trace as trace

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from mogr.config import Settings
+from mogr.data.config import DataSettings
 from mogr.errors import MogrError
 from mogr.evaluation.config import LoadedModelSettings
 from mogr.models.conditions import CONDITIONS
@@ -13,6 +14,8 @@ from mogr.runs.config import DeviceSettings, RunSettings
 
 LAYER_FOLDERS = ("layer*",)
 """Matches the folders in which a run keeps its SAEs."""
+PAGE_FEATURES = 200
+"""The most features on one page."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,6 +90,12 @@ class SaeCollectSettings(DeviceSettings, CollectionSettings, LoadedModelSettings
 
     data: str = "drawn"
     """Image-caption pairs (a table, an image folder, WebDataset shards or a hub data set), or any questions."""
+    more_data: Sequence[str] | None = None
+    """Further sources of either kind, as in a.jsonl,b.parquet. --limit and the other filters apply to each."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.accept_commas("more_data")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,11 +112,45 @@ class SaeTrainSettings(DeviceSettings, DictionarySettings, RunSettings):
     """The Lightning logger for the losses and the held-out metrics, which writes into logs/layerN."""
     checkpoint_seconds: float = 300.0
     """The number of seconds between the checkpoints that a killed run resumes from."""
+    load_model: bool = True
+    """Load the model after training, to measure the loss recovered and find the tokens that each feature promotes."""
+    loss_prompts: int = 64
+    """The most held-out prompts to measure the loss recovered on."""
+    model: str | None = None
+    """Where the model is now, if it has moved since sae collect read it."""
+    data: str | None = None
+    """Where the data is now, if it has moved since sae collect read it."""
+
+    def __post_init__(self) -> None:
+        if self.data is not None:
+            object.__setattr__(self, "data", DataSettings(data=self.data).data)  # It may be a table in memory.
+        super().__post_init__()
+        self.accept_commas("layers", kind=int)
+        self.require_within(1, None, "loss_prompts")
+        require_apart(self.activations, self.out, outputs=LAYER_FOLDERS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SaeFeaturesSettings(RunSettings):
+    """Show the tokens and image patches on which an SAE's features fire, and the tokens that they promote."""
+
+    saes: str
+    """A folder of SAEs, or one layer's folder."""
+    activations: str
+    """A folder that sae collect wrote for the same model. It need not be the one that the SAEs were trained on."""
+    features: Sequence[int] | None = None
+    """Up to 200 features to show, as in 7,1042. By default they are a sample from the densest to the rarest."""
+    model: str | None = None
+    """Where the model is now, if it has moved since sae collect read it."""
+    device: str | None = None
+    """The device to work on, such as cpu or cuda:1. By default it is a GPU if there is one."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.accept_commas("layers", kind=int)
-        require_apart(self.activations, self.out, outputs=LAYER_FOLDERS)
+        self.accept_commas("features", kind=int)
+        if self.features is not None and not 1 <= len(self.features) <= PAGE_FEATURES:
+            raise MogrError(f"a page shows 1 to {PAGE_FEATURES} features, and {len(self.features)} were asked for")
+        require_apart([self.saes, self.activations], self.out, outputs=LAYER_FOLDERS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,7 +163,11 @@ class SaeReleaseSettings(RunSettings):
     """The hub's name for the licence that you release them under, such as mit."""
     upload: str | None = None
     """A hub repository, as owner/name, to upload the folder to. A new one is private."""
+    pages: str | None = None
+    """A folder that sae features wrote, whose pages are released in place of those beside the SAEs."""
+    publish_examples: bool = False
+    """Keep the examples on the features' pages. They are text, ids and small copies of images from your data."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_apart(self.saes, self.out, outputs=LAYER_FOLDERS)
+        require_apart([self.saes, self.pages], self.out, outputs=LAYER_FOLDERS)

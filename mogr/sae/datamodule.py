@@ -9,6 +9,7 @@ from typing import Any
 import lightning
 from torch import Tensor
 
+from mogr.runs.processes import process_group
 from mogr.sae.config import DictionarySettings
 from mogr.sae.dataset import ActivationDataset
 from mogr.sae.shards import Activations
@@ -57,6 +58,11 @@ class SaeDataModule(lightning.LightningDataModule):
     def width(self) -> int:
         """The number of dimensions of a residual."""
         return self.dataset.width
+
+    @property
+    def writes(self) -> bool:
+        """Whether this is the one process that writes files, among mogr's processes or those of a Trainer."""
+        return process_group().is_global_zero and (self.trainer is None or self.trainer.is_global_zero)
 
     def training_batches(self, first_step: int = 0) -> Iterator[Tensor]:
         """Yield training batches without end, starting with the one for step number `first_step`."""

@@ -127,11 +127,14 @@ class ActivationDataset:
         # A shard left open would stay mapped, and the pages read would count as this process's memory.
         with open_shard(self.paths[blocks[0].shard]) as shard:
             groups, rows = shard.get_tensor(GROUPS), shard.get_tensor(self.name)
-            sources = torch.cat([torch.arange(each.start, min(each.start + BLOCK_ROWS, len(rows))) for each in blocks])
-            sources = sources[_scrambled(groups[sources], self.seed) >= self.threshold]
+            sources = np.concatenate(
+                [np.arange(each.start, min(each.start + BLOCK_ROWS, len(rows))) for each in blocks]
+            )
+            sources = sources[_scrambled(groups[torch.from_numpy(sources)], self.seed) >= self.threshold]
             offsets = np.concatenate([np.arange(each.offset, each.offset + each.size) for each in blocks])
             inside = (offsets >= 0) & (offsets < len(buffer))
-            buffer.index_copy_(0, torch.from_numpy(places[offsets[inside]]), rows.index_select(0, sources[inside]))
+            wanted = rows.index_select(0, torch.from_numpy(sources[inside]))
+            buffer.index_copy_(0, torch.from_numpy(places[offsets[inside]]), wanted)
 
     def _ranks(self, number: int) -> np.ndarray:
         with open_shard(self.paths[number]) as shard:

@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Iterable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,14 @@ from torch import Tensor
 from torch.nn.functional import mse_loss
 
 from mogr.errors import MogrError
+from mogr.progress import console
 from mogr.runs.processes import process_group
 from mogr.runs.trainer import decayed
 from mogr.sae import sparse
 from mogr.sae.auxiliary import auxiliary_loss
-from mogr.sae.config import DictionarySettings
+from mogr.sae.config import DictionarySettings, SaeTrainSettings
 from mogr.sae.datamodule import SaeDataModule
+from mogr.sae.examining import examine_saes
 from mogr.sae.initialisation import initialise_sae
 from mogr.sae.quality import QualityMeter
 from mogr.sae.results import SaeMetrics
@@ -125,16 +128,25 @@ class SaeModule(lightning.LightningModule):
         sae.b_dec.data = sae.b_dec.data * self.scale + self.mean
         return sae
 
-    def save(self, folder: str | Path, data: SaeDataModule) -> SaeMetrics:
-        """Measure the SAE on all the held-out rows, write it to a folder, and return the measurements.
+    def save(self, folder: str | Path, data: SaeDataModule, *, load_model: bool = True) -> SaeMetrics:
+        """Measure the SAE as `mogr sae train` does, write it to a folder with its page, and return the measurements.
 
         SAELens, `mogr intervene --sae` and `mogr sae release` all open that folder.
 
         Args:
             folder: Where to write the SAE, such as `my-saes/layer13`. An SAE that is already there is replaced.
             data: The data module that the SAE was trained on.
+            load_model: Whether to load the model, for the loss recovered and the tokens that the features promote.
         """
-        return measure_and_save(self.trained_sae(), data, Path(folder).expanduser(), self.recipe())[0]
+        folder = Path(folder).expanduser()
+        metrics, _ = measure_and_save(self.trained_sae(), data, folder, self.recipe())
+        if data.writes:
+            source = str(data.activations.folder)
+            settings = SaeTrainSettings(**asdict(data.settings), activations=source, load_model=load_model)
+            (metrics,), notes = examine_saes([folder], settings)
+            for note in notes:
+                console.print(note)
+        return metrics
 
     def recipe(self) -> dict[str, Any]:
         """Return the training settings that are stored with the SAE."""

@@ -1,6 +1,5 @@
 """Writes SAEs in the layout that SAELens loads from the hub, with a model card and checksums."""
 
-import json
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,15 +11,16 @@ import huggingface_hub
 from mogr.errors import MogrError
 from mogr.paths import atomic_write, file_digest
 from mogr.report.cards import CARD, write_card
+from mogr.sae.pages import FEATURE_LIST, FEATURE_PAGE, FeatureList, write_page
 from mogr.sae.results import SaeMetrics
 from mogr.sae.shards import layer_name
-from mogr.sae.stored import CONFIG, METRICS, SPARSITY, WEIGHTS, StoredSae
+from mogr.sae.stored import CONFIG, METRICS, SPARSITY, WEIGHTS, StoredSae, read_metrics
 
 CHECKSUMS = "SHA256SUMS"
 FILES = (CONFIG, WEIGHTS, SPARSITY, METRICS)
 SHARED_METADATA = (
     *("model_name", "model_revision", "adapter", "adapter_hash", "dataset_path", "data_hash", "prompts"),
-    *("prompt", "questions", "conditions", "positions", "answer_prefix"),
+    *("prompt", "questions", "conditions", "positions", "answer_prefix", "layout", "layout_hash"),
 )
 
 
@@ -33,18 +33,29 @@ class SaeToRelease:
     config: Any
     metrics: SaeMetrics
     digest: str
+    pages: Path
+    """The folder of its features' page."""
+    features: FeatureList | None
+    """The features on that page, or None if it has no page."""
 
     @classmethod
-    def read(cls, folder: Path) -> "SaeToRelease":
-        """Load and check the SAE in a folder that `mogr sae train` wrote."""
+    def read(cls, folder: Path, pages: str | None = None) -> "SaeToRelease":
+        """Load and check an SAE.
+
+        Args:
+            folder: The layer's folder that `mogr sae train` wrote.
+            pages: A folder that `mogr sae features` wrote, to take the page from instead.
+        """
         stored = StoredSae.read(folder)
-        try:
-            metrics = SaeMetrics(**json.loads((folder / METRICS).read_bytes()))
-        except (OSError, ValueError, TypeError):
-            metrics = None
-        if not metrics or not stored.metadata.get("model_name") or not all((folder / name).is_file() for name in FILES):
+        if not stored.metadata.get("model_name") or not all((folder / name).is_file() for name in FILES):
             raise MogrError(f"{folder} lacks the metadata, {METRICS} or {SPARSITY} that `mogr sae train` writes")
-        return cls(folder, stored.layer, stored.sae.cfg, metrics, stored.digest)
+        page_folder = Path(pages).expanduser() / layer_name(stored.layer) if pages else folder
+        features, digest = FeatureList.read(page_folder), stored.digest
+        if features and features.sae_hash != digest:
+            raise MogrError(f"the page in {page_folder} shows the features of another SAE than the one in {folder}")
+        if pages and not features:
+            raise MogrError(f"{page_folder} holds no page: give --pages a folder that `mogr sae features` wrote")
+        return cls(folder, stored.layer, stored.sae.cfg, read_metrics(folder), digest, page_folder, features)
 
     @property
     def name(self) -> str:
@@ -60,7 +71,9 @@ def shared_metadata(saes: Sequence[SaeToRelease]) -> dict[str, Any]:
     return first
 
 
-def write_release(saes: Sequence[SaeToRelease], folder: Path, *, license: str, repo: str | None) -> list[str]:
+def write_release(
+    saes: Sequence[SaeToRelease], folder: Path, *, license: str, repo: str | None, examples: bool = False
+) -> list[str]:
     """Write the release, and return the names of its files.
 
     Args:
@@ -68,15 +81,22 @@ def write_release(saes: Sequence[SaeToRelease], folder: Path, *, license: str, r
         folder: The folder to write.
         license: The hub's name for the licence, which goes on the card.
         repo: The hub repository that the card's example loads from, if it is known.
+        examples: Whether the features' pages keep their examples, which are part of the training data.
     """
-    details = {"saes": saes, "license": license, "repo": repo or "OWNER/REPOSITORY"}
+    details = {"saes": saes, "license": license, "repo": repo or "OWNER/REPOSITORY", "examples": examples}
     write_card("mogr.sae", folder, shared_metadata(saes) | details)
     names = [CARD]
     for sae in saes:
-        for file in FILES:
-            names.append(f"{sae.name}/{file}")
+        copied = [sae.source / file for file in FILES]
+        if sae.features and examples:
+            copied += [sae.pages / FEATURE_PAGE, sae.pages / FEATURE_LIST]
+        elif sae.features:  # This page is made from the list alone, so nothing of the examples can be left in it.
+            write_page(folder / sae.name, sae.features, None)
+            names += [f"{sae.name}/{FEATURE_PAGE}", f"{sae.name}/{FEATURE_LIST}"]
+        for path in copied:
+            names.append(f"{sae.name}/{path.name}")
             with atomic_write(folder / names[-1]) as scratch:
-                shutil.copyfile(sae.source / file, scratch)
+                shutil.copyfile(path, scratch)
     with atomic_write(folder / CHECKSUMS) as scratch:
         scratch.write_text("".join(f"{file_digest(folder / name)}  {name}\n" for name in names))
     return [*names, CHECKSUMS]

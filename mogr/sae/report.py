@@ -9,7 +9,7 @@ from mogr.report.cells import Cell, Number
 from mogr.report.page import Card, Figure, Gallery, Section, Table
 from mogr.report.plots import finished, legend, mark, panels, percent, styled
 from mogr.sae.ablation import Latents
-from mogr.sae.results import Feature, SaeMetrics
+from mogr.sae.results import CaptionFeature, Feature, SaeMetrics
 
 CARDS_PER_FEATURE = 4
 
@@ -22,6 +22,8 @@ def training_finding(metrics: Mapping[int, SaeMetrics]) -> str:
 
     alive = by_layer({layer: each.alive for layer, each in metrics.items()})
     finding = f"The share of features that fire on at least one held-out row (alive) is {alive}."
+    if recovered := by_layer({layer: each.loss_recovered for layer, each in metrics.items()}):
+        finding = f"With the SAE spliced in, the loss recovered from mean ablation is {recovered}. {finding}"
     if fvus := by_layer({layer: each.fvu for layer, each in metrics.items()}):
         return f"On held-out images, the share of variance that the SAE leaves unexplained (FVU) is {fvus}. {finding}"
     return finding
@@ -39,17 +41,32 @@ def training_sections(
         curves: Each layer's three series by step: the training FVU, the share of dead features and the held-out FVU.
         densities: For each layer, the share of held-out rows on which each feature fires.
     """
-    return [_metrics_table(metrics), _curves_figure(curves), _density_figure(densities)]
+    return [_metrics_table(metrics), _loss_table(metrics), _curves_figure(curves), _density_figure(densities)]
 
 
 def _metrics_table(metrics: Mapping[int, SaeMetrics]) -> Table:
     rows: list[list[Cell]] = []
     for layer, each in metrics.items():
         counts = each.features, each.training_rows, each.held_out_rows, each.steps
-        rows.append([layer, Number(each.fvu, ".3f"), Number(each.alive, ".1%"), *counts])
-    header = ["layer", "FVU", "alive", "features", "training rows", "held-out rows", "steps"]
+        shares = Number(each.loss_recovered, ".1%"), Number(each.alive, ".1%")
+        rows.append([layer, Number(each.fvu, ".3f"), *shares, *counts])
+    header = ["layer", "FVU", "loss recovered", "alive", "features", "training rows", "held-out rows", "steps"]
     note = "A row is one token's residual. A feature is alive if it fires on at least one held-out row."
     return Table("How well each SAE reconstructs the residuals of held-out images", header, rows, note)
+
+
+def _loss_table(metrics: Mapping[int, SaeMetrics]) -> Table:
+    rows: list[list[Cell]] = []
+    for layer, each in metrics.items():
+        shares = each.loss_recovered, each.answer_loss_recovered, each.loss_recovered_from_zero
+        if each.loss_prompts:
+            rows.append([layer, *(Number(share, ".1%") for share in shares), each.loss_prompts])
+    header = ["layer", "from mean ablation", "the same, at the answer alone", "from zero ablation", "held-out prompts"]
+    note = (
+        "The loss is the KL divergence from the unedited model's next-token distribution. At 100% the model predicts "
+        "as it did before, and at 0% the SAE does no better than the mean residual, or than zeros, in its place."
+    )
+    return Table("The loss recovered when each SAE is spliced into the model", header, rows, note)
 
 
 @styled
@@ -96,6 +113,17 @@ def feature_sections(layer: int, features: Sequence[Feature], latents: Latents, 
     rows = [[Number(each.number, "d"), Number(each.distracted, ".0%"), Number(each.robust, ".0%")] for each in features]
     table = Table(f"Layer {layer}", ["feature", "fires on distracted items", "fires on robust items"], rows)
     return [table, *(_feature_gallery(layer, feature.number, latents, items) for feature in features)]
+
+
+def caption_feature_table(layer: int, features: Sequence[CaptionFeature]) -> Table:
+    """Return the table of the features that the caption switches on in the distracted items."""
+    rows = [
+        [Number(each.number, "d"), Number(each.with_caption, ".0%"), Number(each.without_caption, ".0%")]
+        for each in features
+    ]
+    header = ["feature", "fires with the caption", "fires without it"]
+    note = "Both are shares of the distracted items. The command mogr sae features shows the tokens that each fires on."
+    return Table(f"Layer {layer}, the features that the caption switches on", header, rows, note)
 
 
 def _feature_gallery(layer: int, feature: int, latents: Latents, items: Sequence[Item]) -> Gallery:

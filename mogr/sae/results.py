@@ -15,6 +15,18 @@ class SaeMetrics:
     training_rows: int
     features: int
     steps: int
+    loss_recovered: float | None = None
+    """The share of the loss from mean ablation that is recovered when the SAE is spliced in, on held-out prompts.
+
+    The loss is the KL divergence from the model's own next-token distribution, at the text tokens that are replaced.
+    This and the next two are None if the model or its data could not be loaded.
+    """
+    answer_loss_recovered: float | None = None
+    """The same at each prompt's last token alone, where the answer is read."""
+    loss_recovered_from_zero: float | None = None
+    """`loss_recovered` with zeros in place of the mean, which is more usual in papers and more flattering."""
+    loss_prompts: int = 0
+    """The number of held-out prompts that the loss was measured on."""
 
 
 @dataclass(frozen=True)
@@ -29,13 +41,26 @@ class Feature:
 
 
 @dataclass(frozen=True)
+class CaptionFeature:
+    """One SAE feature, and how often it fires on the distracted items with their captions and without them."""
+
+    number: int
+    with_caption: float
+    without_caption: float
+
+
+@dataclass(frozen=True)
 class SaeUse:
     """What `mogr intervene --sae` found for one layer's SAE."""
 
     fvu: float | None
-    """The fraction of variance unexplained on the prompts that it was used on."""
+    """The fraction of variance unexplained on the tokens that it was used on."""
     prompts: int
     removed: dict[str, float]
     """For each ablation and control, how many firing features a distracted item loses on average."""
     features: list[Feature]
     """The features that fire more often on distracted than on robust items, largest gap first."""
+    caption_features: list[CaptionFeature]
+    """The features that the caption switches on in distracted items, largest gap first."""
+    span: str
+    """The tokens at which the features were ranked and ablated."""

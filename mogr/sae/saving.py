@@ -38,7 +38,7 @@ def measure_and_save(
         "hf_hook_name": f"{blocks}.{data.layer}",
         "training": asdict(data.settings) | recipe,
     }
-    if process_group().is_global_zero and (data.trainer is None or data.trainer.is_global_zero):
+    if data.writes:
         write_sae(sae, folder, quality.density, **metadata)
         write_json(folder / METRICS, asdict(metrics))
     process_group().wait()  # No process may record the layer as finished before it is written.

@@ -14,9 +14,12 @@ from torch import Tensor
 from mogr.errors import MogrError
 from mogr.paths import atomic_write, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Shards of version 1 have only the residuals and the groups."""
 MANIFEST, GROUPS = "activations.json", "groups"
 SHARDS = "shard-[0-9][0-9][0-9][0-9]*[0-9].safetensors"
+WORKING_FOLDER = "working_folder"
+"""The key under which the run.json beside the shards keeps the folder that its relative paths start from."""
 
 
 def shard_path(folder: Path, number: int) -> Path:
@@ -29,18 +32,25 @@ def layer_name(layer: int) -> str:
     return f"layer{layer}"
 
 
-def write_shard(path: Path, residuals: Mapping[int, Tensor], groups: Tensor, **header: str) -> None:
+def write_shard(
+    path: Path,
+    residuals: Mapping[int, Tensor],
+    groups: Tensor,
+    origins: Mapping[str, Tensor] | None = None,
+    **header: str,
+) -> None:
     """Write one shard.
 
     Args:
         path: The file to write.
         residuals: Each layer's rows, with shape [rows, d].
         groups: A number for each row, which is the same for rows that come from the same image.
+        origins: The tensors that say where each row came from, as `mogr.sae.origins.origin_tensors` makes them.
         **header: Text to keep in the file's safetensors header.
     """
     tensors = {layer_name(layer): rows.contiguous() for layer, rows in residuals.items()} | {GROUPS: groups}
     with atomic_write(path) as scratch:
-        save_file(tensors, scratch, header | {"format_version": str(FORMAT_VERSION)})
+        save_file({**tensors, **(origins or {})}, scratch, header | {"format_version": str(FORMAT_VERSION)})
 
 
 @contextmanager
@@ -104,5 +114,6 @@ class Activations:
         for path, rows in zip(self.paths, self.shard_rows, strict=True):
             with open_shard(path) as shard:
                 shapes = {name: shard.get_slice(name).get_shape() for name in shard.keys()}  # noqa: SIM118
-            if shapes != {layer_name(layer): [rows, self.width] for layer in self.layers} | {GROUPS: [rows]}:
+            listed = {layer_name(layer): [rows, self.width] for layer in self.layers} | {GROUPS: [rows]}
+            if any(shapes.get(name) != shape for name, shape in listed.items()):
                 raise MogrError(f"{path} does not hold what {MANIFEST} lists: run `mogr sae collect --overwrite`")

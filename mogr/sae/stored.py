@@ -1,7 +1,9 @@
 """Reads and writes SAEs as SAELens's folders, and reads the `sae.pt` files of the MoGround authors."""
 
+import json
 import pickle
 from dataclasses import dataclass
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,7 @@ from torch import Tensor
 from mogr.errors import MogrError
 from mogr.models.backbone import Backbone
 from mogr.paths import atomic_write, file_digest, write_json
+from mogr.sae.results import SaeMetrics
 
 FORMAT_VERSION = 1
 METRICS, MOGROUND = "metrics.json", "sae.pt"
@@ -41,6 +44,14 @@ def write_sae(sae: TopKSAE, folder: Path, density: Tensor, **metadata: Any) -> N
         with atomic_write(folder / name) as scratch:
             save_file(tensors, scratch)
     write_json(folder / CONFIG, sae.cfg.to_dict() | {"device": "cpu"})
+
+
+def read_metrics(folder: Path) -> SaeMetrics:
+    """Return the held-out metrics that `mogr sae train` wrote into an SAE's folder."""
+    try:
+        return SaeMetrics(**json.loads((folder / METRICS).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        raise MogrError(f"{folder} lacks a usable {METRICS}, which `mogr sae train` writes") from None
 
 
 def find_saes(source: str | Path) -> list[Path]:
@@ -106,6 +117,12 @@ class StoredSae:
         else:
             return
         raise MogrError(f"the SAE in {self.weights.parent} is not for {backbone.name}: {cause}")
+
+    def require_feature(self, feature: int) -> None:
+        """Raise a `MogrError` unless the SAE has a feature with this number."""
+        if not isinstance(feature, Integral) or not 0 <= feature < self.sae.cfg.d_sae:
+            last = self.sae.cfg.d_sae - 1
+            raise MogrError(f"the SAE in {self.weights.parent} has features 0 to {last}, and not {feature!r}")
 
     def _check(self) -> None:
         config, folder = self.sae.cfg, self.weights.parent

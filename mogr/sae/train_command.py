@@ -1,6 +1,6 @@
 """The command `mogr sae train`."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,11 +10,13 @@ from lightning.pytorch.loggers import WandbLogger
 from mogr.config import takes
 from mogr.models.devices import pick_device
 from mogr.report.page import Report
-from mogr.runs.folder import PAGE, PROGRESS, RESULTS, open_run
+from mogr.runs.folder import PAGE, PROGRESS, RESULTS, open_run, run_folder
 from mogr.runs.launch import on_devices
 from mogr.runs.processes import process_group
 from mogr.runs.trainer import make_logger
 from mogr.sae.config import SaeTrainSettings
+from mogr.sae.examining import examine_saes
+from mogr.sae.pages import FEATURE_PAGE
 from mogr.sae.report import training_finding, training_sections
 from mogr.sae.results import SaeMetrics
 from mogr.sae.saving import measure_and_save
@@ -23,7 +25,13 @@ from mogr.sae.training import train
 
 LOGS = "logs"
 FEW_ROWS_PER_FEATURE = 10
-SHOWN_METADATA = {"Model": "model_name", "Data": "dataset_path", "Prompt": "prompt", "Positions": "positions"}
+SHOWN_METADATA = {
+    "Model": "model_name",
+    "Data": "dataset_path",
+    "Prompt": "prompt",
+    "Layout": "layout",
+    "Positions": "positions",
+}
 
 
 @dataclass(frozen=True)
@@ -40,7 +48,7 @@ class TrainedSaes:
 @takes(SaeTrainSettings)
 @on_devices
 def sae_train(settings: SaeTrainSettings) -> TrainedSaes:
-    """Train a Top-K SAE on each collected layer, and measure it on the rows of held-out images."""
+    """Train a Top-K SAE on each collected layer, measure it on held-out items, and write its features' page."""
     activations = Activations.read(settings.activations)
     layers = settings.layers or activations.layers
     activations.require_layers(layers)
@@ -48,15 +56,25 @@ def sae_train(settings: SaeTrainSettings) -> TrainedSaes:
     metadata = activations.metadata
     provenance = {name: metadata.get(name) for name in ("model_revision", "data_hash")} | {"activations": metadata}
     outputs = (*map(layer_name, layers), LOGS, RESULTS, PAGE)
-    with open_run("sae train", replace(settings, layers=layers), outputs=outputs, provenance=provenance) as run:
+    # A rerun may say where the model and the data are, to complete the measurements of the same SAEs.
+    out = str(run_folder("sae train", replace(settings, model=None, data=None)))
+    recorded = replace(settings, layers=layers, out=out)
+    with open_run("sae train", recorded, outputs=outputs, provenance=provenance, may_change=["load_model"]) as run:
         records = {}
         for layer in layers:
             checkpoint = run.folder / PROGRESS / f"{layer_name(layer)}-training.ckpt"
             work = partial(_train_layer, settings, layer, run.folder, checkpoint)
             records[layer] = run.journal.get_or_compute(layer_name(layer), work)
             checkpoint.unlink(missing_ok=True)
-        metrics = {layer: SaeMetrics(**record["fit"]) for layer, record in records.items()}
-        result = TrainedSaes(metrics, _notes(metrics[layers[0]]), run.folder)
+        folders, processes = [run.folder / layer_name(layer) for layer in layers], process_group()
+        measured, notes = processes.gather(examine_saes(folders, settings) if processes.is_global_zero else ([], []))[0]
+        metrics = dict(zip(layers, measured, strict=True))
+        notes = [
+            *_notes(measured[0]),
+            *notes,
+            f"In each layer's folder, {FEATURE_PAGE} shows what the features fire on.",
+        ]
+        result = TrainedSaes(metrics, notes, run.folder)
         curves, densities = ({layer: records[layer][part] for layer in layers} for part in ("curves", "density"))
         shown = {title: metadata[name] for title, name in SHOWN_METADATA.items() if name in metadata}
         sections = training_sections(metrics, curves, densities)
@@ -69,8 +87,8 @@ def _train_layer(settings: SaeTrainSettings, layer: int, out: Path, checkpoint: 
     module, data = train(settings, layer, logger, checkpoint)
     if isinstance(logger, WandbLogger):  # Otherwise the next layer would be logged into this layer's wandb run.
         logger.experiment.finish()
-    metrics, density = measure_and_save(module.trained_sae(), data, out / layer_name(layer), module.recipe())
-    return {"fit": asdict(metrics), "curves": module.curves.T.tolist(), "density": density.tolist()}
+    _, density = measure_and_save(module.trained_sae(), data, out / layer_name(layer), module.recipe())
+    return {"curves": module.curves.T.tolist(), "density": density.tolist()}
 
 
 def _notes(metrics: SaeMetrics) -> list[str]:

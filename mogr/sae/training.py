@@ -41,7 +41,8 @@ class SaeModuleWithCurves(SaeModule):
     def on_train_start(self) -> None:
         """Log less often on a GPU, which the logger must wait for. The curves still have every step."""
         if self.device.type != "cpu":
-            self.trainer.log_every_n_steps = min(STEPS_BETWEEN_CHECKS, len(self.curves))
+            trainer: Any = self.trainer
+            trainer.log_every_n_steps = min(STEPS_BETWEEN_CHECKS, len(self.curves))
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         """Record the batch's measurements, before a checkpoint of this step can be saved."""

@@ -1,3 +1,4 @@
+import io
 import json
 import runpy
 import shutil
@@ -7,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import huggingface_hub
+import PIL.Image
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
@@ -16,9 +18,12 @@ import mogr
 from mogr.cli import main
 from mogr.data.native import write_items
 from mogr.models.conditions import View
+from mogr.models.residuals import read_residuals
 from mogr.paths import file_digest
-from mogr.sae import collection
-from mogr.sae.shards import Activations
+from mogr.runs.processes import ProcessGroup
+from mogr.sae import collection, sources
+from mogr.sae.origins import read_origin
+from mogr.sae.shards import Activations, open_shard
 from mogr.sae.sparse import reconstruct
 from mogr.sae.stored import StoredSae
 from tests.plain import mixed_items, picture, plain_inputs, question
@@ -89,6 +94,76 @@ def test_rows_are_the_models_own_residuals(collect, questions, tiny, positions):
     assert sizes == [len(plain[0]) + len(plain[1]), len(plain[2]), len(plain[3])]
 
 
+def test_rows_know_their_item_position_and_token_under_a_template_with_several_images(tiny_model, tmp_path):
+    shared = picture(30, 30, 1)
+    items = [
+        question("one", image=None, images=[shared, picture(40, 20, 2)], question="Is <image 2> a café in 東京?"),
+        question("two", image=None, images=[picture(20, 20, 3), shared]),
+        question("three"),
+    ]
+    given = {"model": tiny_model, "answer_prefix": "", "template": "caption-after-options", "system_prompt": "Secret."}
+    out = mogr.sae_collect(**given, data=items, layers=[1], positions="all", out=tmp_path / "out").out
+    backbone, activations = mogr.load_backbone(**given), Activations.read(out)
+    assert activations.metadata["layout"] == "caption-after-options" and "Secret" not in str(activations.metadata)
+    stored, groups = load_file(activations.paths[0]), []
+    for number, (item, prompt) in enumerate(zip(items, backbone.prompts([(i, "vt") for i in items]), strict=True)):
+        rows = stored["items"] == number
+        positions, images = stored["positions"][rows], [[image.load() for image in prompt.view.media]]
+        inputs = plain_inputs(backbone.template.processor, prompt.text, images=images)
+        with torch.no_grad(), open_shard(activations.paths[0]) as shard:
+            plain, origin = (
+                backbone.model(**inputs, output_hidden_states=True).hidden_states[2][0],
+                read_origin(shard, number),
+            )
+        assert positions.tolist() == list(range(positions[0], len(plain)))
+        assert_close(stored["layer1"][rows], plain[positions], atol=1e-4, rtol=1e-4)
+        assert stored["tokens"][rows].equal(inputs["input_ids"][0, positions])
+        text = "".join(origin.text.values())
+        assert origin.uid == item.uid and item.question[-12:] in text and "Secret" not in text
+        assert sorted(origin.patches) == positions[stored["is_media"][rows]].tolist()
+        for index, image in enumerate(item.images):
+            own = [at for at, (shown, _) in origin.patches.items() if shown == index]
+            assert own == prompt.span_indices[f"image {index + 1}"].tolist()
+            assert PIL.Image.open(io.BytesIO(origin.thumbnails[index])).size == image.load().size
+        groups.append(int(stored["groups"][rows][0]))
+    assert groups[0] == groups[1] != groups[2]
+
+
+def test_several_sources_give_the_rows_of_each(collect, questions, tmp_path):
+    pairs = write_pairs(tmp_path, 2)
+    both = collect(data=questions, more_data=str(pairs)).out
+    each = [collect(data=data, out=tmp_path / data.stem).out for data in (questions, pairs)]
+    assert stored_rows(both, "layer1").equal(torch.cat([stored_rows(out, "layer1") for out in each]))
+    assert Activations.read(both).metadata["dataset_path"] == "items.jsonl, pairs.jsonl"
+    with pytest.raises(mogr.MogrError, match="absent"):
+        collect(data=questions, more_data=[tmp_path / "absent.jsonl"], out=tmp_path / "never")
+    assert not (tmp_path / "never").exists()
+
+
+@pytest.mark.parametrize("kind", ["pairs", "questions"])
+def test_a_process_opens_only_the_images_of_its_own_windows(collect, tmp_path, monkeypatch, kind):
+    data, opened, read = write_pairs(tmp_path), set(), mogr.Image.read
+    if kind == "questions":
+        items = [question(str(number), image=tmp_path / f"{number}.png") for number in range(6)]
+        data = write_items(items, tmp_path / "own", copy_media=False)
+    monkeypatch.setattr(sources, "WINDOW_ITEMS", 1)
+    monkeypatch.setattr(collection, "process_group", lambda: ProcessGroup(rank=0, count=3))
+    monkeypatch.setattr(mogr.Image, "read", lambda image: opened.add(Path(image.name).name) or read(image))
+    collect(data=data)
+    assert opened == {"0.png", "3.png"}
+
+
+def test_a_broken_image_among_questions_is_named_or_skipped(collect, tmp_path):
+    write_pairs(tmp_path, 2)
+    items = [question(str(number), image=tmp_path / f"{number}.png") for number in range(2)]
+    data = write_items(items, tmp_path / "own", copy_media=False)
+    (tmp_path / "1.png").write_bytes(b"no image")
+    with pytest.raises(mogr.MogrError, match=r"line 2 \(uid 1\): .*corrupt.*--skip-broken"):
+        collect(data=data)
+    result = collect(data=data, skip_broken=True)
+    assert result.rows == 1 and "line 2" in result.skipped[0].origin
+
+
 @pytest.mark.parametrize("prompt", ["question", "caption"])
 def test_a_pair_gets_a_borrowed_question_or_none(collect, tiny, tmp_path, prompt):
     source = write_items([question()], tmp_path / "source", copy_media=True)
@@ -103,10 +178,10 @@ def test_a_pair_gets_a_borrowed_question_or_none(collect, tiny, tmp_path, prompt
 
 
 def test_a_broken_pair_stops_the_run_and_loses_nothing(collect, tmp_path, monkeypatch):
-    monkeypatch.setattr(collection, "WINDOW_ITEMS", 1)
-    given, plain, passes = {"data": write_pairs(tmp_path), "shard_rows": 2}, collection.read_residuals, []
+    monkeypatch.setattr(sources, "WINDOW_ITEMS", 1)
+    given, plain, passes = {"data": write_pairs(tmp_path), "shard_rows": 2}, collection.collection_prompts, []
     whole = stored_rows(collect(**given, out=tmp_path / "whole").out, "layer1")
-    monkeypatch.setattr(collection, "read_residuals", lambda *arguments: passes.append(1) or plain(*arguments))
+    monkeypatch.setattr(collection, "collection_prompts", lambda *arguments: passes.append(1) or plain(*arguments))
     (tmp_path / "4.png").unlink()
     with pytest.raises(mogr.MogrError, match=r"pairs.jsonl, line 5: .*4.png is missing.*--skip-broken"):
         collect(**given)
@@ -152,10 +227,11 @@ def test_the_release_loads_by_the_hubs_layout_and_describes_itself(made, monkeyp
     sae, _, sparsity = SAE.from_pretrained_with_cfg_and_sparsity("someone/saes", "layer0")
     assert sae.cfg.metadata.hf_hook_name == "model.text_model.layers.0" and sparsity.shape == (8 * 48,)
     listed = [line.split("  ") for line in (release / "SHA256SUMS").read_text().splitlines()]
-    assert len(listed) == 9 and all(file_digest(release / name) == digest for digest, name in listed)
+    assert len(listed) == 13 and all(file_digest(release / name) == digest for digest, name in listed)
     card = huggingface_hub.RepoCard.load(release / "README.md")
-    fvu = json.loads((made / "trained/results.json").read_text())["layers"]["1"]["fvu"]
-    assert card.data.license == "mit" and f"| {fvu:.3f} |" in card.text and "pairs.jsonl: 24 prompts" in card.text
+    metrics = json.loads((made / "trained/results.json").read_text())["layers"]["1"]
+    figures = f"| {metrics['fvu']:.3f} | {metrics['loss_recovered']:.1%} |"
+    assert card.data.license == "mit" and figures in card.text and "pairs.jsonl: 24 prompts" in card.text
     assert not any(str(made.parent).encode() in (release / name).read_bytes() for _, name in listed)
 
 
@@ -167,7 +243,7 @@ def test_only_the_listed_files_are_uploaded_and_only_when_asked(made, tmp_path, 
     assert main(command) == 0 and not calls
     assert main([*command, "--upload", "someone/saes"]) == 0
     assert (
-        calls[0]["private"] and len(calls[1]["allow_patterns"]) == 10 and "run.json" not in calls[1]["allow_patterns"]
+        calls[0]["private"] and len(calls[1]["allow_patterns"]) == 14 and "run.json" not in calls[1]["allow_patterns"]
     )
 
 
@@ -200,6 +276,22 @@ def test_intervene_ablates_and_reports_the_fit_on_its_own_prompts(made, distract
     assert "&lt;script&gt;" in page and "<script>" not in page
 
 
+def test_intervene_ablates_at_the_options_tokens(distractible, tiny, tiny_model, tmp_path):
+    given = {"model": tiny_model, "answer_prefix": "", "data": distractible}
+    rows = mogr.sae_collect(**given, layers=[0], positions="all", limit=8, out=tmp_path / "rows").out
+    saes = mogr.sae_train(activations=rows, k=4, expansion=2, steps=4, load_model=False, out=tmp_path / "saes").out
+    result = mogr.intervene(**given, sae=saes, sae_span="options", out=tmp_path / "out")
+    grid = {row.edit: row for row in result.grid}
+    for name in ("ablate top 6 features (options)", "ablate top 20 caption features (options)"):
+        assert 0 < grid[name].applied.count == grid[grid[name].control].applied.count and 0 <= grid[name].p_value <= 1
+    prompts = tiny.prompts([(item, "vt") for item in mogr.load_items(data=distractible)])
+    found = read_residuals(tiny, prompts, [0], all_positions=True)
+    x = torch.cat([own[prompt.span_indices["options"], 0] for own, prompt in zip(found, prompts, strict=True)])
+    error, use = StoredSae.read(saes / "layer0").sae(x) - x, result.saes[0]
+    assert use.fvu == pytest.approx((error.square().sum() / (x - x.mean(0)).square().sum()).item(), rel=1e-3)
+    assert use.span == "options" and use.prompts == 30 and use.caption_features
+
+
 def test_an_sae_for_another_model_or_layer_is_refused(made, questions, shrunk, tiny_model, tmp_path):
     moved = shutil.copytree(made / "release/layer1", tmp_path / "moved/layer2")
     usual = {
@@ -212,6 +304,8 @@ def test_an_sae_for_another_model_or_layer_is_refused(made, questions, shrunk, t
     for given, message in (
         ({"model": shrunk("smolvlm-256m", 1)}, "trained on other weights"),
         ({"layers": "2"}, r"for layers \[0, 1\]"),
+        ({"sae_span": "options"}, "trained on last tokens only"),
+        ({"sae_span": "option"}, "there is no span 'option'"),
         ({"sae": moved}, "trained on layer 1, not layer 2"),
     ):
         with pytest.raises(mogr.MogrError, match=message):
@@ -235,6 +329,7 @@ def test_stored_files_keep_their_keys(made):
         "training_rows",
         "features",
         "steps",
+        *("loss_recovered", "answer_loss_recovered", "loss_recovered_from_zero", "loss_prompts"),
     }
     assert set(StoredSae.read(made / "trained/layer1").metadata["training"]) == {
         *("k", "expansion", "batch_size", "steps", "learning_rate"),

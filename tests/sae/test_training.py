@@ -146,7 +146,7 @@ def test_what_cannot_be_trained_is_refused(store, tmp_path, rows, given, message
         ("shard-00001.safetensors", lambda content: content[:-5], "cannot read .*shard-00001"),
         (MANIFEST, lambda content: content[:-5], "not a usable manifest"),
         (MANIFEST, lambda content: content.replace(b'"width": 8', b'"width": 9'), "does not hold"),
-        (MANIFEST, lambda content: content.replace(b'version": 1', b'version": 2'), "newer mogr"),
+        (MANIFEST, lambda content: content.replace(b'version": 2', b'version": 3'), "newer mogr"),
     ],
 )
 def test_damaged_activations_are_named(store, tmp_path, name, damage, message):
