@@ -19,7 +19,7 @@ from mogr.data.item import LETTERS
 from mogr.evaluation.scoring import predict, queries_for
 from mogr.models.backbone import Backbone
 from mogr.models.conditions import Query, view
-from mogr.models.encoder import LOADERS
+from mogr.models.preprocessing import LOADERS
 from mogr.vector.config import TrainingSettings
 from mogr.vector.recipes import plan_steps
 from mogr.vector.training import train

@@ -91,7 +91,8 @@ def predict(
     def work(window: list[Query]) -> list[dict[str, Any]]:
         return [*map(vars, predict_window(backbone, window, layout))]
 
-    predictions = [Prediction(**row) for row in map_windows(work, queries, task, journal, backbone.lockstep)]
+    rows = map_windows(work, queries, task, journal, backbone.lockstep, partial(prefetch, backbone))
+    predictions = [Prediction(**row) for row in rows]
     if [(row.uid, row.condition) for row in predictions] != [(item.uid, condition) for item, condition in queries]:
         raise MogrError(OTHER_WINDOWS)
     return predictions
@@ -100,7 +101,13 @@ def predict(
 def encode_ahead(backbone: Backbone, queries: Sequence[Query], task: str) -> None:
     """Encode the queries' images into the feature cache now, so that a bad one is found before the long work starts."""
     if backbone.encoder.cache.max_bytes:
-        map_windows(lambda window: [*map(len, backbone.prompts(window))], queries, task)
+        ahead = partial(prefetch, backbone)
+        map_windows(lambda window: [*map(len, backbone.prompts(window))], queries, task, ahead=ahead)
+
+
+def prefetch(backbone: Backbone, queries: Sequence[Query]) -> None:
+    """Start to read the images that the queries show, while the model is busy. Pass it to `map_windows` as `ahead`."""
+    backbone.encoder.prefetch([item for item, condition in queries if condition != "t"])
 
 
 def map_windows(
@@ -109,6 +116,7 @@ def map_windows(
     task: str,
     journal: Journal = NO_JOURNAL,
     lockstep: Callable[[], AbstractContextManager[None]] = nullcontext,
+    ahead: Callable[[list[tuple[Item, How]]], None] = lambda _: None,
 ) -> list[Any]:
     """Apply `work` to the queries one window at a time, and return its results in the order of the queries.
 
@@ -121,16 +129,26 @@ def map_windows(
         task: The label of the progress bar.
         journal: The run's journal, which stores each window's results so that the run can be resumed.
         lockstep: Makes the context that keeps the processes' forward passes in step when the model is sharded.
+        ahead: Is given the queries of the window that is about to run and of the next one, and at the end none.
     """
     # The plan is stored too: a converted copy of the data merges equal images, and so would be cut elsewhere.
     parts, done = journal.get_or_compute("windows", lambda: list(windows(queries))), {}
     own = process_group().shard(range(len(parts)))
+
+    def queries_of(*numbers: int) -> list[tuple[Item, How]]:
+        return [queries[index] for number in numbers for index in parts[number]]
+
+    def compute(at: int) -> Sequence[Any] | torch.Tensor:
+        ahead(queries_of(*own[at : at + 2]))
+        return work(queries_of(own[at]))
+
     with progress_bar(task, sum(len(parts[number]) for number in own)) as advance, lockstep():
-        for number in own:
-            done[number] = journal.get_or_compute(
-                str(number), partial(work, [queries[index] for index in parts[number]])
-            )
-            advance(len(parts[number]))
+        try:
+            for at, number in enumerate(own):
+                done[number] = journal.get_or_compute(str(number), partial(compute, at))
+                advance(len(parts[number]))
+        finally:
+            ahead([])
     results: list[Any] = [None] * len(queries)
     for shard in process_group().gather(done):
         for number, found in shard.items():

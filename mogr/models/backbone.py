@@ -13,13 +13,14 @@ from mogr.data.item import Item
 from mogr.errors import MogrError
 from mogr.models.batching import Batch
 from mogr.models.conditions import Query, View, require_writable, view
-from mogr.models.encoder import Encoder, ShownMedia
+from mogr.models.encoder import Encoder
 from mogr.models.fast_path import EmbeddingEncoder
 from mogr.models.features import FeatureCache
 from mogr.models.head import ROWS_A_PASS, OutputHead
 from mogr.models.image_settings import describe_images, shaping_settings
 from mogr.models.layouts import DEFAULT_LAYOUT, Layout
 from mogr.models.memory import LESS_MEMORY, in_batches, within_memory
+from mogr.models.preprocessing import ShownMedia
 from mogr.models.prompt import Prompt
 from mogr.models.source import ModelSource, weights_fingerprint
 from mogr.models.spans import find_spans

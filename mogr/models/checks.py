@@ -15,10 +15,12 @@ from mogr.errors import MogrError
 from mogr.models.backbone import Backbone
 from mogr.models.batching import collate, shared_rows
 from mogr.models.conditions import Query, grounded_condition, view
-from mogr.models.encoder import ShownMedia
+from mogr.models.encoder import UNSUITED
 from mogr.models.fast_path import EmbeddingEncoder
+from mogr.models.features import FeatureCache
 from mogr.models.general_path import PixelEncoder, VisionOutputEncoder
 from mogr.models.layouts import DEFAULT_LAYOUT
+from mogr.models.preprocessing import ShownMedia
 from mogr.models.prompt import Prompt
 from mogr.models.template import Template
 
@@ -26,19 +28,22 @@ ENCODERS = (EmbeddingEncoder, VisionOutputEncoder, PixelEncoder)
 """From the fastest to the most general."""
 ANSWER_PREFIXES = ("", "Answer:", "The answer is", "The correct answer is", "Option", "(", "**")
 MIN_LETTER_MASS = 0.5
-UNSUITED = (MogrError, ValueError, LookupError, AttributeError, TypeError, RuntimeError)
-"""What a model raises when it is called in a way that it was not written for."""
+TOWER_TOKENS = 4096
+"""The most tokens of images in one pass of the vision tower on a GPU. That is about ten photos for Qwen."""
 
 
 @torch.no_grad()
 def choose_encoder(backbone: Backbone) -> None:
     """Give the backbone the fastest encoder that yields the model's own logits, alone and in batches."""
+    cache = backbone.encoder.cache
+    # A cached image may have been encoded in a batch, and so be rounded differently from the model's own pass.
+    trial_cache = cache if backbone.device.type == "cpu" else FeatureCache(cache.folder, 0)
     item = draw_pool(1)[0]
     queries = [(item, "vt"), (item, "t")]
     expected = [_own_logits(backbone, query) for query in queries]
     reason = "its decoder and output head do not give its logits"
     for kind in ENCODERS:
-        backbone.encoder = kind(backbone.model, backbone.template, backbone.encoder.revision, backbone.encoder.cache)
+        backbone.encoder = kind(backbone.model, backbone.template, backbone.encoder.revision, trial_cache)
         try:
             prompts = _prompts(backbone, queries)
             found = [backbone.head(_states(backbone, [prompt]))[0] for prompt in prompts]
@@ -50,6 +55,8 @@ def choose_encoder(backbone: Backbone) -> None:
         if all(_close(backbone, ours, own, 1e-2) for ours, own in zip(found, expected, strict=True)):
             backbone.image_tokens = int(prompts[0].is_media.sum())
             _check_batching(backbone, item)
+            _check_tower_batching(backbone, item)
+            backbone.encoder.cache = cache
             return
     raise MogrError(f"mogr cannot run {backbone.name} ({backbone.model.config.model_type}): {reason}")
 
@@ -85,7 +92,7 @@ def adopt_answer_prefix(backbone: Backbone) -> None:
 def _own_logits(backbone: Backbone, query: Query) -> Tensor:
     seen = view(*query)
     try:
-        inputs = backbone.encoder.process(backbone.template.render(seen), seen.media).to(backbone.device)
+        inputs = backbone.encoder.preprocessor.process(backbone.template.render(seen), seen.media).to(backbone.device)
         # All positions, since with `logits_to_keep` Gemma 4 takes other kernels, which round differently.
         logits = backbone.model(**inputs, use_cache=False).logits[0, -1]
     except torch.OutOfMemoryError:
@@ -112,6 +119,24 @@ def _check_batching(backbone: Backbone, item: Item) -> None:
         batch = collate(shared_rows(prompts, 10**6, 10**6), backbone.model.get_input_embeddings())
         in_order = [prompts[at] for at in batch.indices]
         encoder.can_share = _same_as_alone(backbone, in_order, lambda: backbone.forward(batch))
+
+
+def _check_tower_batching(backbone: Backbone, item: Item) -> None:
+    """Let images go through the vision tower together on a GPU, if each then gets the features that it gets alone."""
+    encoder = backbone.encoder
+    if backbone.device.type == "cpu" or backbone.quantize == "8bit" or isinstance(encoder, PixelEncoder):
+        return
+    items = [item, replace(item, image=_cropped(item))]
+    alone = encoder.features(items)
+    encoder.tower_tokens = TOWER_TOKENS
+    together = encoder.features(items)
+    # CUDA's float32 convolutions have 10-bit mantissas, and a deep tower magnifies 16-bit rounding.
+    tolerance = 1e-2 if backbone.model.dtype == torch.float32 else 0.25
+    for media, features in alone.items():
+        for name, own in features.tensors.items():
+            ours, allowed = together[media].tensors[name], tolerance if own.is_floating_point() else 0
+            if ours.shape != own.shape or not (ours.float() - own.float()).norm() <= allowed * own.float().norm():
+                encoder.tower_tokens = 0
 
 
 def _same_as_alone(backbone: Backbone, prompts: Sequence[Prompt], together: Callable[[], Tensor]) -> bool:

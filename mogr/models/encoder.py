@@ -3,47 +3,51 @@
 import hashlib
 import inspect
 import json
-import os
 from abc import ABC, abstractmethod
-from collections import deque
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
-import numpy as np
 import PIL.Image
 import torch
 import transformers
 from torch import Tensor
 from transformers import BatchFeature
-from transformers.video_utils import VideoMetadata
 
 from mogr.data.image import Image
 from mogr.data.item import Item, MediaFile
+from mogr.errors import MogrError
 from mogr.models.batching import Batch
-from mogr.models.conditions import View
 from mogr.models.features import FeatureCache, Features
-from mogr.models.image_settings import padded
-from mogr.models.memory import LESS_MEMORY, within_memory
+from mogr.models.joining import input_shapes, joined
+from mogr.models.memory import LESS_MEMORY, free_memory, within_memory
+from mogr.models.preprocessing import Preprocessor, ShownMedia
 from mogr.models.prompt import Prompt
 from mogr.models.structure import find_decoder
 from mogr.models.template import Template
 
 CACHE_VERSION = 1
 """Raise it when decoding or encoding changes what an entry would hold."""
-LOADERS = min(8, max(1, (os.cpu_count() or 1) // 2))
 TRIAL_SIZES = ((700, 500), (300, 800))
 """Two pictures with which to find out whether a processor treats an image differently beside another."""
+UNSUITED = (MogrError, ValueError, LookupError, AttributeError, TypeError, RuntimeError)
+"""What a model raises when it is called in a way that it was not written for."""
 
 
-class ShownMedia(NamedTuple):
-    """The images or the video of one prompt, in order, and the item that an error about them names."""
+class _Uncached(NamedTuple):
+    """An image or video on its way to the vision tower."""
 
-    item: Item
-    media: tuple[MediaFile, ...]
+    key: str
+    shown: ShownMedia
+    inputs: BatchFeature
+    expansions: list[tuple[str, str]]
+
+    @property
+    def tokens(self) -> int:
+        return self.inputs["input_ids"].shape[1]
 
 
 class _ReachedDecoder(Exception):
@@ -51,10 +55,7 @@ class _ReachedDecoder(Exception):
 
 
 class Encoder(ABC):
-    """One way from text and media to the decoder's inputs. `mogr.models.checks` picks the fastest that is exact.
-
-    Each image has a pass of its own, so that a cache entry never depends on the images encoded beside it.
-    """
+    """One way from text and media to the decoder's inputs. `mogr.models.checks` picks the fastest that is exact."""
 
     name: str
     """What this way of running the model is called."""
@@ -65,6 +66,9 @@ class Encoder(ABC):
         self.revision = revision
         """Names the weights that shape the features."""
         self.cache = cache
+        self.preprocessor = Preprocessor(template, model.dtype)
+        self.tower_tokens = 0
+        """The most tokens of images that go through the vision tower together. With 0, each has a pass of its own."""
         self.can_batch = True
         """Whether prompts give the same result together as alone."""
         self.can_share = False
@@ -86,8 +90,20 @@ class Encoder(ABC):
         """Yield decoder inputs that cover the prompts. Without `share`, each prompt has a row to itself."""
 
     @abstractmethod
-    def encode(self, inputs: BatchFeature, copies: int = 1) -> dict[str, Tensor]:
-        """Return what to keep of an image or video, on the CPU, from the processor's output for `copies` of it."""
+    def encode(self, inputs: Sequence[BatchFeature], copies: int = 1) -> list[dict[str, Tensor]]:
+        """Run the vision tower once, and return what to keep of each image or video, on the CPU.
+
+        Args:
+            inputs: The processor's output for each of them. All have the same `input_shapes`.
+            copies: How many times each output shows its image.
+        """
+
+    def prefetch(self, items: Sequence[Item]) -> None:
+        """On a GPU, start to read the media of these items on threads, in place of those of an earlier call."""
+        if self.model.device.type != "cpu":  # There the threads would take the model's cores.
+            shown = [ShownMedia(item, item.media_files) for item in items if len(item.media_files) == 1]
+            variant = self._variant()
+            self.preprocessor.prefetch(shown, lambda media: bool(self.cache.get(self._key(media, variant))))
 
     def prompts(self, texts: Sequence[str], shown: Sequence[ShownMedia]) -> list[Prompt]:
         """Tokenize rendered texts, each with the media that it shows."""
@@ -116,7 +132,7 @@ class Encoder(ABC):
         """Return each of a prompt's media placeholders, and the text that the processor turns it into."""
         if prompt.features or not media:
             return [pair for each in prompt.features for pair in each.expansions]
-        return _pop_expansions(self.process(prompt.text, media, return_text_replacement_offsets=True))
+        return _pop_expansions(self.preprocessor.process(prompt.text, media, return_text_replacement_offsets=True))
 
     def features(self, items: Iterable[Item]) -> dict[MediaFile, Features]:
         """Return the features of each of the items' images and videos, from the cache where it has them."""
@@ -126,24 +142,24 @@ class Encoder(ABC):
         """With two `copies`, an image is encoded beside itself, as the processor treats one that is not alone."""
         keys: dict[MediaFile, str] = {}
         owners: dict[str, ShownMedia] = {}
+        variant = self._variant() + (" beside others" if copies > 1 else "")
         for item, files in shown:
             for media in files:
                 if media not in keys:
                     with item.error_context():
-                        keys[media] = self._key(media, copies)
+                        keys[media] = self._key(media, variant)
                     owners.setdefault(keys[media], ShownMedia(item, (media,) * copies))
         found = {key: entry for key in owners if (entry := self.cache.get(key))}
-        missing = [key for key in owners if key not in found]
-        texts = [self._bare_text(owners[key].media) for key in missing]
-        for key, inputs in zip(missing, self.process_ahead(texts, [owners[key] for key in missing]), strict=True):
-            expansions = _pop_expansions(inputs)
-            tensors = self._encode_within_memory(inputs, owners[key].item, copies)
-            found[key] = Features(key, expansions[: len(expansions) // copies], tensors)
-            self.cache.put(found[key])
+        missing = {key: each for key, each in owners.items() if key not in found}
+        outputs = zip(missing.items(), self.preprocessor.outputs(list(missing.values())), strict=True)
+        uncached = (_Uncached(key, each, inputs, _pop_expansions(inputs)) for (key, each), inputs in outputs)
+        writes = []
+        for each, tensors in self._encoded(uncached, copies):
+            found[each.key] = Features(each.key, each.expansions[: len(each.expansions) // copies], tensors)
+            writes.append(self.preprocessor.threads.submit(self.cache.put, found[each.key]))
+        for write in writes:
+            write.result()
         return {media: found[key] for media, key in keys.items()}
-
-    def _bare_text(self, media: Sequence[MediaFile]) -> str:
-        return self.template.render(View((*media, "?")))
 
     @cached_property
     def _treats_images_alike(self) -> bool:
@@ -154,53 +170,7 @@ class Encoder(ABC):
     def _trial_outputs(self) -> list[BatchFeature]:
         """Return the processor's output for each of two pictures, and for the two together."""
         first, second = (Image.from_pil(PIL.Image.new("RGB", size)) for size in TRIAL_SIZES)
-        return [
-            self.process(self._bare_text(media), media, return_text_replacement_offsets=True)
-            for media in ([first], [second], [first, second])
-        ]
-
-    def process(self, text: str, media: Sequence[MediaFile], **options: Any) -> BatchFeature:
-        """Return the processor's own output for a rendered prompt and its media. `options` go to the processor."""
-        inputs = self.template.processor(
-            text=[text],
-            **(self._pixels(media) if media else {}),
-            add_special_tokens=self.template.needs_special_tokens(text),
-            return_tensors="pt",
-            **options,
-        )
-        # Pixels alone take the model's dtype: rounding a video's frame interval would move its positions.
-        for name, value in inputs.items():
-            if ("pixel_values" in name or "patches" in name) and torch.is_floating_point(value):
-                inputs[name] = value.to(self.model.dtype)
-        return inputs
-
-    def process_ahead(
-        self, texts: Sequence[str], shown: Sequence[ShownMedia], *, offsets: bool = True
-    ) -> Iterator[BatchFeature]:
-        """Yield the processor's output for each text, decoding on threads a few items ahead of the model.
-
-        Args:
-            texts: The rendered prompts.
-            shown: The media that each text shows.
-            offsets: Whether the output also says what each media placeholder was expanded into.
-        """
-
-        def load(text: str, item: Item, media: Sequence[MediaFile]) -> BatchFeature:
-            if not media:
-                return self.process(text, ())
-            try:
-                with item.error_context():
-                    return self.process(text, media, return_text_replacement_offsets=offsets)
-            except ValueError as error:
-                raise item.error(str(error)) from error
-
-        with ThreadPoolExecutor(LOADERS) as pool:
-            pending: deque[Future[BatchFeature]] = deque()
-            for text, (item, media) in zip(texts, shown, strict=True):
-                pending.append(pool.submit(load, text, item, media))
-                if len(pending) > LOADERS:
-                    yield pending.popleft().result()
-            yield from (future.result() for future in pending)
+        return [self.preprocessor.without_text(media) for media in ([first], [second], [first, second])]
 
     @torch.no_grad()
     def decoder_arguments(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
@@ -220,46 +190,65 @@ class Encoder(ABC):
             self.model(**inputs, use_cache=False)
         return {name: value for name, value in passed.items() if value is not None and name != "use_cache"}
 
-    def _encode_within_memory(self, inputs: BatchFeature, item: Item, copies: int) -> dict[str, Tensor]:
+    def _on_device(self, inputs: Sequence[BatchFeature]) -> dict[str, Any]:
+        """The inputs as one batch. `BatchFeature.to` works in place, and the originals must stay on the CPU."""
+        rows = [BatchFeature(dict(each)).to(self.model.device) for each in inputs]
+        return joined(rows, self.template.tokenizer.pad_token_id)
+
+    def _encoded(self, uncached: Iterable[_Uncached], copies: int) -> Iterator[tuple[_Uncached, dict[str, Tensor]]]:
+        for group in self._groups(uncached, copies):
+            if len(group) == 1:
+                yield group[0], self._encode_alone(group[0], copies)
+            elif together := self._encode_together(group):
+                yield from zip(group, together, strict=True)
+            else:
+                free_memory()
+                yield from self._encoded(group, copies)
+
+    def _groups(self, uncached: Iterable[_Uncached], copies: int) -> Iterator[list[_Uncached]]:
+        """Groups are filled in order, so a resumed run cuts what is left where the first run would have."""
+        filling: dict[Any, list[_Uncached]] = defaultdict(list)
+        for each in uncached:
+            if each.tokens >= self.tower_tokens or copies > 1 or not isinstance(each.shown.media[0], Image):
+                yield [each]
+                continue
+            shapes = input_shapes(each.inputs)
+            if sum(other.tokens for other in filling[shapes]) + each.tokens > self.tower_tokens:
+                yield filling.pop(shapes)
+            filling[shapes].append(each)
+        yield from filling.values()
+
+    @torch.no_grad()
+    def _encode_together(self, group: Sequence[_Uncached]) -> list[dict[str, Tensor]] | None:
+        """After a failure the groups get smaller. An image that fails alone then has its own item named."""
+        try:
+            return self.encode([each.inputs for each in group])
+        except torch.OutOfMemoryError:
+            self.tower_tokens = min(self.tower_tokens, sum(each.tokens for each in group) // 2)
+        except UNSUITED:
+            self.tower_tokens = 0
+        return None
+
+    @torch.no_grad()
+    def _encode_alone(self, each: _Uncached, copies: int) -> dict[str, Tensor]:
         attempts = iter([True])  # Freeing cached blocks may be enough, and one image cannot be split.
 
         def give_up() -> None:
             if not next(attempts, False):
-                tokens = f"{inputs['input_ids'].shape[1]:,} tokens"
-                raise item.error(f"the device has too little memory to encode its {tokens} of media: {LESS_MEMORY}")
+                fault = f"the device has too little memory to encode its {each.tokens:,} tokens of media"
+                raise each.shown.item.error(f"{fault}: {LESS_MEMORY}")
 
-        with torch.no_grad():
-            return within_memory(partial(self.encode, inputs, copies), give_up)
+        return within_memory(partial(self.encode, [each.inputs], copies), give_up)[0]
 
-    def _key(self, media: MediaFile, copies: int) -> str:
+    def _key(self, media: MediaFile, variant: str) -> str:
         frames = None if isinstance(media, Image) else self.template.frames
-        company = " beside others" if copies > 1 else ""
-        key = f"{self._recipe} {self.revision} {media.digest} {frames}{self._variant()}{company}"
-        return hashlib.sha256(key.encode()).hexdigest()
+        return hashlib.sha256(f"{self._recipe} {self.revision} {media.digest} {frames}{variant}".encode()).hexdigest()
 
     def _variant(self) -> str:
-        """Each card and each release of its kernels rounds in its own way, which the check at load would notice."""
+        """Each card and each release of its kernels rounds in its own way."""
         device = self.model.device
         card = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
         return self.adapter_key if device.type == "cpu" else f" {card} {torch.__version__}{self.adapter_key}"
-
-    def _pixels(self, files: Sequence[MediaFile]) -> dict[str, Any]:
-        processor, media = self.template.processor, files[0]
-        if isinstance(media, Image):
-            return {"images": [[padded(each.load(), processor) for each in files if isinstance(each, Image)]]}
-        frames = media.load(self.template.frames)
-        pictures = [padded(picture, processor) for picture in frames.pictures]
-        if self.template.slots(media) != ["video"]:
-            return {"images": [pictures]}
-        # Processors work out times from frame numbers, so describe the clip as one frame a millisecond.
-        clock = VideoMetadata(
-            total_num_frames=max(1, round(frames.duration * 1000)),
-            fps=1000,
-            duration=frames.duration,
-            frames_indices=[round(time * 1000) for time in frames.times],
-        )
-        video = np.array(pictures).transpose(0, 3, 1, 2)
-        return {"videos": [video], "video_metadata": [clock], "do_sample_frames": False}
 
 
 def _pop_expansions(inputs: BatchFeature) -> list[tuple[str, str]]:

@@ -48,24 +48,28 @@ class EmbeddingEncoder(Encoder):
         for group in fill_batches(rows, max_tokens if self.can_batch else 0, self.model.device):
             yield collate(group, embed)
 
-    def encode(self, inputs: BatchFeature, copies: int = 1) -> dict[str, Tensor]:
+    def encode(self, inputs: Sequence[BatchFeature], copies: int = 1) -> list[dict[str, Tensor]]:
         """Return what the model gives its decoder for the media tokens. A model that gives it more is an error."""
-        length = inputs["input_ids"].shape[1]
-        places = torch.isin(inputs["input_ids"][0].cpu(), self.media_token_ids).nonzero()[:, 0]
-        places = places[: len(places) // copies]
-        passed = self.decoder_arguments(inputs.to(self.model.device))
+        passed = self.decoder_arguments(self._on_device(inputs))
         if others := {name for name, value in passed.items() if isinstance(value, Tensor | list)} - DECODER_TENSORS:
             raise MogrError(f"the model feeds its decoder more than embeddings ({', '.join(sorted(others))})")
         if _looks_ahead(passed.get("attention_mask")):
             raise MogrError("the model lets an image's tokens attend to later ones")
-        positions = passed.get("position_ids", torch.arange(length)).cpu()
-        span = positions.reshape(-1, length)[:, places[0] : places[-1] + 2]
-        tensors = {"embeddings": passed["inputs_embeds"][0, places].cpu(), "positions": span - span[:, :1]}
-        if passed.get("deepstack_visual_embeds"):
-            tensors["deepstack"] = torch.stack(
-                [each[: len(places)] for each in passed["deepstack_visual_embeds"]]
-            ).cpu()
-        return tensors
+        embeddings = passed["inputs_embeds"].cpu()
+        rows, length, _ = embeddings.shape
+        positions = torch.atleast_2d(passed.get("position_ids", torch.arange(length)).cpu())
+        positions = positions.reshape(-1, *positions.shape[-2:]).expand(-1, rows, -1)
+        deepstack = [layer.cpu() for layer in passed.get("deepstack_visual_embeds") or ()]
+        found, start = [], 0
+        for row, each in enumerate(inputs):
+            every_copy = torch.isin(each["input_ids"][0], self.media_token_ids).nonzero()[:, 0]
+            places = every_copy[: len(every_copy) // copies]
+            span = positions[:, row, places[0] : places[-1] + 2]
+            found.append({"embeddings": embeddings[row, places], "positions": span - span[:, :1]})
+            if deepstack:
+                found[-1]["deepstack"] = torch.stack([layer[start : start + len(places)] for layer in deepstack])
+            start += len(every_copy)
+        return found
 
 
 def _looks_ahead(mask: Any) -> bool:

@@ -12,9 +12,13 @@ from torch import Tensor
 from transformers import BatchFeature
 from transformers.modeling_outputs import BaseModelOutputWithPooling
 
+from mogr.data.item import Item
+from mogr.errors import MogrError
 from mogr.models.batching import Batch, PackedSequence, fill_batches, single_rows
-from mogr.models.encoder import Encoder, ShownMedia
+from mogr.models.encoder import Encoder
 from mogr.models.features import Features
+from mogr.models.joining import follows_tokens, input_shapes, joined
+from mogr.models.preprocessing import ShownMedia
 from mogr.models.prompt import Prompt
 
 VISION_OUTPUTS = "mm_encoder_outputs"
@@ -46,15 +50,7 @@ class VisionOutputEncoder(Encoder):
 
     def model_inputs(self, prompts: Sequence[Prompt], *, pad_left: bool = False) -> dict[str, Any]:
         """Join prompts of one layout into the keyword arguments of the model's forward, on its device."""
-        inputs: dict[str, Any] = {}
-        for name, first in prompts[0].inputs.items():
-            values = [prompt.inputs[name] for prompt in prompts]
-            if _follows_tokens(first, len(prompts[0])):
-                padding = (self.template.tokenizer.pad_token_id or 0) if name == "input_ids" else 0
-                rows = [value[0] for value in values]
-                inputs[name] = torch.nn.utils.rnn.pad_sequence(rows, True, padding, "left" if pad_left else "right")
-            else:
-                inputs[name] = torch.cat(values) if len(values) > 1 else first
+        inputs = joined([prompt.inputs for prompt in prompts], self.template.tokenizer.pad_token_id, pad_left=pad_left)
         inputs = dict(BatchFeature(inputs).to(self.model.device))
         if features := [each.tensors for prompt in prompts for each in prompt.features]:
             names = [name for name in features[0] if name.startswith(VISION_OUTPUTS)]
@@ -63,16 +59,19 @@ class VisionOutputEncoder(Encoder):
             inputs[VISION_OUTPUTS] = {kind: _model_output(fields) for kind, fields in by_modality.items()}
         return inputs
 
-    def encode(self, inputs: BatchFeature, copies: int = 1) -> dict[str, Tensor]:
+    def encode(self, inputs: Sequence[BatchFeature], copies: int = 1) -> list[dict[str, Tensor]]:
         """Return the vision tower's outputs, with everything but the pixels of the processor's."""
-        kind = "video" if "pixel_values_videos" in inputs else "image"
+        kind = "video" if "pixel_values_videos" in inputs[0] else "image"
         get_features = getattr(self.model.base_model, f"get_{kind}_features")
         wanted = inspect.signature(get_features).parameters
-        on_device = BatchFeature({name: inputs[name] for name in inputs if name in wanted}).to(self.model.device)
-        outputs = get_features(**on_device, return_dict=True)
+        arguments = {name: value for name, value in self._on_device(inputs).items() if name in wanted}
+        outputs = get_features(**arguments, return_dict=True)
         used = {name: value for name, value in outputs.items() if name not in UNUSED_OUTPUTS}
-        beside = {name: value for name, value in inputs.items() if "pixel_values" not in name}
-        return dict(_flattened({VISION_OUTPUTS: {kind: used}} | beside))
+        found = []
+        for each, own in zip(inputs, _by_image(used, len(inputs)), strict=True):
+            beside = {name: value for name, value in each.items() if "pixel_values" not in name}
+            found.append(dict(_flattened({VISION_OUTPUTS: {kind: own}} | beside)))
+        return found
 
     def prompts(self, texts: Sequence[str], shown: Sequence[ShownMedia]) -> list[Prompt]:
         """Tokenize rendered texts. Those whose images cannot be taken from the cache one by one keep their pixels."""
@@ -81,7 +80,7 @@ class VisionOutputEncoder(Encoder):
         found = super().prompts([texts[at] for at in cached], [shown[at] for at in cached])
         prompts.update(zip(cached, found, strict=True))
         rest = [at for at in range(len(texts)) if at not in prompts]
-        outputs = self.process_ahead([texts[at] for at in rest], [shown[at] for at in rest], offsets=False)
+        outputs = self.preprocessor.outputs([shown[at] for at in rest], [texts[at] for at in rest])
         for at, inputs in zip(rest, outputs, strict=True):
             ids = inputs["input_ids"][0]
             prompts[at] = Prompt(texts[at], ids, torch.isin(ids, self.media_token_ids), (), inputs=dict(inputs))
@@ -97,7 +96,7 @@ class VisionOutputEncoder(Encoder):
         longer = super().continued(prompt, text, reply)
         places = torch.arange(len(longer)).clamp(max=len(prompt) - 1)
         inputs = {
-            name: value[:, places] if _follows_tokens(value, len(prompt)) else value
+            name: value[:, places] if follows_tokens(value, len(prompt)) else value
             for name, value in prompt.inputs.items()
         }
         return replace(longer, inputs=inputs | {"input_ids": longer.ids[None]})
@@ -115,10 +114,10 @@ class VisionOutputEncoder(Encoder):
             for inputs in self._trial_outputs()
         )
         try:
-            joined = _joined_inputs(alone, both["input_ids"][0])
+            expected = _joined_inputs(alone, both["input_ids"][0])
         except RuntimeError:  # They have shapes that cannot be concatenated.
             return False
-        return joined.keys() == both.keys() and all(torch.equal(joined[name], both[name]) for name in both)
+        return expected.keys() == both.keys() and all(torch.equal(expected[name], both[name]) for name in both)
 
     def _variant(self) -> str:
         return f"{super()._variant()} {VISION_OUTPUTS}"
@@ -128,6 +127,9 @@ class PixelEncoder(VisionOutputEncoder):
     """Gives the model pixels. It works for any model, and runs the vision tower for every prompt."""
 
     name = "its own forward, from pixels"
+
+    def prefetch(self, items: Sequence[Item]) -> None:
+        """Do nothing, since the processor's output depends on each prompt's text."""
 
     def _takes_cached(self, shown: ShownMedia) -> bool:
         return False
@@ -142,23 +144,25 @@ def _joined_inputs(entries: Sequence[Mapping[str, Tensor]], ids: Tensor) -> dict
     for name, first in entries[0].items():
         if not name.startswith(VISION_OUTPUTS):
             values = [each[name] for each in entries]
-            by_token = _follows_tokens(first, entries[0]["input_ids"].shape[1])
+            by_token = follows_tokens(first, entries[0]["input_ids"].shape[1])
             inputs[name] = torch.cat(values, dim=1)[:, places] if by_token else torch.cat(values)
     return inputs | {"input_ids": ids[None]}
 
 
-def _follows_tokens(value: Any, length: int) -> bool:
-    return isinstance(value, Tensor) and value.shape[:2] == (1, length)
+def _by_image(outputs: dict[str, Any], count: int) -> list[dict[str, Any]]:
+    """Split the vision tower's outputs for a batch of `count` images."""
+    if count == 1:
+        return [outputs]
+    if any(len(value) != count for value in outputs.values()):
+        raise MogrError("the vision tower's outputs do not have one entry for each image")
+    return [{name: value[at : at + 1] for name, value in outputs.items()} for at in range(count)]
 
 
 def _layout(prompt: Prompt) -> tuple[Any, ...]:
     """Prompts can be joined if they have the same inputs, and those that are concatenated have the same shapes."""
-    inputs = tuple(
-        (name, None if _follows_tokens(value, len(prompt)) else getattr(value, "shape", ())[1:])
-        for name, value in sorted(prompt.inputs.items())
-    )
     tensors = (entry for each in prompt.features for entry in each.tensors.items())
-    return inputs, frozenset((name, value.shape[1:]) for name, value in tensors if name.startswith(VISION_OUTPUTS))
+    outputs = frozenset((name, value.shape[1:]) for name, value in tensors if name.startswith(VISION_OUTPUTS))
+    return input_shapes(prompt.inputs), outputs
 
 
 def _model_output(fields: Mapping[str, Any]) -> BaseModelOutputWithPooling:

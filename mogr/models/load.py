@@ -15,6 +15,7 @@ from mogr.models.devices import avoid_cudnn_attention, describe_device, pick_dev
 from mogr.models.features import FeatureCache
 from mogr.models.following import FollowingBackbone
 from mogr.models.fsdp import ShardedBackbone
+from mogr.models.gpu_kernels import use_fewer_kernels
 from mogr.models.layouts import Layout
 from mogr.models.memory import LESS_MEMORY
 from mogr.models.source import InMemorySource, ModelSource, find_source
@@ -97,6 +98,7 @@ def _unchecked_backbone(
         backbone.shard(device)
         avoid_cudnn_attention(backbone.model)
     onednn.speed_up(backbone.model)
+    use_fewer_kernels(backbone.model)
     return backbone
 
 

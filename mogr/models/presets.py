@@ -14,11 +14,13 @@ class Family(NamedTuple):
     """Its video processor's limit on pixels is for each frame, and not for the whole video."""
     attention_gates: tuple[str, ...] = ()
     """Projections in its attention that are none of q, k, v and o, and so get no LoRA."""
+    packs_windows: bool = False
+    """Its vision tower packs all images into one sequence, and can hand its attention the bounds of the windows."""
 
 
-_QWEN2 = Family(trains_end_of_turn=True, limits_each_frame=True)
-_QWEN3 = Family(trains_end_of_turn=True)
-_QWEN3_5 = Family(trains_end_of_turn=True, attention_gates=("in_proj_a", "in_proj_b", "in_proj_z"))
+_QWEN2 = Family(trains_end_of_turn=True, limits_each_frame=True, packs_windows=True)
+_QWEN3 = Family(trains_end_of_turn=True, packs_windows=True)
+_QWEN3_5 = _QWEN3._replace(attention_gates=("in_proj_a", "in_proj_b", "in_proj_z"))
 FAMILIES = {
     "qwen2_vl": _QWEN2,
     "qwen2_5_vl": _QWEN2,
