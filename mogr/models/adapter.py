@@ -22,6 +22,7 @@ from mogr.errors import MogrError
 from mogr.models.backbone import Backbone
 from mogr.models.presets import find_family, same_model
 from mogr.models.quantization import import_bitsandbytes
+from mogr.models.quick_lora import quicken_lora
 from mogr.models.source import METADATA_FILE, InMemorySource
 from mogr.paths import atomic_write, write_json
 from mogr.progress import console
@@ -121,6 +122,7 @@ class Adapter:
             raise MogrError(f"the adapter does not fit {backbone.name}: {error}") from error
         self.config.base_model_name_or_path = backbone.name
         backbone.model.eval()
+        quicken_lora(backbone.model)
         layers = (layer for layer in backbone.model.modules() if isinstance(layer, LoraLayer))
         self._scalings = {layer: layer.scaling["default"] for layer in layers}
         self._vision_digest = ""

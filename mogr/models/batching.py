@@ -7,10 +7,15 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from mogr.models.devices import to_device
 from mogr.models.prompt import Prompt
 
 GPU_PADDING = 1024
 """A GPU computes about this many tokens of a 3B model in the time that it takes to launch one pass's kernels."""
+LONGEST_SHARED_ROW = 8192
+"""A shared row needs a square mask, which takes 256 MB at this length. A longer prompt has a row to itself."""
+MASK_ALIGNMENT = 16
+"""CUDA's attention copies a mask in every layer unless its rows start at multiples of this."""
 
 
 class Branch(NamedTuple):
@@ -104,7 +109,8 @@ def shared_rows(prompts: Sequence[Prompt], width: int, max_tokens: int) -> list[
             shared = min(shared, len(prompt) - prompt.reply_length - 1)
         so_far = rows[-1].length if rows else 0
         joined = so_far + len(prompt) - shared
-        if not shared or joined > max(max_tokens, 1.5 * len(prompt)) or cost(joined) > cost(so_far) + cost(len(prompt)):
+        longest = min(LONGEST_SHARED_ROW, max(max_tokens, 1.5 * len(prompt)))
+        if not shared or joined > longest or cost(joined) > cost(so_far) + cost(len(prompt)):
             rows.append(PackedSequence())
             shared = 0
         rows[-1].add(Branch(index, prompt, shared))
@@ -145,7 +151,7 @@ def collate(rows: Sequence[PackedSequence], embed: nn.Module) -> Batch:
     ids = torch.zeros(shape, dtype=torch.long)
     is_media = torch.zeros(shape, dtype=torch.bool)
     positions = torch.arange(shape[1]).repeat(axes, len(rows), 1)
-    visible = torch.eye(shape[1], dtype=torch.bool).repeat(len(rows), 1, 1) if len(branches) > len(rows) else None
+    reach = torch.arange(1, shape[1] + 1).repeat(len(rows), 1)
     media, deepstack, last, paths = [], [], [], []
     for number, row in enumerate(rows):
         path, start = torch.arange(0), 0  # `path` holds the columns of the current prompt's tokens.
@@ -159,30 +165,39 @@ def collate(rows: Sequence[PackedSequence], embed: nn.Module) -> Batch:
                 media.append(prompt.media_tensor("embeddings")[skipped:])
                 if "deepstack" in prompt.features[0].tensors:
                     deepstack.append(prompt.media_tensor("deepstack", dim=1)[:, skipped:])
-            if visible is not None:
-                visible[number, start:end, path[:shared]] = True
-                visible[number, start:end, start:end] = torch.ones(end - start, end - start, dtype=torch.bool).tril()
             path, start = torch.cat([path[:shared], torch.arange(start, end)]), end
+            reach[number, path] = end
             last.append((number, int(path[-1])))
             paths.append(path)
 
+    # Nothing here waits for the device, so the next batch is laid out while it is still running the last one.
     device = next(embed.parameters()).device
     with torch.no_grad():
-        embeddings = embed(ids.masked_fill(is_media, 0).to(device))
+        embeddings = embed(to_device(ids.masked_fill(is_media, 0), device))
     if media:
-        embeddings[is_media.to(device)] = torch.cat(media).to(device)
-    mask = None
-    if visible is not None:
-        hidden = ~visible.to(device)[:, None]
-        mask = embeddings.new_zeros(hidden.shape).masked_fill_(hidden, torch.finfo(embeddings.dtype).min)
+        where = tuple(to_device(is_media.nonzero().T.contiguous(), device))
+        embeddings[where] = to_device(torch.cat(media), device)
+    mask = _tree_mask(to_device(reach, device), embeddings.dtype) if len(branches) > len(rows) else None
     inputs: dict[str, Any] = {"inputs_embeds": embeddings, "attention_mask": mask}
-    inputs["position_ids"] = positions.squeeze(0).to(device)
+    inputs["position_ids"] = to_device(positions.squeeze(0), device)
     if deepstack:
-        inputs["visual_pos_masks"] = is_media.to(device)
-        inputs["deepstack_visual_embeds"] = list(torch.cat(deepstack, dim=1).to(device))
-    numbers, columns = torch.tensor(last, device=device).T
+        inputs["visual_pos_masks"] = to_device(is_media, device)
+        inputs["deepstack_visual_embeds"] = list(to_device(torch.cat(deepstack, dim=1), device))
+    numbers, columns = to_device(torch.tensor(last), device).T
     places, prompts = [branch.place for branch in branches], [branch.prompt for branch in branches]
     return Batch(places, inputs, (numbers, columns), prompts, [number for number, _ in last], paths)
+
+
+def _tree_mask(reach: Tensor, dtype: torch.dtype) -> Tensor:
+    """Return the additive mask, [rows, 1, tokens, tokens], of rows that are written out depth first.
+
+    A token is seen by those from its own column up to its `reach`, [rows, tokens], where its last prompt ends.
+    """
+    rows, length = reach.shape
+    columns = torch.arange(length, device=reach.device)
+    hidden = (columns[:, None] < columns) | (columns[:, None] >= reach[:, None, None])
+    aligned = torch.zeros(rows, 1, length, length + -length % MASK_ALIGNMENT, dtype=dtype, device=reach.device)
+    return aligned[..., :length].masked_fill_(hidden, torch.finfo(dtype).min)
 
 
 def _spellings(prompts: Sequence[Prompt]) -> list[Tensor]:

@@ -6,7 +6,7 @@ import subprocess
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from mogr.errors import MogrError
 from mogr.progress import console
@@ -58,6 +58,13 @@ def pick_dtype(name: str | None, device: torch.device) -> torch.dtype:
 def describe_device(device: torch.device) -> str:
     """Return the device's name, with the card's where there is one."""
     return f"{device} ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else str(device)
+
+
+def to_device(tensor: Tensor, device: torch.device) -> Tensor:
+    """Copy a tensor to the device. On a GPU the copy joins the queue of work, which a plain one would wait for."""
+    if device.type != "cuda" or not tensor.is_cpu:
+        return tensor.to(device)
+    return (tensor.pin_memory() if torch.cuda.is_initialized() else tensor).to(device, non_blocking=True)
 
 
 def avoid_cudnn_attention(model: nn.Module) -> None:

@@ -8,6 +8,7 @@ from unittest import mock
 import torch
 from torch import Tensor, nn
 
+from mogr.models.devices import to_device
 from mogr.models.structure import find_decoder, find_output_layer
 
 ROWS_A_PASS = 128
@@ -84,7 +85,8 @@ def _rows(layer: Any, ids: Sequence[int]) -> tuple[Tensor, Tensor | None]:
     """The float32 weights and biases of these tokens, without mogr's adapter."""
     layer = getattr(layer, "base_layer", layer)
     if "forward" not in vars(layer):
-        return layer.weight[ids].float(), None if layer.bias is None else layer.bias[ids].float()
+        rows = to_device(torch.as_tensor(ids, dtype=torch.long), layer.weight.device)
+        return layer.weight[rows].float(), None if layer.bias is None else layer.bias[rows].float()
     # The user's own adapter is inside. The layer is still affine, so its gradient at zero is its weights.
     with torch.inference_mode(False), torch.enable_grad():
         zeros = layer.weight.new_zeros(len(ids), layer.in_features, requires_grad=True)

@@ -11,6 +11,7 @@ from mogr.data.item import Item
 from mogr.models.backbone import Backbone
 from mogr.models.batching import Batch
 from mogr.models.conditions import require_writable
+from mogr.models.devices import to_device
 from mogr.models.head import ROWS_A_PASS
 from mogr.models.prompt import Prompt
 
@@ -45,7 +46,7 @@ def reply_states(backbone: Backbone, batch: Batch) -> tuple[Tensor, Tensor]:
         rows += [row] * len(tokens)
         columns += own[start : start + len(tokens)].tolist()
         ids += tokens
-    indices = torch.tensor([rows, columns, ids], dtype=torch.long, device=backbone.device)
+    indices = to_device(torch.tensor([rows, columns, ids], dtype=torch.long), backbone.device)
     return backbone.forward(batch._replace(last=(indices[0], indices[1]))), indices[2]
 
 
@@ -56,7 +57,7 @@ def reply_log_likelihoods(backbone: Backbone, batch: Batch) -> Tensor:
     """
     states, ids = reply_states(backbone, batch)
     tokens = sorted({token for prompt in batch.prompts for token in _reply(prompt)})
-    places = torch.tensor(tokens, dtype=torch.long, device=states.device)
+    places = to_device(torch.tensor(tokens, dtype=torch.long), states.device)
     found = []
     for some_states, some_ids in zip(states.split(ROWS_A_PASS), ids.split(ROWS_A_PASS), strict=True):
         # The replies' own logits are worked out in float32, since in bfloat16 two options would often tie.

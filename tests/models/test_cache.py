@@ -64,7 +64,19 @@ def test_a_cache_that_is_off_or_cannot_be_written_changes_no_result(fresh, tiny,
     assert mogr.score(fresh(), [question()]) == expected
 
 
-def test_the_cap_evicts_the_least_recently_used(tmp_path):
+def test_the_entries_that_were_read_last_stay_in_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr("mogr.models.features.MEMORY_BYTES", 8000)
+    cache, keys = FeatureCache(tmp_path, max_bytes=40_000), [f"{number:064x}" for number in range(3)]
+    for number, key in enumerate(keys):
+        cache.put(Features(key, [], {"embeddings": torch.full((1000,), float(number))}))
+    assert all(cache.get(keys[number]) for number in (0, 1, 0, 2))
+    for path in tmp_path.iterdir():
+        path.write_bytes(b"")
+    assert [cache.get(key) and float(cache.get(key).tensors["embeddings"].mean()) for key in keys] == [0, None, 2]
+
+
+def test_the_cap_evicts_the_least_recently_used(tmp_path, monkeypatch):
+    monkeypatch.setattr("mogr.models.features.MEMORY_BYTES", 0)
     cache = FeatureCache(tmp_path, max_bytes=40_000)
     keys = [f"{number:064x}" for number in range(30)]
     (tmp_path / "mine.safetensors").touch()

@@ -236,3 +236,10 @@ def test_running_out_of_memory_lowers_the_batch(tiny, monkeypatch):
     room[0] = 0
     with pytest.raises(mogr.MogrError, match="too little memory"):
         mogr.score(tiny, mixed_items())
+
+
+def test_a_very_long_prompt_has_a_row_to_itself_and_no_square_mask(tiny):
+    spellings = [torch.tensor([5] * 16_000 + [last]) for last in (6, 7)]
+    prompts = [Prompt("", ids, torch.zeros_like(ids, dtype=torch.bool), ()) for ids in spellings]
+    (batch,) = tiny.batches(prompts, max_tokens=40_000)
+    assert batch.rows == [0, 1] and batch.inputs["attention_mask"] is None
