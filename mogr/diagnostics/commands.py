@@ -61,6 +61,9 @@ def other_commands(model: Path, data: Path, folder: Path, device: str) -> Iterat
         "sae train": partial(
             mogr.sae_train, activations=str(folder / "sae-collect"), device=device, steps=4, batch_size=64
         ),
+        "sae features": partial(
+            mogr.sae_features, saes=str(folder / "sae-train"), activations=str(folder / "sae-collect"), device=device
+        ),
         "sae release": partial(mogr.sae_release, saes=str(folder / "sae-train")),
         "audit": partial(mogr.audit, **scored, data=uncaptioned, matcher=matcher),
         "debias": partial(

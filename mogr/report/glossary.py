@@ -78,6 +78,9 @@ TERMS = {
     "ablation": "Removing what one part contributes: subtracting some of an SAE's features from the residual, or "
     "taking an attention head's output from a pass with a neutral caption.",
     "FVU": "The fraction of variance that an SAE's reconstruction leaves unexplained. Lower is better.",
+    "loss recovered": "The share of the loss from ablating a layer that is won back when an SAE's reconstruction takes "
+    "its place. Higher is better.",
+    "density": "The share of tokens on which an SAE's feature fires.",
     "easy-option bias": "A question has it if some model picks the right option without reading the question.",
     "total bias": "A question has it if every model picks the right option without reading the question.",
     "matcher": "A model such as SigLIP that scores how well a text fits an image.",
