@@ -5,7 +5,8 @@ import io
 import stat
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +20,8 @@ import PIL.PngImagePlugin
 from mogr.errors import MogrError
 
 MAX_PIXELS = 120_000_000
+LARGE_PIXELS = 25_000_000
+"""A picture of this size takes 100 MB, and several times that while it is being decoded and resized."""
 MAX_BYTES = 512 * 2**20
 MAX_METADATA_BYTES = 64 * 2**20
 THUMBNAIL_SIDE = 32
@@ -26,6 +29,8 @@ SIZE_TOLERANCE = 5
 """How many times larger or smaller a file may become when it is saved at another JPEG quality."""
 PIL_LABEL = "given in Python"
 _DECODING = threading.Lock()
+_LARGE_IMAGE_TURN = threading.RLock()
+_TAKING_TURNS: ContextVar[ExitStack | None] = ContextVar("taking_turns", default=None)
 
 # Pillow refuses a PNG whose colour profile or comment is over 1 MB, as those of scanners and editors can be.
 PIL.PngImagePlugin.MAX_TEXT_CHUNK = max(PIL.PngImagePlugin.MAX_TEXT_CHUNK, MAX_METADATA_BYTES)
@@ -158,6 +163,8 @@ class Image:
         with self._explained(), PIL.Image.open(content) as picture:
             if picture.width * picture.height > MAX_PIXELS:
                 raise MogrError(f"{picture.width}×{picture.height} is past the limit of {MAX_PIXELS:,} pixels")
+            if picture.width * picture.height > LARGE_PIXELS and (block := _TAKING_TURNS.get()):
+                block.enter_context(_LARGE_IMAGE_TURN)
             yield picture
 
     @contextmanager
@@ -181,6 +188,17 @@ class Images(tuple[Image, ...]):
     def digest(self) -> str:
         """A hash of the images' contents and their order."""
         return hashlib.sha256(" ".join(image.digest for image in self).encode()).hexdigest()
+
+
+@contextmanager
+def large_images_in_turn() -> Iterator[None]:
+    """Keep threads from holding many very large pictures at once. Load and shrink the images inside this block.
+
+    A thread that opens such a picture in the block waits until no other has one, and keeps its turn to the block's end.
+    """
+    with ExitStack() as block:
+        block.callback(_TAKING_TURNS.reset, _TAKING_TURNS.set(block))
+        yield
 
 
 @dataclass
@@ -208,7 +226,7 @@ def _as_shown(picture: PIL.Image.Image) -> PIL.Image.Image:
     if upright.has_transparency_data:
         white = PIL.Image.new("RGBA", upright.size, "white")
         upright = PIL.Image.alpha_composite(white, upright.convert("RGBA"))
-    shown = upright.convert("RGB")
+    shown = upright if upright.mode == "RGB" else upright.convert("RGB")  # It is a copy already.
     shown.info.pop("icc_profile", None)  # Saved again for a server, a large profile would be refused there.
     return shown
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import PIL.Image
 
-from mogr.data.image import Image
+from mogr.data.image import Image, large_images_in_turn
 from mogr.errors import MogrError
 from mogr.models.chat import Chat, Deliver, Reply, Request
 from mogr.models.chat_client import Client, RequestError
@@ -147,9 +147,9 @@ class EndpointChat(Chat):
             if isinstance(part, str):
                 parts.append({"type": "text", "text": part})
             else:
-                parts += [
-                    {"type": "image_url", "image_url": {"url": _url(each)}} for each in pictures(part, self.frames)
-                ]
+                with large_images_in_turn():
+                    urls = [_url(each) for each in pictures(part, self.frames)]
+                parts += [{"type": "image_url", "image_url": {"url": url}} for url in urls]
         content = parts if request.shows_media else "".join(part["text"] for part in parts)
         system = [{"role": "system", "content": request.system}] if request.system else []
         fields = {"max_tokens": request.max_tokens, "temperature": request.temperature, "seed": request.seed}

@@ -19,7 +19,7 @@ from mogr.errors import MogrError
 from mogr.models.chat import Chat, Deliver, Reply, Request
 from mogr.models.conditions import View
 from mogr.models.devices import pick_device, pick_dtype
-from mogr.models.image_settings import padded
+from mogr.models.image_settings import fitted
 from mogr.models.layouts import Layout
 from mogr.models.memory import free_memory, in_batches
 from mogr.models.pictures import pictures
@@ -129,7 +129,7 @@ class _Turns(Template):
     def inputs(self, batch: Sequence[Request]) -> Any:
         views = list(map(_view, batch))
         shown = [
-            [padded(each, self.processor) for part in seen.media for each in pictures(part, self.frames)]
+            [fitted(each, self.processor) for part in seen.media for each in pictures(part, self.frames)]
             for seen in views
         ]
         texts = list(map(self.conversation, views))

@@ -16,6 +16,8 @@ MAX_PIXELS = 1024 * 1024
 PIXEL_LIMITS = {"min_pixels": "shortest_edge", "max_pixels": "longest_edge"}
 """Qwen's names, and the fields of `size` that transformers keeps them in."""
 MAX_ASPECT_RATIO = 200
+KEPT_SQUARES = 16
+"""How much is left of a strip whose ends are cut off. It covers the reach of any resampling filter."""
 TRIAL_SIZES = ((640, 480), (3000, 700), (20, 20))
 
 
@@ -85,13 +87,30 @@ def describe_images(processor: Any, given: Mapping[str, Any] | None) -> list[str
     return phrases + [f"{name} {(given or {})[name]}" for name in others]
 
 
-def padded(picture: PIL.Image.Image, processor: Any) -> PIL.Image.Image:
-    """Return the picture, with white margins if it is too narrow a strip for the processor."""
-    least = -(-max(picture.size) // MAX_ASPECT_RATIO)
-    if min(picture.size) >= least or not _counts_pixels(processor.image_processor):
+def fitted(picture: PIL.Image.Image, processor: Any) -> PIL.Image.Image:
+    """Return the picture as it is, unless it is too narrow a strip for the processor.
+
+    A strip gets white margins if the processor would refuse it. It loses its ends if the processor would enlarge all
+    of it, to gigabytes, and then keep only its middle.
+    """
+    short, least = min(picture.size), -(-max(picture.size) // MAX_ASPECT_RATIO)
+    if short >= least:
+        return picture
+    if _keeps_only_the_middle(processor.image_processor):
+        # Whole squares go from each end, so that the middle is enlarged just as it would have been.
+        across, down = (max(0, side // short - KEPT_SQUARES) // 2 * short for side in picture.size)
+        return picture.crop((across, down, picture.width - across, picture.height - down))
+    if not _counts_pixels(processor.image_processor):
         return picture
     least += 1  # Video processors first scale a strip up, and round its short side down.
     return PIL.ImageOps.pad(picture, (max(picture.width, least), max(picture.height, least)), color="white")
+
+
+def _keeps_only_the_middle(images: Any) -> bool:
+    """Whether it scales the short side to a fixed length and crops the centre, as LLaVA-1.5's does."""
+    others = (getattr(images, name, None) for name in ("image_grid_pinpoints", "do_pad"))
+    crops = getattr(images, "do_center_crop", None) and getattr(images, "do_resize", None)
+    return bool(crops and images.size.shortest_edge and not images.size.longest_edge and not any(others))
 
 
 def _counts_pixels(part: Any) -> bool:

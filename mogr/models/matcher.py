@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
 
-from mogr.data.image import Image, Images
+from mogr.data.image import Image, Images, large_images_in_turn
 from mogr.data.item import Media, MediaFile
 from mogr.data.media import THREADS
 from mogr.errors import MogrError
@@ -102,7 +102,8 @@ class Matcher:
     def _encode_media(self, media: list[MediaFile]) -> Tensor:
         process = self.image_processor
         with ThreadPoolExecutor(THREADS) as threads:
-            parts = list(threads.map(lambda each: process(pictures(each, self.frames), return_tensors="pt"), media))
+            load = large_images_in_turn()(lambda each: process(pictures(each, self.frames), return_tensors="pt"))
+            parts = list(threads.map(load, media))
         inputs = {name: torch.cat([part[name] for part in parts]).to(self.device) for name in parts[0]}
         frames = torch.nn.functional.normalize(self.model.get_image_features(**inputs).pooler_output, dim=-1)
         return torch.stack([clip.mean(0) for clip in frames.split([len(part["pixel_values"]) for part in parts])])

@@ -15,7 +15,7 @@ from transformers.models.llava_next.modeling_llava_next import unpad_image
 from mogr.data.image import Image
 from mogr.errors import MogrError
 from mogr.models.backbone import Backbone
-from mogr.models.image_settings import padded
+from mogr.models.image_settings import fitted
 from mogr.models.prompt import Prompt
 
 
@@ -74,7 +74,7 @@ def image_patches(backbone: Backbone, prompt: Prompt, number: int = 1) -> Patche
     span = prompt.span_indices[f"image {number}"]
     indices = span[prompt.is_media[span]].view(shown.image_numbers.count(number), -1)  # It may be shown twice.
     original = image.load()
-    picture, (_, expansion) = padded(original, processor), backbone.encoder.expansions(prompt, shown.media)[slot]
+    picture, (_, expansion) = fitted(original, processor), backbone.encoder.expansions(prompt, shown.media)[slot]
     views = _FAMILIES[config.model_type](
         _Encoding(config, processor.image_processor, picture, indices.shape[1], expansion)
     )

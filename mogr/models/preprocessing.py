@@ -11,10 +11,10 @@ import torch
 from transformers import BatchFeature
 from transformers.video_utils import VideoMetadata
 
-from mogr.data.image import Image
+from mogr.data.image import Image, large_images_in_turn
 from mogr.data.item import Item, MediaFile
 from mogr.models.conditions import View
-from mogr.models.image_settings import padded
+from mogr.models.image_settings import fitted
 from mogr.models.template import Template
 
 LOADERS = min(8, max(1, (os.cpu_count() or 1) // 2))
@@ -98,7 +98,7 @@ class Preprocessor:
 
     def _load(self, shown: ShownMedia, text: str | None = None) -> BatchFeature:
         try:
-            with shown.item.error_context():
+            with shown.item.error_context(), large_images_in_turn():
                 return self.without_text(shown.media) if text is None else self.process(text, shown.media)
         except ValueError as error:
             raise shown.item.error(str(error)) from error
@@ -106,9 +106,9 @@ class Preprocessor:
     def _pixels(self, files: Sequence[MediaFile]) -> dict[str, Any]:
         processor, media = self.template.processor, files[0]
         if isinstance(media, Image):
-            return {"images": [[padded(each.load(), processor) for each in files if isinstance(each, Image)]]}
+            return {"images": [[fitted(each.load(), processor) for each in files if isinstance(each, Image)]]}
         frames = media.load(self.template.frames)
-        pictures = [padded(picture, processor) for picture in frames.pictures]
+        pictures = [fitted(picture, processor) for picture in frames.pictures]
         if self.template.slots(media) != ["video"]:
             return {"images": [pictures]}
         # Processors work out times from frame numbers, so describe the clip as one frame a millisecond.

@@ -19,7 +19,7 @@ from mogr.models.fast_path import EmbeddingEncoder
 from mogr.models.fsdp import ShardedBackbone
 from mogr.models.general_path import PixelEncoder, VisionOutputEncoder
 from mogr.models.generation import generate
-from mogr.models.image_settings import padded
+from mogr.models.image_settings import fitted
 from mogr.models.prompt import Prompt
 from tests.architectures import FAMILIES
 from tests.plain import TOLERANCE, gap, logits, mixed_items, picture, plain_inputs, plain_logits, question
@@ -122,7 +122,7 @@ def test_a_very_wide_image_is_padded_to_the_ratio_that_qwen_takes(open_shrunk, s
 @pytest.mark.parametrize("size", [(2048, 9), (1, 700)])
 def test_padding_keeps_every_pixel_of_a_strip(open_shrunk, size):
     backbone, strip = open_shrunk("qwen2.5-vl-3b"), picture(*size)
-    wider = np.array(padded(strip.load(), backbone.template.processor))
+    wider = np.array(fitted(strip.load(), backbone.template.processor))
     assert max(wider.shape[:2]) == max(size) and max(size) / min(wider.shape[:2]) <= 200
     assert np.array_equal(wider[(wider != 255).any(-1)], np.array(strip.load()).reshape(-1, 3))
     assert mogr.score(backbone, [question(image=strip)], ["v"])
