@@ -5,22 +5,19 @@ import tempfile
 from pathlib import Path
 
 import torch
-from transformers import AutoConfig, AutoModelForImageTextToText
 
 from benchmarks import harnesses
-from benchmarks.plain import BATCH_SIZES, warm_backbone
+from benchmarks.families import random_model
+from benchmarks.plain import BATCH_SIZES, ON_GPU, warm_backbone
 from benchmarks.timing import Timing
-from tests.architectures import copy_files
 
-ON_GPU = torch.cuda.is_available()
 SCORED, TRAINED, SIZES = (128, 64, BATCH_SIZES) if ON_GPU else (6, 4, (1, 2))
 
 
 def run(shared: Path) -> list[Timing]:
     with tempfile.TemporaryDirectory() as scratch:
-        folder = copy_files("qwen2.5-vl-3b", shared, Path(scratch))
-        config = AutoConfig.from_pretrained(folder)
-        AutoModelForImageTextToText.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
+        folder = Path(scratch)
+        random_model("qwen2.5-vl-3b", shared, folder, whole=True, dtype=torch.bfloat16).save_pretrained(folder)
         backbone = warm_backbone(model=folder, answer_prefix="", dtype="bfloat16")
         # Random weights write no letters to compare.
         timings = harnesses.scoring(backbone, shared, SCORED, SIZES, agreement=0)

@@ -12,7 +12,8 @@ from benchmarks.timing import Cost, Result, timed
 from mogr.diagnostics.workloads import empty_cache
 from mogr.models.backbone import Backbone
 
-BATCH_SIZES = (1, 2, 4, 8, 16, 32, 64) if torch.cuda.is_available() else (1, 2, 4, 8)
+ON_GPU = torch.cuda.is_available()
+BATCH_SIZES = (1, 2, 4, 8, 16, 32, 64) if ON_GPU else (1, 2, 4, 8)
 
 
 def photos(shared: Path, count: int) -> list[mogr.Item]:
@@ -50,5 +51,5 @@ def best_batch_size(trial: Callable[[int], object]) -> int:
 
 def require_agreement(ours: Any, theirs: Any) -> None:
     """A ratio counts only if both sides did the same job."""
-    tolerance = 1.0 if torch.cuda.is_available() else 0.01
+    tolerance = 1.0 if ON_GPU else 0.01
     torch.testing.assert_close(torch.as_tensor(ours), torch.as_tensor(theirs), atol=tolerance, rtol=0)
