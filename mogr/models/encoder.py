@@ -27,7 +27,7 @@ from mogr.models.memory import LESS_MEMORY, free_memory, within_memory
 from mogr.models.preprocessing import Preprocessor, ShownMedia
 from mogr.models.prompt import Prompt
 from mogr.models.structure import find_decoder
-from mogr.models.template import Template
+from mogr.models.template import Template, expanded
 
 CACHE_VERSION = 1
 """Raise it when decoding or encoding changes what an entry would hold."""
@@ -112,14 +112,15 @@ class Encoder(ABC):
             count: self._features([each for each, own in zip(shown, copies, strict=True) if own == count], count)
             for count in sorted(set(copies))
         }
-        return [
-            self.prompt(text, tuple(found[count][media] for media in each.media))
-            for text, each, count in zip(texts, shown, copies, strict=True)
+        features = [
+            tuple(found[count][media] for media in each.media) for each, count in zip(shown, copies, strict=True)
         ]
+        pairs = ([pair for each in own for pair in each.expansions] for own in features)
+        ids = self.template.all_token_ids(list(map(expanded, texts, pairs)))
+        return list(map(self.prompt, texts, map(torch.tensor, ids), features))
 
-    def prompt(self, text: str, features: tuple[Features, ...]) -> Prompt:
-        """Tokenize one rendered text, with its media placeholders expanded."""
-        ids = torch.tensor(self.template.token_ids(text, [pair for each in features for pair in each.expansions]))
+    def prompt(self, text: str, ids: Tensor, features: tuple[Features, ...]) -> Prompt:
+        """Return the prompt for a rendered text, whose tokens have its media placeholders expanded."""
         return Prompt(text, ids, torch.isin(ids, self.media_token_ids), features)
 
     def continued(self, prompt: Prompt, text: str, reply: Sequence[int]) -> Prompt:

@@ -86,9 +86,9 @@ class VisionOutputEncoder(Encoder):
             prompts[at] = Prompt(texts[at], ids, torch.isin(ids, self.media_token_ids), (), inputs=dict(inputs))
         return [prompts[at] for at in range(len(texts))]
 
-    def prompt(self, text: str, features: tuple[Features, ...]) -> Prompt:
-        """Tokenize one rendered text, and give it the inputs that the processor would."""
-        prompt = super().prompt(text, features)
+    def prompt(self, text: str, ids: Tensor, features: tuple[Features, ...]) -> Prompt:
+        """Return the prompt for a rendered text, with the inputs that the processor would give it."""
+        prompt = super().prompt(text, ids, features)
         return replace(prompt, inputs=_joined_inputs([each.tensors for each in features], prompt.ids))
 
     def continued(self, prompt: Prompt, text: str, reply: Sequence[int]) -> Prompt:

@@ -113,8 +113,16 @@ class Template:
 
     def token_ids(self, text: str, expansions: Sequence[tuple[str, str]] = ()) -> list[int]:
         """Tokenize as the processor does, given what it turns each media placeholder into."""
-        special = self.needs_special_tokens(text)
-        return self.tokenizer.encode(expanded(text, expansions), add_special_tokens=special, verbose=False)
+        return self.all_token_ids([expanded(text, expansions)])[0]
+
+    def all_token_ids(self, texts: Sequence[str]) -> list[list[int]]:
+        """Tokenize texts whose placeholders are expanded already. The tokenizer spreads them over the cores."""
+        ids: dict[str, list[int]] = {}
+        for special in (True, False):
+            if alike := [text for text in texts if self.needs_special_tokens(text) == special]:
+                options = {"add_special_tokens": special, "return_attention_mask": False, "verbose": False}
+                ids.update(zip(alike, self.tokenizer(alike, **options)["input_ids"], strict=True))
+        return [ids[text] for text in texts]
 
     def letter_ids(self, count: int, layout: Layout = DEFAULT_LAYOUT) -> list[int]:
         """Return the tokens that spell the first `count` letters, or numbers, right after a rendered prompt."""
