@@ -77,8 +77,8 @@ def packed_attention(
         by_token = [each.index_select(0, order) for each in by_token]
     sizes, outputs = [count * length for count, length in runs], []
     for run, *parts in zip(runs, *(each.split(sizes) for each in by_token), strict=True):
-        windows = [part.unflatten(0, run).transpose(1, 2) for part in parts]
-        attended = nn.functional.scaled_dot_product_attention(*windows, scale=scaling)  # type: ignore[arg-type]
+        queries, keys, values = (part.unflatten(0, run).transpose(1, 2) for part in parts)
+        attended = nn.functional.scaled_dot_product_attention(queries, keys, values, scale=scaling)
         outputs.append(attended.transpose(1, 2).flatten(0, 1))
     output = torch.cat(outputs)
     return (output if inverse is None else output.index_select(0, inverse))[None], None

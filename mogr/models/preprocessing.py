@@ -88,7 +88,8 @@ class Preprocessor:
         earlier, self._prefetched = self._prefetched, {}
         for each in shown:
             if each.media not in self._prefetched:
-                self._prefetched[each.media] = earlier.pop(each.media, None) or self.threads.submit(load, each)
+                started = earlier.pop(each.media) if each.media in earlier else self.threads.submit(load, each)
+                self._prefetched[each.media] = started
         for future in earlier.values():
             future.cancel()
 

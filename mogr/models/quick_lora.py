@@ -1,6 +1,6 @@
 """A quicker forward pass for peft's plain LoRA layer. Its weights, and so the stored adapter, stay as they are."""
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 from peft.tuners import lora
@@ -20,7 +20,7 @@ class QuickLoraLinear(lora.Linear):
         if self._disable_adapters or self.merged_adapters or arguments or keywords or x.dtype == torch.float16:
             return super().forward(x, *arguments, **keywords)
         result = self.base_layer(x)
-        down, up = self.lora_A["default"].weight, self.lora_B["default"].weight
+        down, up = (cast(Tensor, each["default"].weight) for each in (self.lora_A, self.lora_B))
         narrow = self.lora_dropout["default"](x).reshape(-1, self.in_features) @ down.to(x.dtype).T
         rows, scaling = result.reshape(-1, self.out_features), self.scaling["default"]
         return torch.addmm(rows, narrow, up.to(x.dtype).T, alpha=scaling).view(result.shape)
