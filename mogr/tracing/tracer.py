@@ -231,7 +231,13 @@ class Tracer:
         return attention_weights(self.stream, prompt, wanted, lambda weights: weights[:, _index(item, prompt, span)])
 
     def knockout(
-        self, items: Sequence[Item], source: str, target: str, window: int | None = None, condition: str = "vt"
+        self,
+        items: Sequence[Item],
+        source: str,
+        target: str,
+        window: int | None = None,
+        condition: str = "vt",
+        layers: Sequence[int] | None = None,
     ) -> Tensor:
         """Stop one span from attending to another, and return the logits, with shape [items, layers, options].
 
@@ -242,8 +248,10 @@ class Tracer:
             window: For each layer in the result, attention is blocked in this many layers from that one on. By
                 default it is a third of the depth. Layers without attention are passed over.
             condition: What the model sees of each, which is `v`, `t`, `vt` or `vo`.
+            layers: The layers at which a window starts. By default one starts at every layer.
         """
-        windows = layer_windows(self.stream, window_size(self.stream, window))
+        sliding = layer_windows(self.stream, window_size(self.stream, window))
+        windows = [sliding[first] for first in self.stream.checked(layers)]
 
         def run(item: Item, prompt: Prompt) -> Tensor:
             hidden, tokens = span_tokens(item, prompt, source), span_tokens(item, prompt, target)
@@ -251,7 +259,7 @@ class Tracer:
                 raise item.error(f"its span {target} comes before {source}, so there is no attention to block")
             return run_edits(RecordedPass(self.stream, prompt), sliding_knockouts(hidden, tokens, windows))
 
-        return self._by_option(items, condition, run, "Knocking out", self.depth)
+        return self._by_option(items, condition, run, "Knocking out", len(windows))
 
     def patch_span(
         self, items: Sequence[Item], span: str, component: str = "residual", neutral_caption: str = NEUTRAL_CAPTION

@@ -48,6 +48,7 @@ def test_the_methods_equal_plain_hooks_under_a_template_with_two_images(tiny, la
     neutral = from_pixels(tiny, item, neutral_prompt(tiny, item, prompt, NEUTRAL_CAPTION))
     for found, edit in (
         (tracer.knockout(items, "caption", "options", 2)[0, 0], Knockout(options, (0, 1), caption)),
+        (tracer.knockout(items, "caption", "options", 1, layers=[1, 0])[0, 1], Knockout(options, (0,), caption)),
         (tracer.patch_span(items, "options", "mlp")[0, 1], ActivationPatch(options, (1,), "mlp")),
         (tracer.ablate_heads(items, [(0, 1), (-1, 0)])[0], HeadPatch(after, ((0, 1), (2, 0)))),
     ):
