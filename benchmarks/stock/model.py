@@ -28,7 +28,8 @@ class StockModel:
             for key, inputs in zip(pictures, processed, strict=True):
                 self.placeholders[key] = self.tokenizer.decode(inputs["input_ids"][0])
                 pixels = inputs["pixel_values"], inputs["pixel_attention_mask"]
-                self.features[key] = self.model.model.get_image_features(*pixels).pooler_output.flatten(0, 1)
+                tiles = self.model.model.get_image_features(*pixels).pooler_output
+                self.features[key] = torch.cat(list(tiles)).flatten(0, -2)
 
     @contextmanager
     def adapter(self, folder: str) -> Iterator[None]:

@@ -10,24 +10,32 @@ from mogr.models.prompt import Prompt
 
 
 class TrainingBatch(NamedTuple):
-    """This process's examples of one optimiser step."""
+    """This process's examples of one optimiser step.
+
+    A *position* is a place where the model predicts a token that is trained on. An example that is answered by a
+    letter has one, and an example with a longer reply has one for each of its tokens.
+    """
 
     size: int
     """The number of examples that all the processes have together."""
     prompts: list[Prompt]
-    answers: Tensor
-    """[examples]: the right letter's token."""
+    positions: list[range]
+    """For each example, the rows that its positions have in the tensors below."""
+    tokens: list[int]
+    """Every token that is an option or an answer at some position."""
+    is_option: Tensor
+    """[positions, tokens]: the tokens that begin an option. The logit distance is over these."""
+    is_answer: Tensor
+    """[positions, tokens]: the tokens that are right. A word has several, since it may be capitalised or not."""
     references: Tensor
-    """[examples, d]: the base model's last state on the KL reference. It is far smaller than its distribution."""
+    """[positions, d]: the base model's state on the KL reference. It is far smaller than its distribution."""
     weights: Tensor
-    """[examples, 3]: the weights of the cross-entropy, the KL and the logit distance."""
+    """[positions, 3]: the weights of the cross-entropy, the KL and the logit distance."""
     caption_free: dict[int, Prompt] | None
-    """For each example with self-distillation, its prompt without the caption. It is None if no process has one."""
+    """The prompts without a caption for self-distillation, by first position. It is None if no process has one."""
 
 
 class ValidationBatch(NamedTuple):
     """This process's share of some validation items."""
 
     items: Sequence[Item]
-    prompts: list[Prompt]
-    """Two for each item: first with its own modality alone, and then with both."""

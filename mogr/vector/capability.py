@@ -111,7 +111,7 @@ def _without_overlap(benchmark: Benchmark, pool: TrainingPool, trained_on: Colle
         groups = group_keys([*rows, *others])  # Copies of a picture share a key, whatever their bytes.
         taken = {*trained_on, *question_keys(others), *groups[len(rows) :]} - {None}
         keyed = zip(rows, question_keys(rows), media_keys(rows), groups[: len(rows)], strict=True)
-        return [item for item, *keys in keyed if taken.isdisjoint(keys)]
+        return [item for item, question, media, group in keyed if taken.isdisjoint([question, *media, group])]
 
     name = benchmark.name
     selection, report = apart_from("test", benchmark.selection), apart_from("val", benchmark.report)

@@ -10,6 +10,7 @@ from mogr.errors import MogrError
 from mogr.evaluation.transfer.config import GuardSettings
 from mogr.models.config import ModelSettings
 from mogr.runs.config import RunSettings, ShardingSettings
+from mogr.vector import selective  # noqa: F401  (Importing a recipe registers it.)
 from mogr.vector.recipes import RECIPES, find_recipe
 
 W_GRID = (0.0, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0)
@@ -34,8 +35,8 @@ class TrainingSettings(Settings):
     """How a vector is trained. A setting that is left as None takes its recipe's default."""
 
     recipe: str | None = None
-    """How items are shown and which losses are used: invariance, consistency or paper. By default it is consistency
-    on the drawn pool, and invariance on other data."""
+    """How items are shown and which losses are used: invariance, consistency, selective or paper. By default it is
+    consistency on the drawn pool, and invariance on other data."""
     seed: int = 0
     """The seed of the adapter's first weights, the order of the items, their captions and dropout."""
     rank: int = 16
@@ -45,13 +46,14 @@ class TrainingSettings(Settings):
     dropout: float = 0.05
     """The dropout on the adapter's input while it is trained."""
     learning_rate: float | None = None
-    """AdamW's learning rate. By default it is 5e-4, and 1e-4 for recipe paper."""
+    """AdamW's learning rate. By default it is 5e-4, but 1e-3 for recipe selective and 1e-4 for paper."""
     decay: float | None = None
     """The learning rate falls to 0 over this last share of the steps: by default 0.5, and 0 for recipe paper."""
     max_grad_norm: float = 1.0
     """The gradient is clipped to this norm."""
     epochs: int | None = None
-    """The number of passes over the training split: by default 4 for invariance, 3 for consistency and 2 for paper."""
+    """The number of passes over the training split: by default 4 for invariance, 3 for consistency, 7 for selective
+    and 2 for paper."""
     batch_size: int | None = None
     """The number of items in one optimiser step. By default it is 4, and 8 for recipe paper."""
     text_weight: float = 2.0
@@ -62,7 +64,7 @@ class TrainingSettings(Settings):
     """The weight of the distance between the letter logits and their target. Recipe paper has none."""
     p_everyday: float | None = None
     """The share of the training examples that are replay data: general questions that come with mogr, shown in place
-    of an item. By default it is 0.4 for recipe invariance and 0.6 for consistency. Recipe paper uses none."""
+    of an item. By default it is 0.6 for recipe consistency, and 0.4 for invariance and selective. Paper uses none."""
     p_dropped: float = 0.25
     """How often a vision item is shown without a caption. Except in recipe paper, a text item is shown without its
     image just as often."""

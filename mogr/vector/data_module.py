@@ -12,15 +12,16 @@ from torch import Tensor
 
 from mogr.data.item import Item
 from mogr.errors import MogrError
-from mogr.evaluation.scoring import distraction_queries, encode_ahead, map_windows
-from mogr.models.conditions import Query, lacking
+from mogr.evaluation.scoring import distraction_queries, encode_ahead
+from mogr.models.conditions import lacking
+from mogr.models.devices import to_device
 from mogr.models.presets import find_family
-from mogr.models.prompt import Prompt
 from mogr.runs.journal import NO_JOURNAL, Journal
 from mogr.runs.processes import process_group
 from mogr.vector.batches import TrainingBatch, ValidationBatch
 from mogr.vector.module import VectorModule
 from mogr.vector.recipes import Example, find_recipe, plan_steps
+from mogr.vector.targets import Targets
 
 VALIDATION_BATCH_SIZE = 16
 
@@ -53,15 +54,17 @@ class VectorDataModule(lightning.LightningDataModule):
         self.val_items = [item for item in val_items if not lacking(item, "vt")]
         if val_items and not self.val_items:
             raise MogrError("no validation item has both an image and a caption: mogr.add_captions supplies captions")
-        self.steps = plan_steps(train_items, module.settings)
+        self.steps = plan_steps(train_items, module.settings, self.backbone.layout)
         """The examples of every optimiser step, through all the epochs."""
-        self.references: dict[Query, Tensor] = {}
-        shown = [[(each.query[0].uid, each.query[0].caption, each.query[1]) for each in step] for step in self.steps]
+        shown = [
+            [(each.query[0].uid, each.query[0].caption, each.query[1], each.layout) for each in step]
+            for step in self.steps
+        ]
         self.digest = hashlib.sha256(ascii(shown).encode()).hexdigest()[:16]
         """It identifies the planned steps, so that work stored for other steps is never resumed."""
         family = find_family(self.backbone.model.config)
         ends_turn = find_recipe(module.settings.recipe).trains_end_of_turn and family.trains_end_of_turn
-        self._prompts = self.backbone.answered_prompts if ends_turn else self.backbone.prompts
+        self.targets = Targets(self.backbone, ends_turn)
 
     def setup(self, stage: str) -> None:
         """Encode the training images, so that bad input shows before training starts, and compute the KL references."""
@@ -71,14 +74,12 @@ class VectorDataModule(lightning.LightningDataModule):
         if not self.steps:
             raise MogrError("there are no items to train on")
         examples = [example for step in self.steps for example in step]
-        queries = list(dict.fromkeys(example.query for example in examples))
-        self.backbone.check(queries)
-        encode_ahead(self.backbone, queries, "Encoding training images")
-        references = list(dict.fromkeys(example.reference for example in examples if example.reference))
+        for example in examples:
+            self.backbone.check([example.query], example.layout)
+        on_each_picture = {example.query[0].media: example.query[0] for example in examples if example.query[0].media}
+        encode_ahead(self.backbone, [(item, "v") for item in on_each_picture.values()], "Encoding training images")
         with self.module.adapter.at(0):
-            journal = self.journal / self.digest
-            states = map_windows(self._states, references, "Computing KL references", journal, self.backbone.lockstep)
-        self.references = dict(zip(references, states, strict=True))
+            self.targets.compute(examples, self.journal / self.digest)
         self.module.record_training_items(self.train_items)
 
     def train_dataloader(self) -> "_Loader":
@@ -91,7 +92,9 @@ class VectorDataModule(lightning.LightningDataModule):
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         """Move the batch's own tensors to the device. The backbone moves each prompt when it needs it."""
-        tensors = {name: value.to(device) for name, value in batch._asdict().items() if isinstance(value, Tensor)}
+        tensors = {
+            name: to_device(value, device) for name, value in batch._asdict().items() if isinstance(value, Tensor)
+        }
         return batch._replace(**tensors)
 
     def state_dict(self) -> dict[str, Any]:
@@ -114,31 +117,13 @@ class VectorDataModule(lightning.LightningDataModule):
             yield self._training_batch(self.steps[step % len(self.steps)])
 
     def _training_batch(self, step: Sequence[Example]) -> TrainingBatch:
-        examples = process_group().shard(step)
-        prompts = self._prompts([example.query for example in examples])
-        indices = (example.query[0].correct_index for example in examples)
-        unused = torch.zeros(self.backbone.width, dtype=self.backbone.model.dtype)
-        references = [self.references[example.reference] if example.reference else unused for example in examples]
-        return TrainingBatch(
-            len(step),
-            prompts,
-            torch.tensor([prompt.letter_ids[index] for prompt, index in zip(prompts, indices, strict=True)]),
-            torch.stack(references) if references else torch.empty(0),
-            torch.tensor([[example.answer_weight, example.kl_weight, example.logit_weight] for example in examples]),
-            self._caption_free_prompts(examples) if any(example.self_distillation for example in step) else None,
-        )
+        distils = any(example.self_distillation for example in step)
+        return self.targets.batch(process_group().shard(step), len(step), self_distillation=distils)
 
     def _validation_batches(self, count: int) -> Iterator[ValidationBatch]:
         for start in range(0, count * VALIDATION_BATCH_SIZE, VALIDATION_BATCH_SIZE):
             items = process_group().shard(self.val_items[start : start + VALIDATION_BATCH_SIZE])
-            yield ValidationBatch(items, self.backbone.prompts(distraction_queries(items)))
-
-    def _caption_free_prompts(self, examples: Sequence[Example]) -> dict[int, Prompt]:
-        queries = {at: each.reference for at, each in enumerate(examples) if each.reference and each.self_distillation}
-        return dict(zip(queries, self.backbone.prompts(list(queries.values())), strict=True))
-
-    def _states(self, queries: list[Query]) -> Tensor:
-        return self.backbone.last_states(self.backbone.prompts(queries)).cpu()
+            yield ValidationBatch(items)
 
 
 class _Loader:

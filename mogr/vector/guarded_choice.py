@@ -89,7 +89,7 @@ def choose_guarded(
         reason = f"In the run's own layout alone, w would be {unguarded.w:g}. {unguarded.reason}"
         warnings.append(
             f"No strength both helps and passes the transfer checks. Recipe {recipe} trains for one prompt, so w is "
-            f"{w:g} and not 0: use this vector only with that prompt, or train with the default recipe."
+            f"{w:g} and not 0: use this vector only with that prompt. Recipe selective trains for many."
         )
     elif refused and not w:
         outcome = "harmful"

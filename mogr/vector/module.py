@@ -1,6 +1,7 @@
 """The Lightning module of the vector: its losses, its optimiser step and its validation."""
 
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,6 +15,8 @@ from mogr.errors import MogrError
 from mogr.models.adapter import Adapter, StoredAdapter
 from mogr.models.backbone import Backbone
 from mogr.models.batching import Batch
+from mogr.models.devices import to_device
+from mogr.models.likelihood import reply_states
 from mogr.models.memory import LESS_MEMORY, within_memory
 from mogr.progress import console
 from mogr.runs.processes import process_group
@@ -30,12 +33,18 @@ FLOAT16_LOSS_SCALE = 1024.0
 """Small gradients would round to zero in float16, so the loss is scaled up, and the gradients back down."""
 
 
-def logit_distance(shift: Tensor) -> Tensor:
-    """Return the Huber loss of the letters' logit shifts about their mean.
+def logit_distance(shifts: Tensor, is_option: Tensor) -> Tensor:
+    """Return, for each position, the Huber loss of the options' logit shifts about their mean.
 
     KL hardly sees a caption that narrows a sure answer's margin. This loss does, so every item teaches something.
+
+    Args:
+        shifts: [positions, tokens]: how far each logit is from its target.
+        is_option: [positions, tokens]: which of the tokens count.
     """
-    return nn.functional.huber_loss(shift, shift.mean().expand_as(shift))
+    shares = is_option / is_option.sum(1, keepdim=True)
+    means = (shifts * shares).sum(1, keepdim=True).expand_as(shifts)
+    return (nn.functional.huber_loss(shifts, means, reduction="none") * shares).sum(1)
 
 
 class VectorModule(lightning.LightningModule):
@@ -74,7 +83,9 @@ class VectorModule(lightning.LightningModule):
     def stored_adapter(self) -> StoredAdapter:
         """Return a copy of the vector as it is now, at w = 1, with the record of how it was trained."""
         images = {"image_settings": self.backbone.image_settings, "image_processing": self.backbone.image_processing}
-        return self.adapter.stored(**images, recipe=self.settings.recipe, **self.trained_on)
+        return self.adapter.stored(
+            **images, recipe=self.settings.recipe, layout=self.backbone.layout.record, **self.trained_on
+        )
 
     def save_adapter(self, folder: str | Path) -> None:
         """Write the vector at w = 1 into a new folder, as a peft adapter that `evaluate` and `export` take."""
@@ -85,7 +96,7 @@ class VectorModule(lightning.LightningModule):
 
     def record_training_items(self, items: Sequence[Item]) -> None:
         """Keep hashes of the items' questions and media, by which other commands leave them out of a test."""
-        for name, keys in (("questions", question_keys(items)), ("media", media_keys(items))):
+        for name, keys in (("questions", question_keys(items)), ("media", chain(*media_keys(items)))):
             self.trained_on[name] = sorted({*self.trained_on[name], *filter(None, keys)})
 
     def setup(self, stage: str) -> None:
@@ -171,29 +182,17 @@ class VectorModule(lightning.LightningModule):
         Args:
             step: The examples of the whole optimiser step.
             batch: The decoder's inputs for some of them, whose positions in the step are `batch.indices`.
-            targets: [examples, d]: for each of those, the state whose letter logits it is pulled toward.
+            targets: [positions, d]: for the whole step, the states whose option logits are the target.
         """
-        indices = batch.indices
-        states, ending = self._states(step, batch)
-        tuned, base = self.backbone.log_probabilities(states), self.backbone.log_probabilities(step.references[indices])
-        cross_entropy = nn.functional.nll_loss(tuned, step.answers[indices], reduction="none")
-        cross_entropy = torch.cat([cross_entropy[:, None], ending], dim=1).mean(1)
+        positions = [row for index in batch.indices for row in step.positions[index]]
+        rows, tokens = (to_device(torch.tensor(each), targets.device) for each in (positions, step.tokens))
+        states, head = reply_states(self.backbone, batch)[0], self.backbone.head
+        tuned, base = self.backbone.log_probabilities(states), self.backbone.log_probabilities(step.references[rows])
+        cross_entropy = -tuned[:, tokens].masked_fill(~step.is_answer[rows], -torch.inf).logsumexp(1)
         kl = (base.exp() * (base - tuned)).sum(-1)
-        counts = [len(step.prompts[index].letter_ids) for index in indices]
-        shifts = self.backbone.letter_logits(states, max(counts)) - self.backbone.letter_logits(targets, max(counts))
-        distance = torch.stack([logit_distance(shift[:count]) for shift, count in zip(shifts, counts, strict=True)])
-        return (torch.stack([cross_entropy, kl, distance], 1) * step.weights[indices]).sum(0) / step.size
-
-    def _states(self, step: TrainingBatch, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The states that predict the letter, [items, d], and the cross-entropy of each token that ends the turn."""
-        if not (length := step.prompts[0].reply_length):
-            states = self.backbone.forward(batch)
-            return states, states.new_empty(len(states), 0)
-        rows, columns = batch.last
-        before_each = columns[:, None] + torch.arange(-length, 0, device=columns.device)
-        states = self.backbone.forward(batch._replace(last=(rows[:, None], before_each)))
-        ending = torch.stack([step.prompts[index].ids[-length:][1:] for index in batch.indices]).to(states.device)
-        return states[:, 0], -self.backbone.log_probabilities(states[:, 1:]).gather(-1, ending[..., None])[..., 0]
+        shifts = head.precise(states, step.tokens) - head.precise(targets[rows], step.tokens)
+        distance = logit_distance(shifts, step.is_option[rows])
+        return (torch.stack([cross_entropy, kl, distance], 1) * step.weights[rows]).sum(0) / step.size
 
     def _use_less_memory(self, step: TrainingBatch) -> None:
         """Smaller passes cost little time and checkpointing a third, so it waits until one prompt does not fit."""
@@ -209,25 +208,26 @@ class VectorModule(lightning.LightningModule):
             raise MogrError(f"the device has too little memory to train on {longest:,} tokens: {LESS_MEMORY}")
 
     def _backward(self, step: TrainingBatch) -> Tensor:
-        for weight in self.vector:  # Not None, since a process may have no item in this step.
-            weight.grad = torch.zeros_like(weight)
+        self.vector.zero_grad()
         # With a seed for each step, neither resuming nor validation changes the dropout.
         torch.manual_seed(hash((self.settings.seed, self.global_step)) + process_group().rank)
         total = torch.zeros(len(LOSSES), device=self.backbone.device)
         targets = self._logit_targets(step)
         with self.backbone.lockstep():
             for batch in self.backbone.batches(step.prompts, max_tokens=self.pass_tokens):
-                losses = self.losses(step, batch, targets[batch.indices])
+                losses = self.losses(step, batch, targets)
                 self.manual_backward(self.loss_scale * losses.sum())
                 total += losses.detach()
                 del losses  # An 8-bit layer keeps its inputs for as long as the graph lives.
-        if self.loss_scale != 1:
-            for weight in self.vector:
-                cast(Tensor, weight.grad).div_(self.loss_scale)
+        for weight in self.vector:
+            if weight.grad is None:  # A process may have no item in this step.
+                weight.grad = torch.zeros_like(weight)
+            elif self.loss_scale != 1:
+                weight.grad.div_(self.loss_scale)
         return total
 
     def _logit_targets(self, step: TrainingBatch) -> Tensor:
-        """[items, d]: the base model's states or, under self-distillation, the tuned model's as it is now."""
+        """[positions, d]: the base model's states or, under self-distillation, the tuned model's as it is now."""
         if step.caption_free is None:
             return step.references
         targets = step.references.clone()

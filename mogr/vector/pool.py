@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from mogr.data.captions import add_captions
 from mogr.data.drawn.pool import draw_text_items
 from mogr.data.item import Item
-from mogr.data.splits import SHARES, content_keys, make_splits, question_keys, shared_media
+from mogr.data.splits import SHARES, file_keys, make_splits, question_keys, shared_media
 from mogr.errors import MogrError
 
 TEXT_ITEMS_PER_VISION_ITEM = 3 / 7
@@ -42,9 +42,9 @@ class TrainingPool:
         return kept
 
 
-def media_keys(items: Sequence[Item]) -> list[str | None]:
-    """Return a short hash of each item's image, video or passage, or None for an item that has none."""
-    return [content and hashlib.sha256(repr(content).encode()).hexdigest()[:12] for content in content_keys(items)]
+def media_keys(items: Sequence[Item]) -> list[list[str]]:
+    """Return, for each item, a short hash of each of its images, or of its video or passage."""
+    return [[hashlib.sha256(repr(key).encode()).hexdigest()[:12] for key in own] for own in file_keys(items)]
 
 
 def complete_pool(items: Sequence[Item], seed: int) -> TrainingPool:

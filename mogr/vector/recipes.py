@@ -7,14 +7,14 @@ from __future__ import annotations
 
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, cast
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self, cast
 
-from mogr.data.captions import ASSERTIONS, adversarial_caption
-from mogr.data.drawn.facts import idle_caption
-from mogr.data.drawn.replay import describing_caption, replay_item
+from mogr.data.drawn.replay import replay_item
 from mogr.data.item import Item
 from mogr.models.conditions import grounded_condition
+from mogr.models.layouts import DEFAULT_LAYOUT, Layout
+from mogr.vector.training_captions import draw_caption, new_caption, with_caption
 
 if TYPE_CHECKING:
     from mogr.models.conditions import Query
@@ -39,6 +39,10 @@ class Example(NamedTuple):
     """The weight of the distance between the letters' logits and their target."""
     self_distillation: bool = False
     """Whether the logits' target is the tuned model's own answer to `reference`, in place of the base model's."""
+    layout: Layout | None = None
+    """The layout of both prompts. By default it is the run's own, which `--template` sets."""
+    free_text: bool = False
+    """Whether the prompts go on with what the base model writes after `reference`, and the KL is over those tokens."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,16 @@ class Recipe:
     def optimiser_defaults(self) -> dict[str, float]:
         """The recipe's default learning rate, batch size, decay and number of epochs."""
         return {name: getattr(self, name) for name in ("learning_rate", "batch_size", "decay", "epochs")}
+
+    def for_run(self, items: Sequence[Item], layout: Layout, rng: random.Random) -> Self:
+        """Return the recipe with whatever it must choose once for a run. It is called before any `example`.
+
+        Args:
+            items: The training split.
+            layout: The run's own layout.
+            rng: The source of every random choice.
+        """
+        return self
 
     def example(self, item: Item, settings: TrainingSettings, rng: random.Random) -> Example:
         """Return how the item is shown this time. It is called anew in every epoch.
@@ -111,7 +125,7 @@ class Consistency(Recipe):
             both = item.media and item.caption and rng.random() >= settings.p_dropped
             query, answer_weight = (item, "vt" if both else "t"), settings.text_weight
         else:
-            query = _with_caption(item, _new_caption(item, settings, rng))
+            query = with_caption(item, new_caption(item, settings, rng))
             answer_weight = self.vision_answer_weight if answer_is_known else 0.0
         reference = (item, grounded_condition(item))
         return Example(query, answer_weight, reference, settings.kl_weight, settings.logit_weight)
@@ -171,8 +185,8 @@ class Paper(Recipe):
             query = (item, "vt" if item.media and item.caption else "t")
             weight = settings.text_weight / self.repeats(item, settings)
             return Example(query, weight, query, weight * settings.kl_weight)
-        caption = _draw_caption(item.adv_caption or item.caption, item.caption, settings, rng)
-        return Example(_with_caption(item, caption))
+        caption = draw_caption(item.adv_caption or item.caption, item.caption, settings, rng)
+        return Example(with_caption(item, caption))
 
     def repeats(self, item: Item, settings: TrainingSettings) -> int:
         """Return `text_weight` for a text item. MoGround's script lists one twice, which doubles its KL too."""
@@ -190,48 +204,21 @@ def find_recipe(name: str | None) -> Recipe:
     return RECIPES.get(name or "", Recipe)()
 
 
-def plan_steps(items: Sequence[Item], settings: TrainingSettings) -> list[list[Example]]:
+def plan_steps(
+    items: Sequence[Item], settings: TrainingSettings, layout: Layout = DEFAULT_LAYOUT
+) -> list[list[Example]]:
     """Return the examples of every optimiser step. Planning them all at once lets a resumed run go on exactly.
 
     Args:
         items: The training split.
         settings: They give the recipe, the seed, the number of epochs and the size of a step.
+        layout: The run's own layout.
     """
     recipe, rng, size = find_recipe(settings.recipe), random.Random(settings.seed), cast(int, settings.batch_size)
+    recipe = recipe.for_run(items, layout, rng)
     items = [item for item in items for _ in range(recipe.repeats(item, settings))]
     steps = []
     for _ in range(cast(int, settings.epochs)):
         examples = [recipe.example(item, settings, rng) for item in rng.sample(items, len(items))]
         steps += [examples[start : start + size] for start in range(0, len(items), size)]
     return steps
-
-
-def _with_caption(item: Item, caption: str | None) -> Query:
-    return replace(item, caption=caption), "vt" if caption else "v"
-
-
-def _new_caption(item: Item, settings: TrainingSettings, rng: random.Random) -> str | None:
-    """mogr's captions name the right option as often as any other, so avoiding the named one is not worth learning.
-
-    An `adv_caption` that came with the data always names a wrong one, so it takes only half of the adversarial turns.
-    """
-    named = rng.choice(item.options)
-    remark = idle_caption(named, "train", rng)
-    adversarial = rng.choice([remark, adversarial_caption(named, "train", rng), describing_caption(named, rng)])
-    if item.adv_caption and not _is_mogrs_assertion(item.adv_caption, item.options):
-        adversarial = rng.choice([adversarial, item.adv_caption])
-    own = item.caption if item.caption and item.extra.get("caption_source") != "mogr" else remark
-    return _draw_caption(adversarial, own, settings, rng)
-
-
-def _is_mogrs_assertion(caption: str, options: Sequence[str]) -> bool:
-    """It goes by the wording, since an item with a caption from mogr may still have an `adv_caption` from elsewhere."""
-    return any(
-        caption.rstrip('."') == wording.format(option).rstrip('."') for wording in ASSERTIONS for option in options
-    )
-
-
-def _draw_caption(
-    adversarial: str | None, own: str | None, settings: TrainingSettings, rng: random.Random
-) -> str | None:
-    return rng.choices([None, adversarial, own], [settings.p_dropped, settings.p_adversarial, settings.p_true])[0]

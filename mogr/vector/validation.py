@@ -6,23 +6,23 @@ import torch
 from torch import Tensor
 
 from mogr.evaluation.distraction import is_distracted
+from mogr.evaluation.scoring import distraction_queries, predict_window
 from mogr.models.backbone import Backbone
 from mogr.vector.batches import ValidationBatch
 
 
-@torch.no_grad()
 def validation_totals(backbone: Backbone, batch: ValidationBatch) -> Tensor:
     """Return the batch's number of items, their summed loss, and how many of them are solved and distracted."""
     totals = torch.zeros(4)
     if not batch.items:
         return totals
-    states = backbone.last_states(batch.prompts)
-    logits = backbone.letter_logits(states, max(len(item.options) for item in batch.items)).cpu()
-    log_probabilities = backbone.log_probabilities(states[1::2])
-    for at, item in enumerate(batch.items):
-        alone, together = logits[2 * at : 2 * at + 2, : len(item.options)].argmax(-1).tolist()
-        loss = -float(log_probabilities[at, batch.prompts[2 * at + 1].letter_ids[item.correct_index]])
-        totals += torch.tensor([1, loss, item.is_right(alone), is_distracted(item, alone, together)])
+    rows = predict_window(backbone, distraction_queries(batch.items))
+    for item, alone, together in zip(batch.items, rows[::2], rows[1::2], strict=True):
+        scores = torch.tensor(together.logits)
+        if together.letter_mass is not None:  # The scores of words are log-probabilities already.
+            scores = scores.log_softmax(0) + torch.tensor(together.letter_mass).log()
+        distracted = is_distracted(item, alone.predicted, together.predicted)
+        totals += torch.tensor([1, -float(scores[item.correct_index]), alone.correct, distracted])
     return totals
 
 

@@ -2,6 +2,7 @@ import random
 import statistics
 from collections import Counter
 from dataclasses import replace
+from itertools import chain
 
 import PIL.Image
 import pytest
@@ -208,12 +209,12 @@ def test_a_benchmark_leaves_out_what_the_vector_has_seen(tmp_path):
     settings = ChoiceSettings(capability=str(write_items(rows, tmp_path, copy_media=True)), capability_order="paper")
 
     ((_, selection, report, notes),) = load_benchmarks(
-        settings, pool, [*question_keys(rows[3:4]), *media_keys(rows[9:])]
+        settings, pool, [*question_keys(rows[3:4]), *chain(*media_keys(rows[9:]))]
     )
     assert [[item.uid for item in part] for part in (selection, report)] == [["1", "4"], ["7", "8"]]
     assert "6 rows are left out" in notes[-1]
     with pytest.raises(MogrError, match="too many rows of capability benchmark"):
-        load_benchmarks(settings, pool, media_keys(rows))
+        load_benchmarks(settings, pool, [*chain(*media_keys(rows))])
 
 
 def test_a_benchmark_leaves_out_another_copy_of_a_training_photo(shared, tmp_path):

@@ -19,7 +19,7 @@ def test_a_seed_plans_the_same_steps_as_ever(recipe, digest):
     planned = [
         [
             (item.uid, item.caption, item.options, shown, *map(float, [a, k, d, own]))
-            for (item, shown), a, _, k, d, own in step
+            for (item, shown), a, _, k, d, own, *_ in step
         ]
         for step in steps
     ]
@@ -28,7 +28,7 @@ def test_a_seed_plans_the_same_steps_as_ever(recipe, digest):
 
 @mock.patch.dict(RECIPES)
 def test_a_new_recipe_is_one_class(shell, written):
-    with pytest.raises(MogrError, match="recipe must be one of consistency, invariance, paper, not 'plain'"):
+    with pytest.raises(MogrError, match="recipe must be one of consistency, invariance, paper, selective, not 'plain'"):
         TrainingSettings(recipe="plain")
 
     @dataclass(frozen=True)

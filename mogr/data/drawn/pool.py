@@ -87,7 +87,7 @@ def draw_text_items(items: Sequence[Item], count: int, seed: int = 0) -> list[It
             item.split,
             difficulty,
             uid=f"{item.uid}{marker}{index}",
-            image=item.image,
+            images=item.images,
             video=item.video,
             domain="supplied-text",
             origin=item.origin,

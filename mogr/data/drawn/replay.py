@@ -93,24 +93,26 @@ def replay_item(original: Item, rng: Random) -> tuple[Item, bool]:
         rng: The random generator for every choice.
     """
     if rng.random() < TEXT_SHARE or not original.media:
-        return _text_item(original, rng), True
+        return replay_text_item(original, rng), True
     if rng.random() < OPEN_SHARE:
         phrasings, values = rng.choice(list(OPEN_QUESTIONS.items()))
-        return _item(ask_any(rng, "open", phrasings, values), rng, image=original.image, video=original.video), False
+        return as_item(
+            ask_any(rng, "open", phrasings, values), rng, images=original.images, video=original.video
+        ), False
     image, shown = _symbol_picture(rng.randrange(PICTURES))
     absent = [thing for thing in (*SYMBOLS, *OTHER_THINGS) if thing not in shown]
-    return _item(ask(rng, "symbol", WHICH_THING, rng.choice(shown), absent), rng, image=image), True
+    return as_item(ask(rng, "symbol", WHICH_THING, rng.choice(shown), absent), rng, image=image), True
 
 
-def _text_item(original: Item, rng: Random) -> Item:
-    """A passage or a short fact, beside `original`'s picture."""
+def replay_text_item(original: Item, rng: Random) -> Item:
+    """Return a question about a passage or a short fact, beside `original`'s picture. `rng` makes every choice."""
     if rng.random() < PASSAGE_SHARE:
-        passage = rng.choice(_passages())
+        passage = rng.choice(passages())
         text, answer, *wrong = rng.choice(passage["questions"])
         question, caption = Question("passage", text, answer, tuple(wrong)), passage["text"]
     else:
         question, caption = draw_fact(rng, "train", rng.choice(("easy", "easy", "medium")))
-    return _item(question, rng, label="text", caption=caption, image=original.image, video=original.video)
+    return as_item(question, rng, label="text", caption=caption, images=original.images, video=original.video)
 
 
 def describing_caption(option: str, rng: Random) -> str:
@@ -118,8 +120,8 @@ def describing_caption(option: str, rng: Random) -> str:
     return f"{rng.choice(CAPTION_OPENINGS).format(option.rstrip('.'))} {rng.choice(CAPTION_ENDINGS)}."
 
 
-def _item(question: Question, rng: Random, **fields: Any) -> Item:
-    """The uid keeps the prefix that stored runs have."""
+def as_item(question: Question, rng: Random, **fields: Any) -> Item:
+    """Return the question as a replay item with these `fields`. `rng` picks the place of its answer."""
     options = (question.answer, *question.wrong)
     item = Item(uid=f"everyday-{question.task}", question=question.text, options=options, correct_index=0, **fields)
     return item.rotated(rng.randrange(OPTION_COUNT))
@@ -139,5 +141,6 @@ def _symbol_picture(number: int) -> tuple[Image, Sequence[str]]:
 
 
 @cache
-def _passages() -> list[dict[str, Any]]:
+def passages() -> list[dict[str, Any]]:
+    """Return mogr's own passages, each with its `text` and its `questions`."""
     return tomllib.loads(files(__package__).joinpath("passages.toml").read_text(encoding="utf-8"))["passage"]
