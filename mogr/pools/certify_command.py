@@ -11,13 +11,13 @@ from mogr.config import takes
 from mogr.data.captions import distractible
 from mogr.data.item import Item
 from mogr.data.release import require_splittable, with_splits
+from mogr.evaluation.audit_sheet import SHEET, SHEET_PAGE, PeoplesAudit, sheet_key
 from mogr.evaluation.backends import ModelBackend, load_backend, reply_notes
 from mogr.evaluation.distraction import answered, mean_letter_mass
 from mogr.evaluation.loaded_model import letter_mass_notes
 from mogr.models.memory import free_memory
 from mogr.models.source import find_source
 from mogr.paths import public_name
-from mogr.pools.audit_sheet import SHEET, PeoplesAudit, sheet_key
 from mogr.pools.certification import OracleResult, agreements, certification_queries, oracle_results, removed_by
 from mogr.pools.config import PoolCertifySettings
 from mogr.pools.output import POOL_OUTPUTS, publish_release
@@ -26,7 +26,7 @@ from mogr.report.page import Report
 from mogr.runs.folder import Run, open_run, run_folder
 from mogr.stats import Agreement, Rate
 
-VERDICTS, SECOND_VERDICTS, SHEET_PAGE = "verdicts.jsonl", "verdicts-second.jsonl", "audit.html"
+VERDICTS, SECOND_VERDICTS = "verdicts.jsonl", "verdicts-second.jsonl"
 OUTPUTS = (*POOL_OUTPUTS, VERDICTS, SECOND_VERDICTS, SHEET_PAGE)
 """The sheet is not among them, so that --overwrite never deletes people's work."""
 

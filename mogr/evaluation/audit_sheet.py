@@ -1,9 +1,9 @@
-"""The human audit: a spreadsheet of certified items, whose `verdict` column people fill in with yes or no."""
+"""The human audit: a spreadsheet of items, whose `verdict` column people fill in with yes or no."""
 
 import csv
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from mogr.data.export import safe_cell
@@ -15,8 +15,8 @@ from mogr.errors import MogrError
 from mogr.evaluation.profiles import Profile
 from mogr.paths import atomic_write, write_json
 
-SHEET, STATE = "audit.csv", "audit.json"
-HEADER = ("key", "verdict", "notes", "answerable from", "question", "options", "answer", "caption", "image", "uid")
+SHEET, SHEET_PAGE, STATE = "audit.csv", "audit.html", "audit.json"
+ITEM_COLUMNS = ("question", "options", "answer", "caption", "image", "uid")
 VERDICTS = {
     **dict.fromkeys(("yes", "y", "keep", "ok", "good", "pass", "true", "1"), True),
     **dict.fromkeys(("no", "n", "drop", "reject", "bad", "fail", "false", "0"), False),
@@ -29,6 +29,11 @@ def sheet_key(item: Item) -> str:
     It is a hash of the item's content. A uid would not do, since a spreadsheet may turn it into a number or a date.
     """
     return f"item-{Profile.of(item).key[:12]}"
+
+
+def answerable_from(item: Item) -> str:
+    """Return the one modality that should answer a certified item, in words."""
+    return f"the {item.media_kind if item.label == 'vision' else 'caption'} only"
 
 
 class PeoplesAudit:
@@ -53,24 +58,31 @@ class PeoplesAudit:
         for verdicts in [*self._others.values(), _read(self.sheet, known) if self.sheet.exists() else {}]:
             self.confirmed |= {key: self.confirmed.get(key, True) and verdict for key, verdict in verdicts.items()}
 
-    def offer(self, sample: Sequence[Item]) -> list[str]:
-        """Write the sample to the sheet unless somebody has edited it, and return the keys that the sheet holds."""
+    def offer(
+        self, sample: Sequence[Item], column: str = "answerable from", cell: Callable[[Item], str] = answerable_from
+    ) -> list[str]:
+        """Write the sample to the sheet unless somebody has edited it, and return the keys that the sheet holds.
+
+        Args:
+            sample: The items for people to check.
+            column: The heading of the column that says what to check.
+            cell: Gives that column's text for an item.
+        """
         if not self.sheet.exists() or _hash(self.sheet.read_bytes()) == self._blank:
-            _write(sample, self.sheet)
+            _write(sample, self.sheet, column, cell)
             self._blank = _hash(self.sheet.read_bytes())
         write_json(self._state, {"blank": self._blank, "others": self._others}, listed=False)
         return [(row.name("key") or "").lower() for row in TableFile(self.sheet).rows()]
 
 
-def _write(items: Sequence[Item], path: Path) -> None:
+def _write(items: Sequence[Item], path: Path, column: str, cell: Callable[[Item], str]) -> None:
     with atomic_write(path, listed=False) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(HEADER)
+        writer.writerow(["key", "verdict", "notes", column, *ITEM_COLUMNS])
         for item in items:
             options = "\n".join(f"{letter}. {option}" for letter, option in zip(LETTERS, item.options, strict=False))
-            source = f"the {item.media_kind if item.label == 'vision' else 'caption'} only"
             question = "\n".join(filter(None, (item.hint, item.question)))
-            cells = [sheet_key(item), "", "", source, question, options, LETTERS[item.correct_index], item.caption]
+            cells = [sheet_key(item), "", "", cell(item), question, options, LETTERS[item.correct_index], item.caption]
             files = "\n".join(map(release_name, item.media_files))
             writer.writerow(map(safe_cell, [*cells, files, item.uid]))
 
