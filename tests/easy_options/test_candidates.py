@@ -1,14 +1,17 @@
 import json
 
+import numpy as np
 import pytest
 
 import mogr
 from mogr import Item, MogrError
 from mogr.data.wording import asks_for_the_false, is_about_other_options, option_form
+from mogr.easy_options.ground_attack import mining
 from mogr.easy_options.ground_attack.candidates import Candidates
 from mogr.easy_options.ground_attack.duplicate_filter import DuplicateFilter
 from mogr.easy_options.ground_attack.mining import mine
 from mogr.easy_options.ground_attack.stage_files import read_candidates, read_captions
+from mogr.easy_options.ground_attack.variants import variants
 
 pytestmark = pytest.mark.usefixtures("no_stored_replies")
 
@@ -73,9 +76,97 @@ def test_mining_borrows_what_fits_from_the_nearest_questions(encoder):
         ("Which colour is not on the car?", "green", "red"),
     ]
     mined = mine([item(*row, uid=str(number)) for number, row in enumerate(rows)], encoder, 128, seed=0)
-    assert mined[0][0] == "black" and set(mined[0]) == {"black", "green", "yellow", "purple", "blue"}
+    assert mined[0][0] == "black" and set(mined[0][:5]) == {"black", "green", "yellow", "purple", "blue"}
+    assert "riding a horse" not in mined[0]
     assert mined[0].index("yellow") < mined[0].index("blue")
-    assert mined[4:] == [["4"], ["red"]]
+    assert set(mined[4]) == {"4", "1", "2", "5", "6"} and mined[5] == ["red"]
+
+
+class TopicEncoder:
+    """A text's vector lies near that of its topic, which is its first word."""
+
+    def texts(self, texts):
+        def noise(text):
+            return np.random.default_rng(list(text.encode())).normal(size=32)
+
+        vectors = np.array([noise(text.split()[0]) + 0.5 * noise(text) for text in texts], np.float32)
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def on_topics(count, topics):
+    def word(number):
+        return "".join("bcdfghjklm"[int(digit)] for digit in f"{number:03}")
+
+    return [
+        item(*(f"{word(n % topics)} {word(n)}{part}" for part in ("?", "xx", "yy", "zz")[: 3 + n % 2]), uid=str(n))
+        for n in range(count)
+    ]
+
+
+def test_mining_equals_the_plain_search_through_the_nearest_questions(monkeypatch):
+    monkeypatch.setattr(mining, "NEIGHBOURS", 40)
+    monkeypatch.setattr(mining, "FEW", 0)
+    items, encoder = on_topics(90, 3), TopicEncoder()
+    questions = encoder.texts([each.question for each in items])
+    for each, question, found in zip(items[:20], questions, mine(items, encoder, 128, seed=0), strict=False):
+        options = encoder.texts(each.options)
+        own = (options @ options.T)[~np.eye(len(options), dtype=bool)].mean()
+        offered = [text for at in np.argsort(-questions @ question)[:40] for text in items[at].options]
+        fitting = {text for text in offered if (options @ encoder.texts([text])[0]).mean() >= own - mining.SLACK}
+        assert set(found) == (fitting | set(each.options)) - {each.answer} and len(found) == len(set(found))
+
+
+def test_the_first_distinct_numbers_keep_their_order():
+    random = np.random.default_rng(0)
+    for count in (1, 5, 20, 200):
+        numbers = random.integers(0, 30, 300)
+        assert mining._first_distinct(numbers, count) == list(dict.fromkeys(numbers.tolist()))[:count]
+
+
+def test_a_large_benchmark_is_mined_in_groups_of_similar_questions(monkeypatch):
+    monkeypatch.setattr(mining, "GROUP", 64)
+    items, encoder = on_topics(400, 4), TopicEncoder()
+    questions = encoder.texts([each.question for each in items])
+    groups = mining._similar_groups(questions, np.arange(400), np.random.default_rng(0))
+    assert sorted(np.concatenate(groups)) == list(range(400)) and max(map(len, groups)) <= 64
+    assert np.mean([np.bincount(group % 4).max() / len(group) for group in groups]) > 0.8
+    for each, found in zip(items, mine(items, encoder, 16, seed=0), strict=True):
+        assert {text.split()[0] for text in found} == {each.question.split()[0]}
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        (["1", "2", "3", "0"], {"4", "5"}),
+        (["40°", "50°", "80°"], {"20°", "30°", "60°", "70°", "90°", "100°"}),
+        (["$1,500", "$2,000"], {"$500", "$1,000", "$2,500", "$3,000"}),
+        (["8.4", "Other Answers"], {"5.0", "6.7", "10.1", "11.8"}),
+        (["-1", "1"], {"-5", "-3", "3", "5"}),
+        (["Two", "Three"], {"Zero", "One", "Four", "Five"}),
+        (["F", "B", "D"], {"E", "C", "A"}),
+        (["Part c", "Part a"], {"Part b"}),
+        (["Leaf type D", "Leaf type B"], {"Leaf type C", "Leaf type A"}),
+        (["3/8", "5/9"], {"3/9", "5/8"}),
+        (["2/4", "1/3", "5/2"], {"1/4", "5/4", "2/3", "5/3", "2/2"}),
+        (["1/4", "2/4"], {"0/4", "3/4", "4/4"}),
+        (["P and Q", "Q and S", "R and P"], {"P and S", "R and Q", "R and S"}),
+        (["A cat", "A dog"], set()),
+        (["from 1 to 5", "from 6 to 9"], set()),
+        (["more than 5", "less than 2"], set()),
+        (["11-15", "16-20"], set()),
+        (["1st", "2nd"], set()),
+        (["9" * 40, "1"], set()),
+        (["cat", "dog"], set()),
+    ],
+)
+def test_variants_keep_the_form_and_the_spacing_of_the_options(options, expected):
+    assert set(variants(item("?", *options), np.random.default_rng(0))) == expected
+
+
+def test_variants_do_not_give_the_answer_away():
+    options = ["10", "20", "70", "90"]
+    found = [variants(item("?", *options[at:], *options[:at]), np.random.default_rng(0)) for at in range(4)]
+    assert all(each == found[0] for each in found)
 
 
 def test_mining_offers_no_answer_to_another_question_on_its_image(encoder, photos):
