@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 REPLIES = {
     "Describe this": "A drawing.",
-    "Verdict: none": "Verdict: none",
     "Verdict: no": "Verdict: no",
     "numbered list": "1. lamp\n2. rug\n3. mirror\n4. window",
     "Write a question": "Question: What colour is it?\nAnswer: teal\nWrong 1: pink\nWrong 2: grey\nWrong 3: gold",

@@ -23,6 +23,11 @@ _POINTS_AT_AN_IMAGE = re.compile(
 _ASKS_FOR_THE_FALSE = re.compile(
     r"\b(?:NOT|EXCEPT)\b|(?i:\bwhich\b[^.?]*(?:\bnot\b|n't\b|\b(?:cannot|except|incorrect|false|untrue)\b))"
 )
+_ASKS_AMONG_THE_OPTIONS = re.compile(
+    r"\bwhich (?:one )?(?:of (?:these|those|the following|the (?:option|choice|statement)s)|options?|statements?"
+    r"|is (?:right|correct|true))\b(?![^.?]*\b(?:best|most|least|main|\w{3,}(?<!for)(?<!inter)est)\b)",
+    re.IGNORECASE,
+)
 
 
 @lru_cache(2**18)
@@ -110,6 +115,14 @@ def points_at_an_image(text: str) -> bool:
 def asks_for_the_false(question: str) -> bool:
     """Return whether a question is like 'Which is not...', to which nearly any stray text is a right answer."""
     return bool(_ASKS_FOR_THE_FALSE.search(question))
+
+
+def asks_among_the_options(question: str) -> bool:
+    """Return whether a question is like 'Which of these is in the picture?', to which many texts are right.
+
+    A question such as 'Which of these is the largest?' has one answer whatever its options are.
+    """
+    return bool(_ASKS_AMONG_THE_OPTIONS.search(question))
 
 
 def counted(count: int, noun: str) -> str:

@@ -73,6 +73,8 @@ def other_commands(model: Path, data: Path, folder: Path, device: str) -> Iterat
             matcher=matcher,
             encoder=encoder,
             candidates="mined",
+            judge_model=str(model),
+            judge_settings={"answer_prefix": ""},
             paraphrase=1.0,
         ),
         "convert": partial(mogr.convert, data=questions),

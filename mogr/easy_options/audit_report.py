@@ -7,7 +7,8 @@ from mogr.easy_options.bias import Bias, Difference, Outcomes, Score
 from mogr.paths import short_name
 from mogr.report.cells import Cell, Number
 from mogr.report.page import Card, Figure, Gallery, Section, Table
-from mogr.report.plots import GREY, INK, finished, legend, panels, percent, styled
+from mogr.report.plots import GREY, INK, finished, legend, panels, percent, rate_bars, styled
+from mogr.stats import Rate
 
 MAX_CARDS = 48
 MAX_COLUMNS = 8
@@ -42,13 +43,86 @@ def audit_finding(bias: Bias) -> str:
     )
     if not (easy := bias.easy_option_bias):
         return heuristic
-    who = f"at least one of the {len(bias.models)} models"
-    if len(bias.models) == 1:
-        who = short_name(next(iter(bias.models)), bias.models)
+    who = f"at least one of the {len(bias.independent)} models"
+    if len(bias.independent) == 1:
+        who = model_label(bias.independent[0], bias)
     return (
         f"Without seeing the question, {who} picks the right option on {easy.rate:.1%} of the items, where guessing "
         f"would give {easy.chance:.1%}. {heuristic}"
     )
+
+
+def benchmarks_finding(audits: Mapping[str, Bias]) -> str:
+    """Return the main result of an audit of several benchmarks, which is that of the most biased one."""
+
+    def excess(name: str) -> float:
+        bias = audits[name]
+        return (bias.easy_option_bias or bias.tricks[best_heuristic(bias)]).above_chance
+
+    worst = max(audits, key=excess)
+    return f"Of the {len(audits)} benchmarks, {worst} is furthest above chance. {audit_finding(audits[worst])}"
+
+
+def benchmark_sections(audits: Mapping[str, Bias]) -> list[Section]:
+    """Return the plot and the tables that set the audits of several benchmarks side by side."""
+    scores = {name: named_scores(bias, positions=False) for name, bias in audits.items()}
+    plotted: dict[str, dict[str, Rate]] = {}
+    for benchmark, own in scores.items():
+        for name, score in own.items():
+            if name == "matcher" or name.endswith("the question"):
+                plotted.setdefault(name, {})[benchmark] = score
+    rows = list(dict.fromkeys(name for own in scores.values() for name in own))
+    above = [[row, *(points_above_chance(own[row]) if row in own else None for own in scores.values())] for row in rows]
+    return [
+        rate_bars("Accuracy by benchmark", {"accuracy": plotted}, "Lines are Wilson 95% intervals."),
+        bias_table("Easy-option bias and total bias by benchmark", audits),
+        accuracy_table("Accuracy with and without the question", audits),
+        Table("Points above chance, by benchmark", ["", *scores], above, HEURISTICS_NOTE),
+    ]
+
+
+def accuracy_table(title: str, columns: Mapping[str, Bias], note: str = "") -> Table:
+    """Return a table of each VLM's plain accuracy with and without the question, and the matcher's.
+
+    Args:
+        title: The table's title.
+        columns: The figures for each benchmark, or for each version of one.
+        note: A line under the table.
+    """
+    first, rows = next(iter(columns.values())), list[list[Cell]]()
+    for name in first.models:
+        for condition in ("v", "vo"):
+            scores = (getattr(bias.models[name], condition) for bias in columns.values())
+            rows.append([f"{model_label(name, first)} {CONDITIONS[condition]}", *map(_whole, scores)])
+    rows.append(["matcher", *(_whole(bias.tricks["matcher"]) for bias in columns.values())])
+    rows.append(["chance", *(Number(bias.tricks["matcher"].chance, ".1%") for bias in columns.values())])
+    return Table(title, ["", *columns], rows, note)
+
+
+def bias_table(title: str, columns: Mapping[str, Bias]) -> Table:
+    """Return a table of easy-option bias and total bias beside their chance levels. Without a VLM it is empty.
+
+    Args:
+        title: The table's title.
+        columns: The figures for each benchmark, or for each version of one.
+    """
+    rows: list[list[Cell]] = []
+    for name, field in (("easy-option bias", "easy_option_bias"), ("total bias", "total_bias")):
+        if any(scores := [getattr(bias, field) for bias in columns.values()]):
+            rows.append([name, *scores])
+            rows.append([f"{name} by chance", *(score and Number(score.chance, ".1%") for score in scores)])
+    return Table(title, ["", *columns], rows, "Only the VLMs that took no part in making the options count here.")
+
+
+def model_label(name: str, bias: Bias) -> str:
+    """Return a VLM's short name, with its part in making the options if it had one.
+
+    Args:
+        name: The VLM, as `bias.models` names it.
+        bias: The figures of an audit.
+    """
+    part = bias.models[name].took_part_as
+    return short_name(name, bias.models) + (f" (the {part})" if part else "")
 
 
 def best_heuristic(bias: Bias) -> str:
@@ -91,7 +165,7 @@ def named_scores(bias: Bias, *, positions: bool = True) -> dict[str, Score]:
         positions: Whether to list every fixed position. Otherwise the one furthest from chance stands for them all.
     """
     scores = {
-        f"{short_name(name, bias.models)} {words}": score
+        f"{model_label(name, bias)} {words}": score
         for name, model in bias.models.items()
         for condition, words in CONDITIONS.items()
         if (score := getattr(model, condition))
@@ -176,9 +250,14 @@ def above_chance_figure(title: str, versions: Mapping[str, Bias]) -> Figure:
     return finished(title, figure, note)
 
 
+def _whole(score: Score) -> Score:
+    """Ties make a count a fraction, which a table does not show."""
+    return replace(score, count=round(score.count))
+
+
 def _scores_table(title: str, scores: Mapping[str, Score | None], note: str = "") -> Table:
     rows: list[list[Cell]] = [
-        [name, replace(score, count=round(score.count)), Number(score.chance, ".1%"), points_above_chance(score)]
+        [name, _whole(score), Number(score.chance, ".1%"), points_above_chance(score)]
         for name, score in scores.items()
         if score
     ]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,11 @@ from mogr.data.item import Item
 from mogr.data.pool import grouped
 from mogr.easy_options.heuristics import chance, right_indices
 from mogr.evaluation.distraction import Answers
-from mogr.evaluation.scoring import Prediction
 from mogr.models.conditions import Query, unseen
 from mogr.stats import Z95, Rate
+
+JUDGED_BY = "options_judged_by"
+"""The field in which a repaired item names its judge."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,8 @@ class ModelScores:
     """What the model gains from seeing the question, which is `v` minus `vo`."""
     blind: Score | None
     """The accuracy with the question and without the image. It is None unless `blind` was set."""
+    took_part_as: str | None = None
+    """Its part in making the options, such as `judge`. Its scores are then no evidence that they are unbiased."""
 
 
 @dataclass(frozen=True)
@@ -77,13 +81,19 @@ class Bias:
     """How far a set of questions can be answered without being read."""
 
     easy_option_bias: Score | None
-    """The share of items that at least one model gets right without the question. It is None without a VLM."""
+    """The share of items that at least one model gets right without the question. Models that took part in making
+    the options are left out, and it is None without any other."""
     total_bias: Score | None
     """The share of items that every model gets right without the question."""
     models: dict[str, ModelScores]
     """The scores of each VLM."""
     tricks: dict[str, Score]
     """The accuracy of each heuristic baseline, such as `matcher` or `longest`."""
+
+    @property
+    def independent(self) -> list[str]:
+        """The VLMs that took no part in making the options."""
+        return [name for name, scores in self.models.items() if not scores.took_part_as]
 
 
 @dataclass(frozen=True)
@@ -95,6 +105,14 @@ class Outcomes:
     """For each heuristic, the probability that it is right on each item."""
     answers: Mapping[str, Answers]
     """The answers of each VLM."""
+    parts: Mapping[str, str] = field(default_factory=dict)
+    """For each VLM that took part in making the options, what it did."""
+
+    def only(self, items: Sequence[Item]) -> "Outcomes":
+        """Return the outcomes on some of the items."""
+        indices = {item.uid: index for index, item in enumerate(self.items)}
+        chosen = [indices[item.uid] for item in items]
+        return replace(self, items=items, heuristics={name: each[chosen] for name, each in self.heuristics.items()})
 
     def right(self, model: str, condition: str) -> np.ndarray:
         """Return 1 for each item that is answered correctly, and 0 for the others.
@@ -127,25 +145,21 @@ class Outcomes:
                 v=score(name, "v"),
                 gain=Difference.of(self.gains(name)),
                 blind=score(name, "t") if "t" in answers.conditions else None,
+                took_part_as=self.parts.get(name),
             )
             for name, answers in self.answers.items()
         }
-        if not models:
+        if not (independent := [name for name in models if name not in self.parts]):
             return Bias(None, None, models, heuristics)
-        right, guessers = np.array([self.right(name, "vo") for name in models]), len(models) - (dependent - 1)
+        right = np.array([self.right(name, "vo") for name in independent])
+        guessers = max(1, len(independent) - (dependent - 1))
         by_any = Score.from_credits(right.max(0), 1 - (1 - chances) ** guessers)
         by_all = Score.from_credits(right.min(0), chances**guessers)
         return Bias(by_any, by_all, models, heuristics)
 
     def by_category(self, dependent: int = 1) -> dict[str, Bias]:
         """Return the figures for each category of items. `dependent` is as in `bias`."""
-        indices = {item.uid: index for index, item in enumerate(self.items)}
-        parts = {}
-        for name, group in grouped(self.items, category).items():
-            chosen = [indices[item.uid] for item in group]
-            heuristics = {heuristic: credits[chosen] for heuristic, credits in self.heuristics.items()}
-            parts[name] = Outcomes(group, heuristics, self.answers).bias(dependent)
-        return parts
+        return {name: self.only(group).bias(dependent) for name, group in grouped(self.items, category).items()}
 
     def rows(self) -> list[dict[str, Any]]:
         """Return the rows of ranking.jsonl, with the items that are easiest without their question first.
@@ -156,7 +170,7 @@ class Outcomes:
         rows: list[dict[str, Any]] = []
         for index, item in enumerate(self.items):
             without_question = {name: answers.get(item, "vo") for name, answers in self.answers.items()}
-            scored = [row for row in without_question.values() if isinstance(row, Prediction)]
+            scored = [row for row in without_question.values() if row.logits]
             probabilities = [softmax(row.logits)[right_indices(item)].sum() for row in scored]
             rows.append(
                 {

@@ -7,12 +7,16 @@ from mogr.data.stale import CHECK_FIELDS
 from mogr.data.wording import counted
 from mogr.easy_options.audit_report import points_above_chance
 from mogr.easy_options.bias import Bias, Repair, Score
-from mogr.easy_options.ground_attack.candidate_generator import CandidateGenerator
 from mogr.easy_options.ground_attack.candidates import DROPPED_BECAUSE
+from mogr.easy_options.ground_attack.reliability import JudgeReliability
 from mogr.easy_options.ground_attack.repair import KEPT_BECAUSE
+from mogr.models.chat import Chat
 from mogr.paths import short_name
+from mogr.stats import Rate
 
 TOLERANCE = 0.03
+WEAK_JUDGE = 0.6
+"""A judge that answers fewer of the questions than this is called too weak for them."""
 STANDARD_ERRORS = 3
 """Of dozens of scores by category, some lie two standard errors above chance by luck."""
 
@@ -22,7 +26,7 @@ def lost_gains(after: Repair) -> list[str]:
     return [
         f"The repair has harmed the questions. The accuracy that {short_name(model, after.models)} gains from reading "
         f"them changed by {change} points. This happens when new options are right answers too, so do not publish "
-        "these items unless a judge has checked them (--llm)."
+        "these items before a stronger judge (--judge-model) or a person has checked them."
         for model, change in after.gain_change.items()
         if change.high < 0
     ]
@@ -82,29 +86,71 @@ def option_changes(items: Sequence[Item], kept: Mapping[str, int]) -> list[str]:
     return lines
 
 
-def candidate_notes(items: Sequence[Item], generator: CandidateGenerator) -> list[str]:
-    """Return sentences on the candidates that were dropped or not judged, and on the chat requests.
+def independence_notes(after: Bias) -> list[str]:
+    """Return sentences that say which models' scores are evidence about the repair, and which are not."""
+    lines = [
+        f"{short_name(name, after.models)} was the {scores.took_part_as}, so its scores are no evidence that the "
+        "repair worked. It is left out of easy-option bias and total bias."
+        for name, scores in after.models.items()
+        if scores.took_part_as
+    ]
+    if names := ", ".join(short_name(name, after.models) for name in after.independent):
+        return [f"These VLMs took no part in the repair, and so test it independently: {names}.", *lines]
+    return [
+        *lines,
+        "No independent model has tested the repair, since the selector chose by the matcher itself. Name a VLM that "
+        "took no part with --models.",
+    ]
+
+
+def judge_notes(judge: JudgeReliability | None, confirmed: Rate) -> list[str]:
+    """Return sentences on how well the new options were checked for second right answers.
 
     Args:
-        items: Every item after the repair.
-        generator: The generator that made their candidates.
+        judge: What the judge did, or None if there was none.
+        confirmed: The share of the items that people checked and confirmed.
     """
     lines = []
-    if generator.undescribed:
-        lines.append(f"The LLM was not asked about {counted(generator.undescribed, 'item')} without a description.")
-    for reason, count in generator.dropped.items():
-        lines.append(f"mogr dropped {counted(count, 'candidate')} for {DROPPED_BECAUSE[reason]}.")
-    if not (generator.settings.has_llm and generator.settings.judge):
+    if judge is None:
         lines.append(
             "No judge ran, so a new option may be a right answer too, and the repaired items are marked `unjudged`. "
-            "Give --llm, without --no-judge, to have a chat model check them."
+            "Leave out --no-judge to have a VLM check them."
         )
-    elif unjudged := sum(item.extra["unjudged"] for item in items):
+    elif judge.answered.total:
         lines.append(
-            f"The judge gave no readable answer for {counted(unjudged, 'repaired item')}. Each is marked `unjudged`, "
-            "since one of its new options may be a right answer too."
+            f"The judge, {judge.model}, picks the right answer itself on {judge.answered.count:,} of the "
+            f"{counted(judge.answered.total, 'item')} that it judged. Each of the others got as few new options as "
+            "it could."
         )
-    return lines + [f"The {role}, {chat.account}" for role, chat in generator.chats.items()]
+        if (judge.answered.rate or 0) < WEAK_JUDGE:
+            lines.append(
+                "This judge is too weak for these questions, so its verdicts are worth little. Choose a stronger one "
+                "with --judge-model, or fill in the audit sheet, before you publish these items."
+            )
+    if judge and judge.without_safe_options:
+        lines.append(f"The judge left {counted(judge.without_safe_options, 'item')} without a new option.")
+    if confirmed.total:
+        lines.append(
+            f"People checked {counted(confirmed.total, 'item')} with new options, and confirmed {confirmed.count:,}. "
+            "Any that they rejected has its own options back."
+        )
+    return lines
+
+
+def candidate_notes(undescribed: int, dropped: Mapping[str, int], chats: Mapping[str, Chat]) -> list[str]:
+    """Return sentences on the candidates that were dropped, and on the chat requests.
+
+    Args:
+        undescribed: How many items have no description for the LLM.
+        dropped: How many candidates were dropped, by reason.
+        chats: The chat models, by their roles.
+    """
+    lines = []
+    if undescribed:
+        lines.append(f"The LLM was not asked about {counted(undescribed, 'item')} without a description.")
+    for reason, count in dropped.items():
+        lines.append(f"mogr dropped {counted(count, 'candidate')} for {DROPPED_BECAUSE[reason]}.")
+    return lines + [f"The {role}, {chat.account}" for role, chat in chats.items()]
 
 
 def derived_field_changes(before: Sequence[Item], after: Sequence[Item]) -> list[str]:

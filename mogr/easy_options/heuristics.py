@@ -28,6 +28,8 @@ class OptionFeatures(NamedTuple):
     """[texts]: the number of characters."""
     vectors: np.ndarray
     """[texts, d]: the matcher's embeddings."""
+    preference: np.ndarray | None = None
+    """[texts]: a VLM's preference without the question. Where it is known, it is a fourth feature."""
 
     @classmethod
     def of(cls, item: Item, others: Sequence[str], matcher: Matcher) -> "OptionFeatures":
@@ -60,7 +62,8 @@ class OptionFeatures(NamedTuple):
             wrong: The indices of m wrong options for each of several sets, with shape [sets, m].
         """
         sets = np.pad(wrong, ((0, 0), (1, 0)))
-        features = np.stack([self.image_similarity[sets], self.lengths[sets], self.text_similarity(sets).sum(-1)], 1)
+        known = [self.image_similarity[sets], self.lengths[sets], self.text_similarity(sets).sum(-1)]
+        features = np.stack(known if self.preference is None else [*known, self.preference[sets]], 1)
         over_answer = features - features[..., :1]
         above, tied = (over_answer > TIE).sum(-1, keepdims=True), (abs(over_answer) <= TIE).sum(-1, keepdims=True)
         ranks = np.arange(sets.shape[1])

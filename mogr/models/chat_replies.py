@@ -1,4 +1,4 @@
-"""Reads lists, and a judge's decisions, as chat models really write them."""
+"""Reads lists as chat models really write them."""
 
 import json
 import re
@@ -40,23 +40,6 @@ def read_list(reply: str, *, cut_off: bool = False) -> list[str]:
     text = without_reasoning(reply)
     entries = _from_json(text) or _from_lines(text, cut_off)
     return list(dict.fromkeys(filter(None, map(undecorated, entries))))
-
-
-def read_verdict(reply: str, count: int) -> set[int] | None:
-    """Return the indices, from 0, of the entries that a judge calls right, or None if it did not plainly say.
-
-    Args:
-        reply: What the judge wrote, such as "Verdict: 1, 3" or "Verdict: none".
-        count: How many entries it was shown, numbered from 1.
-    """
-    text = re.sub(r"[*_`\[\]#]", "", without_reasoning(reply))
-    said = (re.findall(r"verdict\s*:\s*(.*)", text, re.I) or [text])[-1].strip().rstrip(".").lower()
-    if said == "none":
-        return set()
-    if not re.fullmatch(r"\d{1,4}(?:(?:[,; ]|and)+\d{1,4})*", said):
-        return None
-    indices = {int(number) - 1 for number in re.findall(r"\d+", said)}
-    return indices if indices <= set(range(count)) else None
 
 
 def _from_json(text: str) -> list[str]:

@@ -25,9 +25,11 @@ class EmbeddingStore:
     Args:
         name: The name of the store's file. It must change whenever the model's vectors do.
         keep: Whether to keep the vectors on disk for later runs, and not only in memory.
+        normalize: Whether to scale each vector to unit length. Turn it off to store a row of logits.
     """
 
-    def __init__(self, name: str, *, keep: bool = True) -> None:
+    def __init__(self, name: str, *, keep: bool = True, normalize: bool = True) -> None:
+        self.normalize = normalize
         self.path = cache_folder() / "embeddings" / f"{name}.sqlite" if keep else None
         self.computed = 0
         """How many inputs have gone through the model."""
@@ -65,7 +67,7 @@ class EmbeddingStore:
             return
         with progress_bar(task, len(keys)) as advance:
             for batch, encoded in in_batches(lambda batch: encode([missing[key] for key in batch]), keys, batch_size):
-                vectors = torch.nn.functional.normalize(encoded, dim=-1).cpu().numpy()
+                vectors = (torch.nn.functional.normalize(encoded, dim=-1) if self.normalize else encoded).cpu().numpy()
                 self._known.update(zip(batch, vectors, strict=True))
                 with database:
                     rows = [(_hashed(key), self._known[key].tobytes()) for key in batch]

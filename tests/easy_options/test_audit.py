@@ -8,15 +8,16 @@ from scipy import stats
 import mogr
 from mogr import Item, MogrError
 from mogr.cli import main
+from mogr.data.native import write_items
 from mogr.easy_options.audit_report import audit_finding, category_table, named_scores
 from mogr.easy_options.bias import Difference, Outcomes, Repair
-from mogr.easy_options.debias_notes import lost_gains, option_changes, remaining_shortcuts
+from mogr.easy_options.debias_notes import independence_notes, lost_gains, option_changes, remaining_shortcuts
 from mogr.easy_options.debias_report import debias_finding
 from mogr.easy_options.heuristics import heuristic_credits
 from mogr.evaluation.distraction import Answers
 from mogr.evaluation.scoring import Prediction
 from mogr.report.cells import Number
-from tests.plain import question
+from tests.plain import picture, question
 
 pytestmark = pytest.mark.usefixtures("no_stored_replies")
 
@@ -120,6 +121,56 @@ def test_audit_without_a_vlm_or_without_images(coco, tiny_matcher, shared, tmp_p
         mogr.audit(data=shared / "data/mctest/mc500.jsonl", limit=2, out=tmp_path / "text")
 
 
+def test_models_at_an_endpoint_on_several_benchmarks(server, tiny_matcher, tmp_path):
+    def script(text):
+        if "Question: broken" in text:
+            return 400
+        return "B" if "Question" in text and "cat" in text else "A"
+
+    server.script = script
+    for name, options, count in (("pets", ["dog", "cat"], 3), ("cars", ["van", "bus", "car", "cab"], 2)):
+        items = [question(f"{n}", image=picture(20, 20, n), options=options, correct_index=n % 2) for n in range(count)]
+        broken = replace(items[0], uid="broken", question="broken")
+        write_items([*items, broken] if name == "pets" else items, tmp_path / name, copy_media=True)
+    given = {"models": "one,org/two", "endpoint": server.url, "matcher": tiny_matcher, "out": tmp_path / "run"}
+    with pytest.raises(MogrError, match="up to 48 requests"):
+        mogr.audit(data=[tmp_path / "pets", tmp_path / "cars"], **given, max_requests=47)
+    with pytest.raises(MogrError, match="absent"):
+        mogr.audit(data=[tmp_path / "pets", tmp_path / "absent"], **given)
+    assert not server.bodies
+
+    result = mogr.audit(data=f"{tmp_path / 'pets'},{tmp_path / 'cars'}", **given)
+    pets, cars = (result.by_benchmark[name].models["org/two"] for name in ("pets", "cars"))
+    assert (pets.vo.count, pets.v.count, pets.v.total, cars.vo.count, cars.vo.chance) == (2, 1, 3, 1, 0.25)
+    assert "pets: All the figures leave out 1 item for which a request failed." in result.notes
+    assert {body["model"] for body in server.bodies} == {"one", "org/two"}
+    assert "Of the 2 benchmarks, cars is furthest" in (tmp_path / "run/report.html").read_text()
+
+    server.bodies.clear()
+    assert mogr.audit(data=[tmp_path / "pets", tmp_path / "cars"], **given).by_benchmark["cars"].models["one"] == cars
+    assert ["broken" in str(body) for body in server.bodies if "Say OK" not in str(body)] == [True] * 2, (
+        "only the failed requests are sent again"
+    )
+    mogr.study([tmp_path / "run"], out=tmp_path / "study")
+    assert "cars count" in (tmp_path / "study/tables/accuracy-without-the-question.csv").read_text()
+
+
+def test_a_model_that_took_part_is_no_evidence():
+    before, after = (
+        replace(outcomes([4] * 4, judge=(marks, "1111"), other=("1100", "1110")), parts={"judge": "judge"})
+        for marks in ("0011", "0000")
+    )
+    repair = Repair.of(after, before, dependent=2)
+    assert (before.bias().easy_option_bias.count, repair.easy_option_bias.chance) == (2, 0.25)
+    assert "judge (the judge) without the question" in named_scores(repair)
+    assert "other was right on 50.0% of the items before" in debias_finding(before.bias(), repair, 4, 4)
+    assert independence_notes(repair)[0].endswith("independently: other.")
+
+    alone = replace(after, answers={"judge": after.answers["judge"]})
+    assert alone.bias().easy_option_bias is None
+    assert "No independent VLM" in debias_finding(alone.bias(), Repair.of(alone, alone), 4, 4)
+
+
 def test_a_shortcut_that_another_category_cancels_is_named():
     items = [
         replace(item, extra={"category": "photos" if n < 20 else "sums"})
@@ -152,7 +203,8 @@ def test_the_findings_give_each_rate_beside_chance():
     )
     assert debias_finding(before.bias(), Repair.of(after, before), 3, 4) == (
         "GroundAttack gave new wrong options to 3 of the 4 items. Without the question, a was right on 75.0% of the "
-        "items before, and is right on 25.0% now, where guessing would give 25.0% before and 20.0% now."
+        "items before, and is right on 25.0% now, where guessing would give 25.0% before and 20.0% now. With "
+        "the question, its accuracy went from 100.0% to 100.0%."
     )
     harmed = Repair.of(outcomes([5] * 4, a=("1111", "0000")), after)
     assert "and harmed them" in debias_finding(after.bias(), harmed, 4, 4)

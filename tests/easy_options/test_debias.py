@@ -24,7 +24,7 @@ SMALL_LLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 @pytest.fixture
 def debias(tiny_matcher, tmp_path):
     def debias(out="run", **settings):
-        quick = {"matcher": tiny_matcher, "compare": "none", "compare_m": "none", "device": "cpu"}
+        quick = {"matcher": tiny_matcher, "compare": "none", "compare_m": "none", "device": "cpu", "judge": False}
         result = mogr.debias(**(quick | settings), out=tmp_path / out)
         return result, mogr.load_items(data=result.out)
 
@@ -32,14 +32,16 @@ def debias(tiny_matcher, tmp_path):
 
 
 def test_mined_options_from_the_shell(coco, tiny_matcher, tiny_model, tmp_path, debias):
-    flags = ["--data", coco, "--limit", 8, "--candidates", "mined", "--compare-m", "2", "--out", tmp_path / "run"]
-    flags += ["--matcher", tiny_matcher, "--models", tiny_model, "--answer-prefix", ""]
+    flags = ["--data", coco, "--limit", 8, "--candidates", "mined", "--compare-m", "2,4", "--out", tmp_path / "run"]
+    flags += ["--matcher", tiny_matcher, "--models", tiny_model, "--answer-prefix", "", "--no-judge"]
     assert main(["debias", *map(str, flags)]) == 0
     items, results = mogr.load_items(data=tmp_path / "run"), json.loads((tmp_path / "run/results.json").read_text())
-    assert results["repaired"] == 8
+    assert results["repaired"] == 8 and results["judge"] is None and all(item.extra["unjudged"] for item in items)
     assert any(note.startswith("Images for smolvlm-256m: ") for note in results["notes"])
     assert list(results["by_selector"]) == ["random", "clip", "cluster", "balanced"]
     assert results["by_m"]["clip"]["2"]["tricks"]["matcher"]["chance"] == pytest.approx(1 / 3)
+    assert results["by_m"]["balanced"]["4"]["models"][str(tiny_model)]["v"]["chance"] == pytest.approx(1 / 5)
+    assert "Accuracy against m" in (tmp_path / "run/report.html").read_text()
     for name in ("items.tsv", "items.parquet"):
         assert [item.options for item in mogr.load_items(data=tmp_path / "run/export" / name)] == [
             i.options for i in items
@@ -86,36 +88,33 @@ def test_the_llm_chain_asks_again_judges_and_pays_once(debias, server, coco, cap
     def script(text):
         if text.startswith("Describe"):
             return next(descriptions)
-        if "Verdict" in text:
-            also_right = re.findall(r"(\d+)\. lamp", text)
-            return (
-                f"Verdict: {also_right[0]}"
-                if also_right
-                else "Hard to say."
-                if "answer: tv" in text
-                else "Verdict: none"
-            )
+        if "Answer with one letter" in text or "Write its letter" in text:
+            return "C" if re.search("C. (lamp|couch|tv)", text) else "Hard to say." if "C. rug" in text else "D"
         if "potted plant" in text:
             return {"message": {"refusal": "No."}}
         return "- window\n- ceiling\n- mirror" if "Do not repeat" in text else "1. lamp\n2. The couch\n3. rug\n4. rug"
 
     server.script = script
     monkeypatch.setenv("OPENAI_API_KEY", "sk-secret")
-    given = {"data": coco, "limit": 3, "llm": "mock", "endpoint": server.url, "enough": 4}
-    with pytest.raises(MogrError, match="up to 21 requests"):
+    given = {"data": coco, "limit": 3, "llm": "mock", "endpoint": server.url, "enough": 4, "judge": True}
+    given |= {"selector": "clip", "m": 4, "judge_rounds": 2}
+    with pytest.raises(MogrError, match="up to 72 requests"):
         debias(**given, max_requests=0)
-    assert "needs 7 chat requests" in capsys.readouterr().err and not server.bodies
+    assert "needs 22 chat requests" in capsys.readouterr().err and not server.bodies
 
     result, (couch, tv, plant) = debias(**given)
-    assert set(couch.options) < {"couch", "rug", "window", "ceiling", "mirror"}
-    assert (couch.extra["unjudged"], tv.extra["unjudged"], plant.extra["debiased"]) == (False, True, False)
-    assert result.dropped == {"repeats the answer": 1, "judged a right answer": 2}
+    assert (
+        couch.extra["kept_because"] == "too few safe candidates" and plant.extra["kept_because"] == "too few candidates"
+    )
+    assert set(tv.options) == {"tv", "The couch", "window", "ceiling", "mirror"} and not tv.extra["unjudged"]
+    assert result.dropped == {"repeats the answer": 1, "judged a right answer": 2, "no verdict": 2}
     assert result.usage["llm"].statuses["refused"] == 3
+    assert all("image_url" in str(body) for body in server.bodies if "none of these" in str(body))
     sent = len(server.bodies)
-    assert sum(usage.sent for usage in result.usage.values()) == sent == 2 + 7 + 4
+    assert sum(usage.sent for usage in result.usage.values()) == sent <= 72
 
     # A server's replies are stored with their run, so another run takes the candidates from this one's file.
-    assert debias(**given)[1][0].options == couch.options
+    assert debias(**given)[1][1].options == tv.options
     listed = {"data": coco, "limit": 3, "candidates": result.out / "candidates.jsonl"}
     assert len(debias("other", **listed, selector="cluster", m=2)[1][0].options) == 3
     assert len(server.bodies) == sent

@@ -57,7 +57,7 @@ def test_the_vlms_are_asked_about_several_images_with_the_users_prompt(
     if command == "audit":  # It takes a model that is loaded, too.
         given |= {"models": None, "model": tiny.model, "processor": tiny.template.processor}
     if command == "debias":
-        given |= {"candidates": listed, "compare": "none", "compare_m": "none"}
+        given |= {"candidates": listed, "compare": "none", "compare_m": "none", "judge": False}
     result = getattr(mogr, command)(**given, system_prompt="Be brief.")
     rows = [json.loads(line) for line in (result.out / "predictions.jsonl").read_text().splitlines()]
     assert all("Be brief." in row["prompt"] and "\n2. " in row["prompt"] for row in rows)

@@ -10,7 +10,7 @@ from mogr.easy_options.ground_attack.balanced_selector import balance, propose
 from mogr.easy_options.ground_attack.candidates import Candidates
 from mogr.easy_options.ground_attack.repair import repair
 from mogr.easy_options.ground_attack.selectors import best_of_each_cluster, most_image_like
-from mogr.easy_options.heuristics import OptionFeatures
+from mogr.easy_options.heuristics import OptionFeatures, wrong_options
 
 pytestmark = pytest.mark.usefixtures("no_stored_replies")
 
@@ -56,6 +56,32 @@ def test_balanced_evens_out_every_rank_with_image_like_options():
         assert abs(ranks.mean(0) - 1 / ranks.shape[-1]).max() < 0.015
         assert abs(ranks[::2].mean(0) - 1 / ranks.shape[-1]).max() < 0.03
         assert np.mean([features.image_similarity[wrong] for (features, _), wrong in pairs]) > 0.7
+
+
+def test_balanced_evens_out_a_vlms_preference_only_when_it_is_given():
+    random = np.random.default_rng(0)
+    cases = [
+        random_features(random, 10)._replace(preference=random.normal(size=10) + np.eye(10)[0] / 2) for _ in range(200)
+    ]
+
+    def wins(shown):
+        chosen = balance([propose(each, 3, random, own=[1, 2, 3]) for each in shown], [""] * 200, random)
+        assert all(wrong.max() > 3 for wrong in chosen), "every item gets a new option"
+        return np.mean(
+            [each.preference[0] > each.preference[wrong].max() for each, wrong in zip(cases, chosen, strict=True)]
+        )
+
+    assert abs(wins(cases) - 0.25) < 0.02 and wins([each._replace(preference=None) for each in cases]) > 0.35
+
+
+@pytest.mark.parametrize("selector", SELECTORS)
+@pytest.mark.parametrize(("m", "new"), [(2, 1), (3, 1), (5, 2)])
+def test_an_item_that_needs_care_gets_as_few_new_options_as_it_can(matcher, photos, selector, m, new):
+    words = [f"thing {letter}" for letter in "abcdef"]
+    given = [Candidates(item, [*words, *wrong_options(item)], few_new=True) for item in photos]
+    counts = {(len(set(item.options)), item.extra["new_options"]) for item in repair(given, matcher, selector, m)}
+    assert {size for size, _ in counts} == {m + 1} and max(count for _, count in counts) == new
+    assert selector != "balanced" or counts == {(m + 1, new)}
 
 
 @pytest.mark.parametrize("selector", SELECTORS)

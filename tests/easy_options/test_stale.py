@@ -20,7 +20,7 @@ def test_after_a_repair_every_caption_names_a_wrong_option_and_no_check_is_claim
     items = [replace(item, extra=item.extra | CHECKED) for item in draw_pool(40)]
     candidates = tmp_path / "candidates.csv"
     candidates.write_text("uid,candidates\n" + "".join(f"{i.uid},\"['walrus', 'tuba', 'comet']\"\n" for i in items))
-    given = {"candidates": candidates, "matcher": tiny_matcher, "compare": "none", "compare_m": "none"}
+    given = {"candidates": candidates, "matcher": tiny_matcher, "compare": "none", "compare_m": "none", "judge": False}
     result = mogr.debias(data=write_items(items, tmp_path, copy_media=True), **given, out=tmp_path / "run")
     after = mogr.load_items(data=result.out)
 

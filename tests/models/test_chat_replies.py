@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mogr.models.chat_replies import read_list, read_verdict
+from mogr.models.chat_replies import read_list
 
 quick = settings(max_examples=150, derandomize=True, deadline=None, database=None)
 COLOURS = ["red", "dark green", "blue"]
@@ -93,23 +93,6 @@ def test_a_cut_never_invents_an_entry(written, as_json, length):
 @given(st.text("[]{}\"',:.-*()12a \n\\<>", max_size=40), st.booleans())
 def test_any_reply_is_survived(reply, cut_off):
     assert all(entry and entry == entry.strip() for entry in read_list(reply, cut_off=cut_off))
-    assert (read_verdict(reply, 3) or set()) <= {0, 1, 2}
-
-
-@pytest.mark.parametrize(
-    ("reply", "right"),
-    [
-        ("Number 4 is close, but wrong.\n**Verdict:** 1, 3 and 5.", {0, 2, 4}),
-        ("<think>Verdict: 2</think>Verdict: None", set()),
-        ("[2]", {1}),
-        ("Verdict: all but 2", None),
-        ("Verdict: 6", None),
-        ("1. red\n2. blue", None),
-        ("", None),
-    ],
-)
-def test_verdicts_are_read_and_never_guessed(reply, right):
-    assert read_verdict(reply, 5) == right
 
 
 def test_an_entry_that_looks_like_a_marker_stays_whole():

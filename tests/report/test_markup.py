@@ -14,10 +14,10 @@ from mogr.easy_options import audit_report as audit
 from mogr.easy_options import debias_report as debias
 from mogr.easy_options.bias import Outcomes, Repair
 from mogr.evaluation import report as distraction
+from mogr.evaluation.audit_sheet import PeoplesAudit
 from mogr.evaluation.distraction import Answers, compare, measure
 from mogr.evaluation.outcomes import Prediction
 from mogr.pools import report as pool
-from mogr.pools.audit_sheet import PeoplesAudit
 from mogr.report.latex import tabular
 from mogr.report.page import Report, Table
 from mogr.report.plots import rate_bars

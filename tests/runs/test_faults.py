@@ -26,7 +26,8 @@ COMMANDS = {
     "sae collect": f"{MODEL} --layers 1,2 --shard-rows 1",
     "sae train": "--activations {activations} --steps 12 --k 4 --expansion 2 --checkpoint-seconds 0",
     "audit": f"{MODEL} --matcher {{matcher}}",
-    "debias": "--data {data} --candidates mined --count 6 --matcher {matcher} --compare none --compare-m none",
+    "debias": "--data {data} --candidates mined --count 6 --matcher {matcher} --compare none --compare-m none"
+    " --judge-model {model} --judge-settings {judge_settings}",
     "pool certify": f"{MODEL} --no-rotate",
     "pool adversarial": "--data {plain} --model writer --endpoint {server}",
 }
@@ -46,6 +47,7 @@ def places(tiny, tiny_model, tiny_matcher, tmp_path_factory):
     random_adapter(tiny).write(folder / "adapter")
     names = {"model": tiny_model, "matcher": tiny_matcher, "data": data, "plain": folder / "plain.jsonl"}
     names |= {"adapter": folder / "adapter", "activations": folder / "activations"}
+    names["judge_settings"] = """{"answer_prefix":""}"""
     assert main(f"sae collect {COMMANDS['sae collect']} --out {{activations}}".format(**names).split()) == 0
     return names
 

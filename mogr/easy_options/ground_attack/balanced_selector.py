@@ -33,18 +33,27 @@ class Proposals(NamedTuple):
     """[sets, features × (m + 1)]: the answer's one-hot ranks, minus what a uniform rank would give."""
 
 
-def propose(features: OptionFeatures, m: int, random: np.random.Generator) -> Proposals:
+def propose(
+    features: OptionFeatures, m: int, random: np.random.Generator, own: Sequence[int] = (), *, few_new: bool = False
+) -> Proposals:
     """Return one item's best set of options for each combination of ranks that its answer can have.
 
     Args:
         features: The features of the answer and its candidates.
         m: How many wrong options a set has.
         random: The generator that draws the sets.
+        own: The indices of the item's own wrong options. A set of these alone is proposed only if there is no other.
+        few_new: Whether to propose only the sets with as few new options as there can be.
     """
     similarity = (features.image_similarity - features.image_similarity.mean()) / (
         features.image_similarity.std() + 1e-9
     )
     sets = _draw(similarity, m, random)
+    new = (~np.isin(sets, own)).sum(1)
+    if few_new and new.any():
+        sets = _with_few_new(sets[new > 0], own, random)
+    elif new.any():
+        sets = sets[new > 0]
     overlap = (features.text_similarity(sets).sum((1, 2)) - m) / max(1, m * (m - 1))
     scores = similarity[sets].mean(1) - DIVERSITY * overlap
     excess = (features.answer_ranks(sets) - 1 / (m + 1)).reshape(len(sets), -1).astype(np.float32)
@@ -82,6 +91,15 @@ def balance(
             chosen[index] = int((scores - weight * (overall + CATEGORY_WEIGHT * within)).argmax())
             count(index, +1)
     return [each.sets[choice] for each, choice in zip(proposals, chosen, strict=True)]
+
+
+def _with_few_new(sets: np.ndarray, own: Sequence[int], random: np.random.Generator) -> np.ndarray:
+    """Each set keeps one of its new options, or as many as it needs, and is filled up with the item's own."""
+    m = sets.shape[1]
+    kept = max(1, m - len(own))
+    keys = np.isin(sets, own) + random.random(sets.shape)
+    new = np.take_along_axis(sets, keys.argsort(1)[:, :kept], 1)
+    return np.hstack([new, random.permuted(np.tile(np.array(own, int), (len(sets), 1)), axis=1)[:, : m - kept]])
 
 
 def _draw(similarity: np.ndarray, m: int, random: np.random.Generator) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -15,23 +14,23 @@ from mogr.easy_options.ground_attack.candidates import Candidates
 from mogr.easy_options.ground_attack.captioner import describe
 from mogr.easy_options.ground_attack.distractor import write_candidates
 from mogr.easy_options.ground_attack.duplicate_filter import DuplicateFilter
-from mogr.easy_options.ground_attack.judge import judge
 from mogr.easy_options.ground_attack.mining import mine
+from mogr.easy_options.ground_attack.preference import preference_questions
 from mogr.easy_options.ground_attack.repair import reason_to_keep
 from mogr.easy_options.ground_attack.stage_files import read_candidates, read_captions
 from mogr.errors import MogrError
-from mogr.models.chat import Chat, Usage
+from mogr.models.chat import Chat
 from mogr.models.chat_config import DEFAULT_CHAT_MODEL
 from mogr.models.chat_load import announce, open_chat
 from mogr.models.config import ModelSettings
 from mogr.models.embedder import Embedder
 from mogr.paths import write_json_lines
 
-CAPTIONS, CANDIDATES = "captions.jsonl", "candidates.jsonl"
+CAPTIONS = "captions.jsonl"
 
 
 class CandidateGenerator:
-    """Runs the captioner, the distractor or mining, the duplicate filter and the judge.
+    """Runs the captioner, the distractor or mining, and the duplicate filter.
 
     It reads its files, announces its requests and finds its models at once, so that nothing is refused after money has
     been spent.
@@ -51,8 +50,9 @@ class CandidateGenerator:
         if self.listed is not None:
             self._repairable = [each for each in self._repairable if self.listed.get(each.item.uid)]
         self.chats: dict[str, Chat] = {}
-        if settings.has_llm:
+        if settings.candidates == "llm" or settings.has_served_judge:
             self._announce()
+        if settings.candidates == "llm":
             self._find_chats(model_settings)
         self.encoder = Embedder(settings.encoder, device=model_settings.device, keep=model_settings.cache_gb > 0)
 
@@ -64,22 +64,12 @@ class CandidateGenerator:
         return {"stage_file_hash": files, "chat_model": chats, "encoder_revision": self.encoder.source.revision}
 
     @property
-    def usage(self) -> dict[str, Usage]:
-        """The requests and tokens of the LLM and of the captioner."""
-        return {role: chat.usage for role, chat in self.chats.items()}
-
-    @property
-    def dropped(self) -> dict[str, int]:
-        """How many candidates were dropped, by reason."""
-        return dict(Counter(reason for each in self.candidates for reason in each.dropped.values()))
-
-    @property
     def undescribed(self) -> int:
         """How many items the LLM could not work on, because they have no description."""
         return sum(each.item.uid not in self.descriptions for each in self._repairable) if self.chats else 0
 
     def generate(self, folder: Path) -> list[Candidates]:
-        """Return every item's candidates. The descriptions and the candidates are written into `folder` too."""
+        """Return every item's candidates. The descriptions are written into `folder` too."""
         settings, items = self.settings, [each.item for each in self._repairable]
         if captioner := self.chats.get("captioner"):
             with closing(captioner):
@@ -96,29 +86,25 @@ class CandidateGenerator:
             duplicates.add(self._repairable, mine(items, self.encoder, settings.count, settings.seed))
         if llm := self.chats.get("llm"):
             with closing(llm):
-                if settings.candidates == "llm":
-                    write_candidates(self._repairable, self.descriptions, llm, duplicates, settings)
-                else:
-                    judge(self._repairable, [each.texts for each in self._repairable], self.descriptions, llm, settings)
-        if not (self.chats and settings.judge):
-            for each in self._repairable:
-                each.unjudged = len(each.texts)
-        rows = ({"uid": each.item.uid, "candidates": each.texts, "dropped": each.dropped} for each in self.candidates)
-        write_json_lines(folder / CANDIDATES, rows)
+                write_candidates(self._repairable, self.descriptions, llm, duplicates, settings)
         return self.candidates
 
     def _announce(self) -> None:
         settings, items = self.settings, [each.item for each in self._repairable]
-        count = sum(item.uid in self.descriptions for item in items) if settings.captions else len(items)
-        writes = settings.candidates == "llm"
-        plan = {
-            "descriptions": 0 if settings.captions else len({item.media.digest for item in items if item.media}),
-            "lists of candidates": count if writes else 0,
-            "checks by the judge": count if settings.judge else 0,
-        }
-        least = sum(plan.values())
-        most = least * settings.rounds if writes else least + plan["descriptions"] * (settings.rounds - 1)
-        announce(settings, least, most, ", ".join(f"{number:,} {name}" for name, number in plan.items() if number))
+        plan, most = {}, 0
+        if settings.candidates == "llm":
+            plan["descriptions"] = 0 if settings.captions else len({item.media.digest for item in items if item.media})
+            plan["lists of candidates"] = sum(not settings.captions or item.uid in self.descriptions for item in items)
+            most = sum(plan.values()) * settings.rounds
+        if settings.has_served_judge:
+            # Each item has two controls, and an unclear reply is followed by one more request.
+            sizes = [(settings.m or len(item.options) - 1, len(item.options) - 1) for item in items]
+            judged = sum(2 + m * settings.judge_rounds for m, _ in sizes)
+            if settings.balances_vlm:
+                judged += sum(preference_questions(own + m * settings.judge_rounds) for m, own in sizes)
+            plan["checks by the judge"], most = sum(2 + m for m, _ in sizes), most + 2 * judged
+        parts = ", ".join(f"{number:,} {name}" for name, number in plan.items() if number)
+        announce(settings, sum(plan.values()), most, parts)
 
     def _find_chats(self, model_settings: ModelSettings) -> None:
         settings = self.settings

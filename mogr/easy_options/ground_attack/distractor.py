@@ -6,7 +6,6 @@ from mogr.data.item import Item
 from mogr.easy_options.config import SelectionSettings
 from mogr.easy_options.ground_attack.candidates import Candidates
 from mogr.easy_options.ground_attack.duplicate_filter import DuplicateFilter
-from mogr.easy_options.ground_attack.judge import judge
 from mogr.easy_options.ground_attack.prompts import TEMPERATURE, distractor_prompt
 from mogr.models.chat import Chat, Request
 from mogr.models.chat_replies import read_list
@@ -19,14 +18,14 @@ def write_candidates(
     duplicates: DuplicateFilter,
     settings: SelectionSettings,
 ) -> None:
-    """Have the LLM write candidates, and ask again for the items that the filter and the judge leave with too few.
+    """Have the LLM write candidates, and ask again for the items that the filter leaves with too few.
 
     Args:
         candidates: Each item's candidates so far. They are changed in place.
         descriptions: The description of each item's image, by uid. An item without one gets no candidates.
-        llm: The chat model that writes the candidates, and judges them too.
+        llm: The chat model that writes the candidates.
         duplicates: The filter that every new candidate must pass.
-        settings: They say how many candidates to ask for, how many are enough, and whether to judge them.
+        settings: They say how many candidates to ask for, and how many are enough.
     """
 
     def request(each: Candidates, attempt: int) -> Request:
@@ -40,6 +39,4 @@ def write_candidates(
         short = [each for each in candidates if each.item.uid in descriptions and len(each.texts) < enough(each.item)]
         replies = llm.ask([request(each, attempt) for each in short], "Candidates")
         proposed = [read_list(reply.text, cut_off=reply.status == "cut off")[: settings.count] for reply in replies]
-        added = duplicates.add(short, proposed)
-        if settings.judge:
-            judge(short, added, descriptions, llm, settings)
+        duplicates.add(short, proposed)

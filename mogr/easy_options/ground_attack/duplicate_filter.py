@@ -1,7 +1,10 @@
 """The filter that drops candidates which repeat the right answer or each other."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from mogr.data.item import IMAGE_MARKER
 from mogr.data.wording import is_about_other_options, normalize, numeric_tokens, overlaps
@@ -36,11 +39,13 @@ class DuplicateFilter:
         ]
         texts = [item.answer, *candidates.texts, *new]
         vectors, original = self.encoder.texts(texts), wrong_options(item)
-        close = (vectors @ vectors.T >= self.paraphrase).tolist()
-        kept, normalized = list(range(start)), {normalize(text) for text in texts[:start]}
+        close: dict[int, list[int]] = defaultdict(list)
+        for later, earlier in np.argwhere(np.tril(vectors @ vectors.T >= self.paraphrase, -1)).tolist():
+            close[later].append(earlier)
+        kept, normalized = set(range(start)), {normalize(text) for text in texts[:start]}
         for index, text in enumerate(new, start):
             # The benchmark's own wrong options are known to differ from its answer, however alike they read.
-            alike = [] if text in original else [other for other in kept if close[index][other]]
+            alike = [] if text in original else [other for other in close[index] if other in kept]
             alike = [other for other in alike if numeric_tokens(texts[other]) == numeric_tokens(text)]
             is_no_option = not normalize(text) or is_about_other_options(text) or len(text) > 200 + 3 * len(item.answer)
             if is_no_option or (text not in original and IMAGE_MARKER.search(text)):
@@ -54,7 +59,7 @@ class DuplicateFilter:
             elif normalize(text) in normalized or alike:
                 candidates.dropped[text] = REPEATS_CANDIDATE
             else:
-                kept.append(index)
+                kept.add(index)
                 normalized.add(normalize(text))
-        candidates.texts = [texts[index] for index in kept[1:]]
+        candidates.texts = [texts[index] for index in sorted(kept)[1:]]
         return candidates.texts[start - 1 :]

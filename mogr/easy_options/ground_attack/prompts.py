@@ -1,4 +1,4 @@
-"""The prompts of the captioner, the distractor and the judge."""
+"""The prompts of the captioner and the distractor."""
 
 from collections.abc import Sequence
 
@@ -46,22 +46,6 @@ def distractor_prompt(item: Item, description: str, count: int, earlier: Sequenc
         "- match the right answer in form, length, capitals and punctuation;\n"
         f"- be clearly wrong as an answer to the question, and no rewording of the right answer.{avoid}\n"
         "Reply with a numbered list, one option a line, and nothing else."
-    )
-
-
-def judge_prompt(item: Item, description: str, candidates: Sequence[str]) -> str:
-    """Return the prompt that asks which candidates are right answers too.
-
-    Args:
-        item: The question and its right answer.
-        description: The captioner's description of its image or video.
-        candidates: The texts to judge, which the prompt numbers from 1.
-    """
-    listing = "\n".join(f"{number}. {text}" for number, text in enumerate(candidates, 1))
-    return (
-        f"{_context(item, description)}\n\nProposed wrong options:\n{listing}\n\n"
-        "Which of these would also be a right answer to the question, or mean the same as the right answer? "
-        'End with one line: "Verdict:" and their numbers separated by commas, or "Verdict: none".'
     )
 
 
