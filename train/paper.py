@@ -1,4 +1,4 @@
-"""The MoGround paper's main tables and figures, for one model or several: `make paper MODEL=a,b`."""
+"""The MoGround and GroundAttack papers' main tables and figures, for one model or several: `make paper MODEL=a,b`."""
 
 import inspect
 from dataclasses import fields
@@ -10,6 +10,7 @@ import yaml
 import mogr
 from mogr.cli import run_script
 from mogr.data.config import DataSettings
+from mogr.easy_options.audit_command import benchmark_folders
 from mogr.evaluation.questions import drawn_subset
 from mogr.models.config import ModelSettings
 from mogr.models.memory import free_memory
@@ -18,11 +19,17 @@ from mogr.report.page import file_stem
 
 PROTOCOL = Path(__file__).resolve().parents[1] / "configs/paper.yaml"
 COMMANDS = ("evaluate", "pool_placebo", "trace", "sae_collect", "sae_train", "intervene", "train_vector", "compare")
-STEPS = ("placebos", "blur", "trace", "sae", "intervene", "vector", "baselines")
+COMMANDS += ("audit", "debias")
+CAPTIONED_STEPS = ("placebos", "blur", "trace", "sae", "intervene", "vector", "baselines")
+STEPS = (*CAPTIONED_STEPS, "audit", "debias")
+BENCHMARKS = "mmstar,realworldqa"
+"""Those of the GroundAttack paper's benchmarks that are small, and whose images come with them."""
+GROUND_ATTACK = {"candidates": "mined", "m": 4, "compare_m": "2,4,6"}
 MIN_IMAGES = 10
 """With captioned questions on fewer images than this, there are too few to split and to hold out."""
 
 VISION, TEXT = "vision items with captions that a model solves", "text items with images that a model solves"
+SEEN = "questions with images or videos"
 PARTS = [
     # The paper's name for it, its title in the study, the step that it comes from, and what else it needs.
     ("Table 1", "v-distraction by model", "evaluate", VISION),
@@ -43,6 +50,11 @@ PARTS = [
     ("Table 11", "Distraction by kind of caption", "placebos", VISION),
     ("Table 12", "Edits against their controls", "intervene", VISION),
     ("Table 18", "SAEs by model", "sae", VISION),
+    ("GroundAttack Figure 2, Tables 2 and 3", "Accuracy without the question", "audit", SEEN),
+    ("GroundAttack Figure 2, Tables 2 and 3", "Accuracy with the question", "audit", SEEN),
+    ("GroundAttack Tables 1 and 4", "Easy-option bias", "audit", "a model that is not the judge"),
+    ("GroundAttack Tables 1 and 4", "Total bias", "audit", "a model that is not the judge"),
+    ("GroundAttack Figure 4", "Accuracy against m", "debias", "two values of compare_m"),
 ]
 
 
@@ -56,11 +68,12 @@ def main(
     seeds: str = "0,1,2,3",
     blurs: str = "2,4,8,16",
     pairs: str | None = None,
+    benchmarks: str | None = None,
     skip: str = "",
     settings: dict[str, Any] | None = None,
     overwrite: bool = False,
 ) -> None:
-    """Run the paper's experiments on each model, and study them together. Running it again resumes.
+    """Run the papers' experiments on each model, and study them together. Running it again resumes.
 
     Args:
         model: The models, separated by commas.
@@ -72,7 +85,9 @@ def main(
         seeds: The seeds to train a vector with, separated by commas.
         blurs: The blur radii to evaluate at, separated by commas.
         pairs: Image-caption pairs to train the SAEs on. By default they are trained on the questions' own prompts.
-        skip: Steps to leave out, from placebos, blur, trace, sae, intervene, vector and baselines.
+        benchmarks: The benchmarks that GroundAttack audits and repairs, separated by commas. By default they are
+            mmstar and realworldqa beside MoGround's data, and otherwise the questions themselves.
+        skip: Steps to leave out, from placebos, blur, trace, sae, intervene, vector, baselines, audit and debias.
         settings: Any other settings. Each goes to every command that has it, or under a command's name to that one.
         overwrite: Replace the runs that are there instead of resuming them.
     """
@@ -92,13 +107,22 @@ def main(
     items = mogr.load_items(**questions)
     if len({item.media for item in items if item.label == "vision" and (item.caption or add_captions)}) < MIN_IMAGES:
         advice = "" if add_captions else " (--add-captions supplies distracting captions)"
-        skipped = dict.fromkeys(STEPS, f"it needs vision items with captions on {MIN_IMAGES} images{advice}") | skipped
+        reason = f"it needs vision items with captions on {MIN_IMAGES} images{advice}"
+        skipped = dict.fromkeys(CAPTIONED_STEPS, reason) | skipped
+    audited = {data: questions} if any(item.media for item in items) else {}
+    if names := parts_of(benchmarks or (BENCHMARKS if data == protocol["data"] else "")):
+        audited = {name: {"data": name, "limit": limit} for name in names}
+    if not audited:
+        skipped = {"audit": f"it needs {SEEN}"} | skipped
+    if "audit" in skipped:  # A repair begins with an audit.
+        skipped.setdefault("debias", skipped["audit"])
     runs = []
 
     def run(command: str, folder: Path, **own: Any) -> Path:
         print(f"\n=== {command.replace('_', ' ')}: {folder}")
-        shared = {name: value for name, value in given.items() if name in parameters(command)}
-        getattr(mogr, command)(**shared | given.get(command, {}) | own, out=folder)
+        shared = {name: value for name, value in given.items() if name in parameters(command) and name not in COMMANDS}
+        defaults = GROUND_ATTACK if command == "debias" else {}
+        getattr(mogr, command)(**defaults | shared | given.get(command, {}) | own, out=folder)
         free_memory()
         return folder
 
@@ -125,18 +149,28 @@ def main(
             # The baselines do not depend on the seed, and the export needs no second search for its w.
             if vectors and "baselines" not in skipped:
                 runs.append(run("compare", home / "compare", **asked, adapter=vectors[0] / "export", w=1))
-    write_index(Path(out), mogr.study(runs, out=Path(out, "study"), overwrite=True).notes, skipped)
+
+    # Easy-option bias is a property of a set of models, so each set has runs of its own.
+    command, audits = "audit" if "debias" in skipped else "debias", []
+    for folder, name in benchmark_folders([] if "audit" in skipped else list(audited)).items():
+        home = Path(out, "benchmarks", folder, file_stem("-".join([command, *(Path(each).name for each in models)])))
+        audits.append(run(command, home, models=models, **audited[name]))
+    study = mogr.study([*runs, *audits], out=Path(out, "study"), overwrite=True)
+    write_index(Path(out), [Path(out, "study"), *audits], study.notes, skipped)
 
 
-def write_index(out: Path, notes: list[str], skipped: dict[str, str]) -> None:
-    """Write and print the files of each of the paper's tables and figures, or the reason why it has none."""
+def write_index(out: Path, folders: list[Path], notes: list[str], skipped: dict[str, str]) -> None:
+    """Write and print the files of each of the papers' tables and figures, or the reason why it has none."""
     lines = ["| In the paper | What it shows | Its files |", "|---|---|---|"]
     for paper, title, step, needs in PARTS:
-        files = [path.relative_to(out).as_posix() for path in sorted(out.glob(f"study/*/{file_stem(title)}.???"))]
+        paths = sorted(path for folder in folders for path in folder.glob(f"*/{file_stem(title)}.???"))
+        files = [path.relative_to(out).as_posix() for path in paths]
         found = ", ".join(files) or f"Not made: {skipped.get(step, f'it needs {needs}')}."
         lines.append(f"| {paper} | {title} | {found} |")
     if "baselines" in skipped and "vector" not in skipped:
         notes = ["The tables by method have no baselines, since that step was left out.", *notes]
+    if "debias" in skipped and "audit" not in skipped:
+        notes = ["GroundAttack's tables have only the original options, since the repair was left out.", *notes]
     (out / "index.md").write_text("\n".join([*lines, "", *(f"- {note}" for note in notes), ""]), encoding="utf-8")
     print("", *lines, f"\nThis list is in {out / 'index.md'}, with the study's notes.", sep="\n")
 

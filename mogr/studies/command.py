@@ -75,7 +75,7 @@ def study(settings: StudySettings) -> Study:
 
 def _conditions(runs: LoadedRuns) -> list[str]:
     """Return notes on the settings that all the rates depend on, and that no row's label therefore shows."""
-    first, *others = [runs.labels.setup(run) for run in runs.runs if run.models and "data" in run.settings] or [{}]
+    first, *others = [runs.labels.setup(run) for run in runs.runs if run.models and run.settings.get("data")] or [{}]
     names = [name for name in STATED if name in first and all(each.get(name) == first[name] for each in others)]
     notes = [f"Every run has {label({name: first[name] for name in names})}."] if names else []
     stated = (each for each in runs.metadata if each.command in ("evaluate", "train-vector", "compare"))

@@ -30,7 +30,7 @@ PROMPT_SETTINGS = ("template", "system_prompt", "option_labels", "answer_by")
 NOT_OF_A_METHOD = {
     *(*MODEL_SETTINGS, *DATA_SETTINGS, *FILTERS, *FREE_SETTINGS, "seed", "seeds", "adapter", "w"),
     # These say what else a run measures. Layers belong to a backbone, and the one that is chosen is shown.
-    *("baselines", "layers", "models", "blind", "dependent", "selector", "compare", "compare_m"),
+    *("baselines", "layers", "models", "blind", "dependent", "selector", "compare", "compare_m", "audited"),
 }
 AS_CHOSEN = "as chosen"
 VECTOR_FOLDERS = ("adapter", "export")
@@ -68,7 +68,7 @@ class RunLabels:
             with reading(run.folder):
                 for name, revision in run.models.items():
                     self._paths.setdefault((Path(name).name, revision), name)
-        with_data = (run for run in runs if "data" in run.settings)
+        with_data = (run for run in runs if run.settings.get("data"))
         for (name, _), alike in group_by(with_data, lambda run: (_data_name(run), _kind(run))).items():
             filters = [("", described({each: run.settings.get(each) for each in FILTERS})) for run in alike]
             self._wanted |= {run: labelled(name, own) for run, own in zip(alike, differences(filters), strict=True)}
@@ -92,7 +92,7 @@ class RunLabels:
         settings = run.settings
         names = [name for name in MODEL_SETTINGS if name not in {"model", *PROMPT_SETTINGS, *FREE_SETTINGS}]
         replies = settings.get("endpoint") or settings.get("answer_by") == "reply"
-        if replies and run.command == "evaluate":
+        if replies and run.command in ("evaluate", "audit"):
             names += ["endpoint", "request_fields", "reply_tokens"]
         revision = run.models.get(model or next(iter(run.models), ""))
         own = {"revision": revision and revision[:8]} | {name: settings.get(name) for name in names}

@@ -77,7 +77,7 @@ class LoadedRuns:
         labels, folder = self.labels, self.labels.folder(run)
         profiles = [Profile(**row) for row in run.rows(PROFILES)] if run.command == "evaluate" else []
         name = model.name if model else ", ".join(labels.backbone(run, each) for each in run.models)
-        data = labels.benchmark(run) if "data" in run.settings else run.record["activations"]["dataset_path"]
+        data = labels.benchmark(run) if run.settings.get("data") else run.record["activations"]["dataset_path"]
         settings = label({name: value for name, value in differing.items() if name != "data"})
         self.metadata.append(
             RunMetadata(folder, name, _images(run), _captions(run, profiles), run.command, data, settings)
@@ -157,7 +157,9 @@ class LoadedRuns:
             for run in runs:
                 with reading(run.folder):
                     settings = labels.setup(run) | labels.method(run) | described({"seed": run.settings.get("seed")})
-                    settings["data"] = labels.benchmark(run) if "data" in run.settings else run.record["data_hash"][:8]
+                    settings["data"] = (
+                        labels.benchmark(run) if run.settings.get("data") else run.record["data_hash"][:8]
+                    )
                     vector = self._vector(run) if run.settings.get("adapter") else {}
                     entries.append((next(iter(run.models), ""), settings | vector))
             found |= dict(zip(runs, differences(entries), strict=True))

@@ -18,6 +18,8 @@ from mogr.studies.stored_runs import StoredRun, reading, stored_paired, stored_r
 
 LABELS = {"v": "vision", "t": "text"}
 Part = TypeVar("Part")
+ORIGINAL = "original options"
+
 Json = dict[str, Any]
 Cells = Iterable[tuple[Measure, str, Measured | None]]
 """Cells, each with its table and its column. None stands for a rate over no items."""
@@ -187,7 +189,7 @@ def _intervene(run: StoredRun, labels: RunLabels) -> Iterator[Measurement]:
 
 def _audit(run: StoredRun, labels: RunLabels) -> Iterator[Measurement]:
     benchmark = labels.benchmark(run)
-    yield from _bias(run, labels, benchmark, run.results.get("before", run.results), method="original options")
+    yield from _bias(run, labels, benchmark, run.results.get("before", run.results), method=ORIGINAL)
     for selector, bias in run.results.get("by_selector", {}).items():
         row = {"method": selector, "method_settings": labels.method(run), "seed": run.settings["seed"]}
         yield from _bias(run, labels, benchmark, bias, **row)
@@ -200,16 +202,20 @@ def _bias(run: StoredRun, labels: RunLabels, column: str, bias: Json, **row: Any
         yield measures.ABOVE_CHANCE, column, Measured(rate, low, high, is_difference=True)
 
     def listed(cells: Cells, **own: Any) -> list[Measurement]:
-        return _row(run, labels, cells, **row, **own)
+        return _row(run, labels, cells, **row | own)
 
     models = labels.audited(run)
     for given, scores in bias["models"].items():
-        model = models[given]
-        yield from listed(cells(scores), model=labels.backbone(run, model), setup=labels.setup(run, model))
+        model, method = models[given], row["method"]
+        # Its scores on options that it helped to make are no evidence, so they go into no mean with the others'.
+        if (part := scores.get("took_part_as")) and (run.command == "audit" or method != ORIGINAL):
+            method += f" (as their {part})"
+        own = {"model": labels.backbone(run, model), "setup": labels.setup(run, model), "method": method}
+        yield from listed(cells(scores), **own)
     matcher = f"matcher ({Path(run.settings['matcher']).name})"
     yield from listed(cells({"vo": bias["tricks"]["matcher"]}), model=matcher, setup={}, is_backbone=False)
-    if models:
-        together = ", ".join(sorted({labels.backbone(run, model) for model in models.values()}))
+    if independent := [models[name] for name, scores in bias["models"].items() if not scores.get("took_part_as")]:
+        together = ", ".join(sorted({labels.backbone(run, model) for model in independent}))
         setup = {name: value for name, value in labels.setup(run).items() if name != "revision"}
         shares = [(measure, column, _rate(bias[name])) for name, measure in measures.BIAS.items()]
         yield from listed(shares, model=together, setup=setup, is_backbone=False)

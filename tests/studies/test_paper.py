@@ -47,13 +47,17 @@ def table(out, name):
 
 
 @pytest.fixture(scope="module")
-def paper(tiny_model, shrunk, tmp_path_factory, undrawn):
+def paper(tiny_model, tiny_matcher, shrunk, tmp_path_factory, undrawn):
     """The script's arguments, once it has run, and a second model."""
     home = tmp_path_factory.mktemp("paper")
     items = [replace(item, domain=("cats", "dogs")[n % 2]) for n, item in enumerate(photos(42))]
     data = str(write_items(items, home / "pets", copy_media=True))
-    given = {"data": data, "out": home / "out", "template": "caption-after-image", "seeds": "0,1", "settings": SMALL}
     other = shutil.copytree(shrunk("smolvlm-256m", 1), home / "smolvlm-500m")
+    few = [replace(item, options=(f"{n}", f"{n + 1}", f"{n + 2}")) for n, item in enumerate(items[:4])]
+    judge = {"judge_model": str(other), "judge_settings": {"answer_prefix": ""}, "compare": "cluster", "m": 2}
+    settings = SMALL | {"matcher": tiny_matcher, "debias": judge}
+    given = {"data": data, "out": home / "out", "template": "caption-after-image", "seeds": "0,1", "settings": settings}
+    given["benchmarks"] = str(write_items(few, home / "counts", copy_media=True).parent)
     SCRIPT["main"](str(tiny_model), **given, blurs="4")
     return given | {"model": str(tiny_model), "blurs": "4"}, other
 
@@ -99,6 +103,22 @@ def test_the_tables_hold_the_runs_own_figures(paper):
     assert table(out, "saes-by-model")["FVU"].item() == pytest.approx(results(home / "saes")["layers"]["1"]["fvu"])
 
 
+def test_groundattacks_tables_keep_the_judge_apart(paper, tmp_path):
+    given, judge = paper
+    (own,) = map(results, given["out"].glob("benchmarks/counts/*"))
+    rows = table(given["out"], "accuracy-with-the-question").set_index("method")
+    assert list(rows.index) == ["original options", "cluster", "balanced"]
+    assert rows.loc["balanced", "counts count"] == own["after"]["models"][given["model"]]["v"]["count"]
+    assert "figures/accuracy-against-m.pdf" in index(given["out"])["Accuracy against m"]
+
+    both = {"model": f"{given['model']},{judge}", "out": tmp_path, "limit": 4}
+    SCRIPT["main"](**given | both, skip=",".join(SCRIPT["CAPTIONED_STEPS"]))
+    rows = table(tmp_path, "accuracy-with-the-question")
+    assert list(rows[rows["model"] == "smolvlm-500m"]["method"])[-1] == "balanced (as their judge)"
+    assert list(rows[rows["model"] == "mean of 2 backbones"]["method"]) == ["original options"]
+    assert set(table(tmp_path, "easy-option-bias")["model"]) == {"smolvlm-256m"}
+
+
 def test_the_figures_are_drawn(paper, monkeypatch, tmp_path):
     monkeypatch.setattr(Figure, "savefig", SAVEFIG)
     mogr.study(paper[0]["out"] / "runs", out=tmp_path)
@@ -141,10 +161,14 @@ def test_a_vector_on_another_benchmark_is_known_by_its_training(paper, tmp_path)
     ]
 
 
-def test_data_without_captions_gives_reasons_and_no_made_up_captions(tiny_model, tmp_path):
+def test_data_without_captions_gives_reasons_and_no_made_up_captions(tiny_model, tiny_matcher, tmp_path):
     data = write_items([replace(item, caption=None) for item in photos(12)], tmp_path / "bare", copy_media=True)
-    SCRIPT["main"](str(tiny_model), str(data), tmp_path, settings={"answer-prefix": ""})
-    assert all(files.startswith("Not made: it needs") for files in index(tmp_path).values())
+    SCRIPT["main"](
+        str(tiny_model), str(data), tmp_path, skip="debias", settings={"answer-prefix": "", "matcher": tiny_matcher}
+    )
+    *moground, without, _, _, _, against_m = index(tmp_path).values()
+    assert all(files.startswith("Not made: it needs") for files in moground)
+    assert without.startswith("study/") and against_m == "Not made: its step was left out with --skip."
     assert "--add-captions" in index(tmp_path)["Paired v-distraction by method"]
     assert table(tmp_path, "v-grounding-by-model")["bare total"].item() == 12
 
