@@ -87,8 +87,8 @@ TERMS = {
     "heuristic": "A rule that picks an option without the question, such as the longest or the most image-like one.",
     "GroundAttack": "The repair that replaces wrong options by ones that fit the image as well as the answer does.",
     "candidate": "A text that GroundAttack may choose as a new wrong option, or an item that may enter a pool.",
-    "judge": "A chat model that drops candidates that are right answers too, or retrieved captions that give the "
-    "answer away.",
+    "judge": "In a repair, a VLM that sees the image and drops new options that may be right answers too. In "
+    "a pool, a chat model that drops retrieved captions that give the answer away.",
     "selector": "The rule by which GroundAttack picks the new wrong options from its candidates.",
     "pool": "A set of items, each of which exactly one modality answers.",
     "certified": "Checked by an oracle to be answerable from the item's own modality, and not from the other one.",
