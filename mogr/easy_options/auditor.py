@@ -160,7 +160,8 @@ def _served(model: str, settings: BiasAuditorSettings, pool: Pool) -> ModelBacke
     shared = {
         each.name: getattr(settings, each.name) for each in fields(BackendSettings) if each.name in vars(settings)
     }
-    return load_backend(BackendSettings(**shared | {"model": model}), pool)
+    shared["model"] = model
+    return load_backend(BackendSettings(**shared), pool)
 
 
 def _query_key(query: Query) -> Hashable:

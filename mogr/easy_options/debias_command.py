@@ -26,6 +26,7 @@ from mogr.easy_options.debias_notes import (
     judge_notes,
     lost_gains,
     option_changes,
+    remaining_leads,
     remaining_shortcuts,
 )
 from mogr.easy_options.debias_report import debias_finding, debias_sections
@@ -128,6 +129,7 @@ def debias(settings: DebiasSettings) -> Debiasing:
         dropped = dict(Counter(reason for each in safe for reason in each.dropped.values()))
         notes = [
             *lost_gains(after),
+            *remaining_leads(after),
             *remaining_shortcuts(after, saved.by_category()),
             *independence_notes(after),
             *option_changes(items, kept),

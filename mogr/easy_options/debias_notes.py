@@ -60,6 +60,16 @@ def remaining_shortcuts(after: Bias, by_category: Mapping[str, Bias]) -> list[st
     return lines
 
 
+def remaining_leads(after: Bias) -> list[str]:
+    """Return a warning for each independent VLM that is still clearly above chance without the question."""
+    return [
+        f"The repair has not closed the shortcut for {short_name(name, after.models)}, which is still "
+        f"{100 * score.above_chance:.1f} points above chance without the question."
+        for name in after.independent
+        if _is_clearly_above_chance(score := after.models[name].vo)
+    ]
+
+
 def option_changes(items: Sequence[Item], kept: Mapping[str, int]) -> list[str]:
     """Return sentences that say how many items got new wrong options, and why the others did not.
 

@@ -65,8 +65,8 @@ def debias_finding(before: Bias, after: Repair, changed: int, total: int, judge:
         guessing = f"{was.chance:.1%} before and {now.chance:.1%} now"
     if judge and judge.second_answers and judge.new_options:
         closing += (
-            f" An estimated {_percentage(judge.second_answers)} of the {judge.new_options:,} new options are right "
-            "answers that the judge missed."
+            f" By a rough estimate, {_percentage(judge.second_answers)} of the {judge.new_options:,} new options are "
+            "right answers that the judge missed."
         )
     return f"{opening}. Without the question, {rates}, where guessing would give {guessing}.{closing}"
 

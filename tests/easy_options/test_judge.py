@@ -8,7 +8,9 @@ import pytest
 import mogr
 from mogr import MogrError
 from mogr.data.native import write_items
+from mogr.easy_options.bias import Bias, Difference, ModelScores, Score
 from mogr.easy_options.config import DebiasSettings
+from mogr.easy_options.debias_notes import remaining_leads
 from mogr.easy_options.ground_attack.candidates import Candidates
 from mogr.easy_options.ground_attack.judge import NONE_OF_THESE, judge_question, judge_wanted
 from mogr.easy_options.ground_attack.judge_model import MAX_OPTIONS, JudgeModel, default_judge, find_judge
@@ -126,6 +128,16 @@ def test_a_judge_that_guesses_rules_nothing_out():
     assert share_left(Rate.from_counts(30, 100), Rate.from_counts(40, 100), Rate.from_counts(20, 100)).value == 1
 
 
+def test_the_summary_names_an_independent_model_that_keeps_its_lead():
+    def scores(right, part=None):
+        score = Score.from_credits(np.arange(400) < right, np.full(400, 0.25))
+        return ModelScores(score, score, Difference(0, 0, 0), None, part)
+
+    models = {"lucky": scores(110), "ahead": scores(140), "judge": scores(200, "judge")}
+    (note,) = remaining_leads(Bias(None, None, models, {}))
+    assert "for ahead, which is still 10.0 points above chance" in note
+
+
 def test_reliability_counts_the_controls():
     options = [OWN, ("hen", *OWN[1:]), ("cat", "van")]
     texts = [["lamp", "sofa"], ["sofa", "van"], []]
@@ -155,6 +167,15 @@ def test_a_local_judges_logits_are_the_models_own_and_are_stored(tiny, tiny_mode
     assert np.array_equal(np.concatenate(find_judge(settings).logits(queries, "")), np.concatenate(found))
     with pytest.raises(TypeError):
         find_judge(replace(settings, dtype="bfloat16")).logits(queries, "")
+
+
+def test_the_judge_sees_a_video(tiny_model, shared):
+    (item,) = mogr.load_items(data=shared / "data/nextqa/val_with_video.csv", limit=1)
+    asked = judge_question(item, "to wave")
+    given = {"frames": 2, "dtype": "float32"}
+    judge = find_judge(DebiasSettings(judge_model=str(tiny_model), judge_settings={"answer_prefix": ""}, **given))
+    (expected,) = mogr.score(mogr.load_backbone(model=tiny_model, answer_prefix="", **given), [asked], "v")
+    np.testing.assert_allclose(judge.logits([(asked, "v")], "")[0], expected.logits, atol=1e-4)
 
 
 @pytest.mark.parametrize(("gib", "judge"), [(8, "smolvlm-500m"), (16, "qwen3-vl-4b")])

@@ -72,7 +72,7 @@ def _similar_groups(questions: np.ndarray, rows: np.ndarray, random: np.random.G
 
 def _borrow(
     items: Sequence[Item],
-    lent: Sequence[Sequence[str]],
+    lent: Sequence[list[str]],
     questions: np.ndarray,
     encoder: Embedder,
     answers_of: Mapping[str, set[str]],
