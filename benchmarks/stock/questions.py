@@ -1,7 +1,8 @@
 """The questions of the check, in two parts: `design`, for working on a recipe, and `report`, which is set aside.
 
 The parts share no photo, passage, MMStar row, layout or wording. `python -m benchmarks.stock.questions FILE` writes the
-COCO questions for train-vector, with the report's photos as their test split.
+COCO questions for train-vector, with the report's photos as their test split. The `design` part includes the photos of
+the train split, so it flatters a vector that was trained on them.
 """
 
 import hashlib

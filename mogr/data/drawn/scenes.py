@@ -62,9 +62,8 @@ def pictured_fact_item(rng: Random) -> Item:
     """Return a text item beside a picture that shows one of its options, which is the right one only by chance."""
     image, shown = cluttered_picture(rng.randrange(PICTURES))
     options = rng.sample([rng.choice(shown), *rng.sample(_absent(shown), 3)], 4)
-    statement, asked = (
-        each.format(name=name, thing=options[0]) for name in [rng.choice(NAMES)] for each in rng.choice(POSSESSIONS)
-    )
+    name = rng.choice(NAMES)
+    statement, asked = (each.format(name=name, thing=options[0]) for each in rng.choice(POSSESSIONS))
     question = Question("pictured-fact", asked, options[0], tuple(options[1:]))
     return as_item(question, rng, label="text", caption=statement, image=image)
 
