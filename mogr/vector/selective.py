@@ -12,7 +12,7 @@ from mogr.data.drawn import scenes
 from mogr.data.drawn.replay import describing_caption, replay_text_item
 from mogr.data.item import Item
 from mogr.models.layouts import DEFAULT_LAYOUT, Layout
-from mogr.vector.recipes import Consistency, Example
+from mogr.vector.recipes import Example, Invariance
 from mogr.vector.training_captions import new_caption, with_caption
 from mogr.vector.varied_layouts import Form, varied_layout
 
@@ -31,14 +31,13 @@ FREE_TEXT_REQUESTS = ("Describe the image.", "What do you see?", "Give a short c
 
 
 @dataclass(frozen=True)
-class Selective(Consistency):
+class Selective(Invariance):
     """Varies the layout and the form of the answer, and mixes captions that help with captions that distract."""
 
     name = "selective"
     learning_rate: float = 1e-3
     """At 5e-4 it takes far more steps to learn to ignore a caption wherever it stands."""
     epochs: int = 7
-    p_everyday: float = 0.4
     p_own_layout: float = 0.75
     """With `--template`, the share of the multiple-choice examples that are shown in it."""
     p_free_text: float = 0.07
@@ -100,7 +99,7 @@ class Selective(Consistency):
         if not why_not_yes_no(item) and rng.random() < self.p_yes_no:
             item, form, answer_weight, own = _as_yes_no(item, rng), "yes/no", 0.0, False
         if own:
-            kl, distance = kl / 4, 2 * distance if caption else 0.0
+            kl, distance = self.kl_factor * kl, self.logit_factor * distance if caption else 0.0
         query, layout = with_caption(item, caption), self._layout(form, rng)
         return Example(query, answer_weight, (item, "v"), kl, distance, own and bool(caption), layout)
 
